@@ -1,0 +1,161 @@
+//! A matrix product as a walk over blocks.
+
+use super::{
+    block::{Block, Finish, Left, Start},
+    nonzero,
+    transpose::transpose,
+};
+use crate::{
+    floats::{LANES, Line},
+    isa::{Isa, vectorized},
+    matrix::{BLOCK, PANEL_LINES, Shape, View, block_range},
+};
+
+/// A factor of a product.
+#[derive(Clone, Copy)]
+pub(crate) enum Factor<'a> {
+    Plain(View<'a>),
+    Transposed(View<'a>),
+}
+
+impl Factor<'_> {
+    fn shape(self) -> Shape {
+        match self {
+            Self::Plain(matrix) => matrix.shape,
+            Self::Transposed(matrix) => Shape::new(matrix.shape.columns, matrix.shape.rows),
+        }
+    }
+}
+
+/// Work that is fused into a product, while the sums are in registers.
+#[derive(Clone, Copy)]
+pub(crate) enum Epilogue<'a> {
+    None,
+    /// Add this bias to every row.
+    Bias(&'a [Line]),
+    /// Add this bias to every row, then apply a ReLU.
+    BiasRelu(&'a [Line]),
+    /// Multiply by the derivative of the ReLU that had these outputs.
+    ReluDerivative(View<'a>),
+}
+
+/// An instruction set, and the scratch memory of its kernels.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Kernels {
+    pub isa: Isa,
+    /// For each block of the left factor, where each of its rows is not zero.
+    nonzero: Vec<[u64; BLOCK]>,
+    /// One block of a transposed right factor.
+    turned: Vec<Line>,
+}
+
+#[derive(Clone, Copy)]
+struct Product<'a> {
+    left: Factor<'a>,
+    right: Factor<'a>,
+    epilogue: Epilogue<'a>,
+    shape: Shape,
+    depth: usize,
+}
+
+impl Kernels {
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, ..Self::default() }
+    }
+
+    /// Writes `left × right` to `output`.
+    pub fn product(
+        &mut self,
+        left: Factor,
+        right: Factor,
+        epilogue: Epilogue,
+        output: &mut [Line],
+    ) {
+        let shape = Shape::new(left.shape().rows, right.shape().columns);
+        let depth = left.shape().columns;
+        assert_eq!((depth, output.len()), (right.shape().rows, shape.lines()));
+        self.find_nonzero(left);
+        let product = Product { left, right, epilogue, shape, depth };
+        for panel in 0..shape.panels() {
+            let output = &mut output[shape.span(panel, 0..shape.rows)];
+            match shape.width(panel) {
+                1 => self.panel::<1>(product, panel, output.as_chunks_mut().0),
+                2 => self.panel::<2>(product, panel, output.as_chunks_mut().0),
+                3 => self.panel::<3>(product, panel, output.as_chunks_mut().0),
+                _ => self.panel::<PANEL_LINES>(product, panel, output.as_chunks_mut().0),
+            }
+        }
+    }
+
+    fn find_nonzero(&mut self, left: Factor) {
+        let (row_blocks, depth_blocks) = (left.shape().rows.div_ceil(BLOCK), left.shape().panels());
+        if self.nonzero.len() < row_blocks * depth_blocks {
+            self.nonzero.resize(row_blocks * depth_blocks, [0; BLOCK]);
+        }
+        vectorized!(self.isa, simd => {
+            for depth in 0..depth_blocks {
+                for rows in 0..row_blocks {
+                    let sets = &mut self.nonzero[depth * row_blocks + rows];
+                    match left {
+                        Factor::Plain(m) => {
+                            nonzero::by_row(simd, m.block(rows, depth), m.shape.width(depth), sets);
+                        }
+                        Factor::Transposed(m) => {
+                            nonzero::by_column(simd, m.block(depth, rows), m.shape.width(rows), sets);
+                        }
+                    }
+                }
+            }
+        })
+    }
+
+    /// Each block of the right factor meets every row of the left before the next is loaded.
+    fn panel<const LINES: usize>(
+        &mut self,
+        product: Product,
+        panel: usize,
+        output: &mut [[Line; LINES]],
+    ) {
+        let zeros = [Line::default(); LINES];
+        let row_blocks = product.shape.rows.div_ceil(BLOCK);
+        for depth in 0..product.depth.div_ceil(BLOCK) {
+            let depths = block_range(depth, product.depth);
+            let right = match product.right {
+                Factor::Plain(matrix) => matrix.block(depth, panel).as_chunks().0,
+                Factor::Transposed(matrix) => {
+                    self.turned.resize(BLOCK * PANEL_LINES, Line::default());
+                    let turned = self.turned.as_chunks_mut().0;
+                    let (block, width) = (matrix.block(panel, depth), matrix.shape.width(depth));
+                    vectorized!(self.isa, simd => transpose(simd, block, width, turned));
+                    &turned[..depths.len()]
+                }
+            };
+            let start = match product.epilogue {
+                _ if depth > 0 => Start::Output,
+                Epilogue::Bias(bias) | Epilogue::BiasRelu(bias) => {
+                    Start::Row(&bias[panel * PANEL_LINES..].as_chunks().0[0])
+                }
+                _ => Start::Row(&zeros),
+            };
+            for (rows, output) in output.chunks_mut(BLOCK).enumerate() {
+                let finish = match product.epilogue {
+                    _ if depths.end < product.depth => Finish::Keep,
+                    Epilogue::None | Epilogue::Bias(_) => Finish::Keep,
+                    Epilogue::BiasRelu(_) => Finish::Relu,
+                    Epilogue::ReluDerivative(m) => Finish::Gate(m.block(rows, panel).as_chunks().0),
+                };
+                let nonzero = &self.nonzero[depth * row_blocks + rows];
+                let left = left_block(product.left, rows, depth, nonzero);
+                vectorized!(self.isa, simd => Block { left, right, start, finish, output }.multiply(simd));
+            }
+        }
+    }
+}
+
+fn left_block<'a>(left: Factor<'a>, rows: usize, depth: usize, nonzero: &'a [u64]) -> Left<'a> {
+    let (lines, row_stride, depth_stride) = match left {
+        Factor::Plain(m) => (m.block(rows, depth), m.shape.width(depth) * LANES, 1),
+        Factor::Transposed(m) => (m.block(depth, rows), 1, m.shape.width(rows) * LANES),
+    };
+    Left { values: bytemuck::cast_slice(lines), row_stride, depth_stride, nonzero }
+}

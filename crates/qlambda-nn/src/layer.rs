@@ -1,0 +1,136 @@
+//! A fully connected layer: where its parameters lie, and its two passes.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    floats::{LANES, Line},
+    kernel::{Epilogue, Factor, Kernels, Normalized},
+    matrix::{Matrix, Shape, View},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    /// Followed by a ReLU. Weights have one row for each input, so zero inputs cost nothing.
+    Hidden,
+    /// The last layer. Weights have one row for each output, since outputs are few and those
+    /// with no gradient then cost nothing.
+    Readout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Layer {
+    pub kind: Kind,
+    pub inputs: usize,
+    pub outputs: usize,
+    /// The first line of this layer's parameters. The biases follow the weights.
+    pub offset: usize,
+}
+
+impl Layer {
+    fn weight_shape(self) -> Shape {
+        match self.kind {
+            Kind::Hidden => Shape::new(self.inputs, self.outputs),
+            Kind::Readout => Shape::new(self.outputs, self.inputs),
+        }
+    }
+
+    fn weight_span(self) -> Range<usize> {
+        self.offset..self.offset + self.weight_shape().lines()
+    }
+
+    pub fn bias_span(self) -> Range<usize> {
+        let start = self.weight_span().end;
+        start..start + self.outputs.div_ceil(LANES)
+    }
+
+    fn weights(self, parameters: &[Line]) -> View<'_> {
+        View { shape: self.weight_shape(), lines: &parameters[self.weight_span()] }
+    }
+
+    /// Where each weight is stored, counted in floats, in the order `[output][input]`.
+    pub fn weight_positions(self) -> impl Iterator<Item = usize> {
+        let pairs = (0..self.outputs).flat_map(move |o| (0..self.inputs).map(move |i| (o, i)));
+        pairs.map(move |(output, input)| {
+            let (row, column) = match self.kind {
+                Kind::Hidden => (input, output),
+                Kind::Readout => (output, input),
+            };
+            self.offset * LANES + self.weight_shape().position(row, column)
+        })
+    }
+
+    pub fn bias_positions(self) -> Range<usize> {
+        let start = self.bias_span().start * LANES;
+        start..start + self.outputs
+    }
+
+    pub fn forward_hidden(
+        self,
+        kernels: &mut Kernels,
+        parameters: &[Line],
+        input: View,
+        normalized: Option<&mut Normalized>,
+        output: &mut Matrix,
+    ) {
+        let (shape, bias) =
+            (Shape::new(input.shape.rows, self.outputs), &parameters[self.bias_span()]);
+        let (input, weights) = (Factor::Plain(input), Factor::Plain(self.weights(parameters)));
+        match normalized {
+            None => {
+                kernels.product(input, weights, Epilogue::BiasRelu(bias), output.reshape(shape))
+            }
+            Some(state) => {
+                kernels.product(input, weights, Epilogue::Bias(bias), state.scores.reshape(shape));
+                kernels.normalize(state, output);
+            }
+        }
+    }
+
+    pub fn forward_readout(
+        self,
+        kernels: &Kernels,
+        parameters: &[Line],
+        input: View,
+        output: &mut Vec<f32>,
+    ) {
+        output.resize(input.shape.rows * self.outputs, 0.0);
+        let bias = bytemuck::cast_slice(&parameters[self.bias_span()]);
+        kernels.dot_rows(input, self.weights(parameters), bias, output);
+    }
+
+    /// Writes this layer's part of `gradient`, given the gradient `delta` of its sums.
+    pub fn parameter_gradient(
+        self,
+        kernels: &mut Kernels,
+        input: View,
+        delta: View,
+        gradient: &mut [Line],
+    ) {
+        let (rows, columns) = match self.kind {
+            Kind::Hidden => (input, delta),
+            Kind::Readout => (delta, input),
+        };
+        let weights = &mut gradient[self.weight_span()];
+        kernels.product(Factor::Transposed(rows), Factor::Plain(columns), Epilogue::None, weights);
+        kernels.sum_rows(delta, &mut gradient[self.bias_span()]);
+    }
+
+    /// Carries `delta` back through this layer and the ReLU that gave its `input`.
+    pub fn propagate(
+        self,
+        kernels: &mut Kernels,
+        parameters: &[Line],
+        input: View,
+        delta: View,
+        earlier: &mut Matrix,
+    ) {
+        let weights = match self.kind {
+            Kind::Hidden => Factor::Transposed(self.weights(parameters)),
+            Kind::Readout => Factor::Plain(self.weights(parameters)),
+        };
+        let epilogue = Epilogue::ReluDerivative(input);
+        kernels.product(Factor::Plain(delta), weights, epilogue, earlier.reshape(input.shape));
+    }
+}
