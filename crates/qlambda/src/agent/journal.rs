@@ -1,0 +1,236 @@
+//! Remembers how each environment got to where it is, so that a new one can be brought there.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{
+    Frames, Restart, UserError,
+    env::{Runner, first_allowed},
+    random::Seeds,
+};
+
+/// Longer episodes are not replayed.
+const MAX_REPLAYED_STEPS: usize = 100_000;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Journal {
+    seeds: Seeds,
+    lanes: Vec<Lane>,
+    has_begun: bool,
+    /// The actions of the next step. They stay chosen if the environment fails to take them.
+    pub actions: Vec<usize>,
+    pub has_chosen: bool,
+    /// The state of environments that can give theirs, as of the last save.
+    snapshot: Option<(ByteBuf, Frames)>,
+}
+
+/// All since the lane's last seeded reset. For lanes that restart themselves, that is the start.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Lane {
+    /// Seeded resets before that one.
+    episode: u64,
+    #[serde(with = "qlambda_nn::bulk")]
+    actions: Vec<u16>,
+    is_too_long: bool,
+    has_ended: bool,
+    /// A hash of every observation and reward.
+    digest: u64,
+}
+
+/// Episodes that could not be rebuilt.
+#[derive(Default)]
+pub(super) struct Lost {
+    pub lanes: Vec<usize>,
+    too_long: bool,
+}
+
+impl Lost {
+    pub fn warning(&self) -> Option<String> {
+        let reason = match self.too_long {
+            true => format!(
+                "it was over {MAX_REPLAYED_STEPS} steps from a seeded reset, too long to replay"
+            ),
+            false => "the environment did not repeat itself from the same seed and actions".into(),
+        };
+        let advice = "a new episode begins, so this run will differ from an unbroken one";
+        (!self.lanes.is_empty())
+            .then(|| format!("the episode in progress could not be rebuilt: {reason}; {advice}"))
+    }
+}
+
+fn digest(so_far: u64, runner: &Runner, lane: usize) -> u64 {
+    let step = runner.frames.steps[lane];
+    let seed = so_far.rotate_left(1) ^ step.reward.to_bits() ^ step.ending as u64;
+    xxh3_64_with_seed(bytemuck::cast_slice(runner.observation(lane)), seed)
+}
+
+impl Journal {
+    pub fn new(seed: u64, lanes: usize) -> Self {
+        let (seeds, actions) = (Seeds::new(seed, "training episodes"), vec![0; lanes]);
+        Self {
+            seeds,
+            lanes: vec![Lane::default(); lanes],
+            has_begun: false,
+            actions,
+            has_chosen: false,
+            snapshot: None,
+        }
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.lanes.len()
+    }
+
+    fn seed(&self, lane: usize, ahead: u64) -> u64 {
+        self.seeds.branch(lane as u64).get(self.lanes[lane].episode + ahead)
+    }
+
+    fn open(&mut self, runner: &Runner, index: usize, ahead: u64) {
+        let lane = &mut self.lanes[index];
+        lane.actions.clear();
+        (lane.episode, lane.digest) = (lane.episode + ahead, digest(0, runner, index));
+        (lane.is_too_long, lane.has_ended) = (false, false);
+    }
+
+    fn reset_all(&mut self, runner: &mut Runner, ahead: u64) -> Result<(), UserError> {
+        runner.reset(&(0..self.lanes()).map(|lane| self.seed(lane, ahead)).collect::<Vec<_>>())?;
+        (0..self.lanes()).for_each(|lane| self.open(runner, lane, ahead));
+        Ok(())
+    }
+
+    /// Begins the next episode of each lane that has ended.
+    pub fn restart_ended(&mut self, runner: &mut Runner) -> Result<(), UserError> {
+        if runner.restart != Restart::Seeded {
+            return runner.restart(|_, ended| ended.then_some(0));
+        }
+        if self.lanes.iter().any(|lane| lane.has_ended) {
+            runner.restart(|lane, _| self.lanes[lane].has_ended.then(|| self.seed(lane, 1)))?;
+            for lane in 0..self.lanes() {
+                if self.lanes[lane].has_ended {
+                    self.open(runner, lane, 1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the chosen actions.
+    pub fn step(&mut self, runner: &mut Runner) -> Result<(), UserError> {
+        runner.step(&self.actions)?;
+        self.has_chosen = false;
+        for (index, (lane, &action)) in self.lanes.iter_mut().zip(&self.actions).enumerate() {
+            lane.has_ended = runner.restart == Restart::Seeded && runner.has_ended(index);
+            lane.is_too_long |= lane.actions.len() == MAX_REPLAYED_STEPS;
+            if !lane.is_too_long {
+                lane.actions.push(action as u16);
+                lane.digest = digest(lane.digest, runner, index);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_snapshot(&mut self, runner: &Runner) {
+        self.snapshot =
+            runner.env.snapshot().map(|state| (ByteBuf::from(state), runner.frames.clone()));
+    }
+
+    /// A snapshot is stale as soon as its environment steps again.
+    pub fn drop_snapshot(&mut self) {
+        self.snapshot = None;
+    }
+
+    /// Brings `runner` to where this journal stands. Episodes that cannot be rebuilt are replaced
+    /// by new ones. `go_on` is called between steps, and can stop a long replay.
+    pub fn synchronize(
+        &mut self,
+        runner: &mut Runner,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<Option<Lost>, UserError> {
+        let room = runner
+            .spec
+            .max_episode_steps
+            .map_or(MAX_REPLAYED_STEPS / self.lanes(), |limit| limit as usize);
+        for lane in &mut self.lanes {
+            lane.actions.reserve(room.min(MAX_REPLAYED_STEPS).saturating_sub(lane.actions.len()));
+        }
+        let snapshot = self.snapshot.take();
+        if !self.has_begun {
+            self.reset_all(runner, 0)?;
+            self.has_begun = true;
+            return Ok(Some(Lost::default()));
+        }
+        if let Some((_, frames)) = snapshot.filter(|(state, _)| runner.env.restore(state).is_ok()) {
+            runner.frames = frames;
+            return Ok(Some(Lost::default()));
+        }
+        let Some(rebuilt) = self.replay(runner, go_on)? else { return Ok(None) };
+        let mut lanes: Vec<usize> = (0..self.lanes())
+            .filter(|&lane| !rebuilt[lane] && !self.lanes[lane].has_ended)
+            .collect();
+        let too_long = lanes.iter().any(|&lane| self.lanes[lane].is_too_long);
+        if !lanes.is_empty() && runner.restart != Restart::Seeded {
+            self.reset_all(runner, 1)?;
+            lanes = (0..self.lanes()).collect();
+        } else {
+            lanes.iter().for_each(|&lane| self.lanes[lane].has_ended = true);
+        }
+        self.has_chosen &= lanes.is_empty();
+        Ok(Some(Lost { lanes, too_long }))
+    }
+
+    /// Says which lanes repeated themselves. Lanes step together, so a shorter episode waits in
+    /// a throwaway one until its replay can end with the longest.
+    fn replay(
+        &self,
+        runner: &mut Runner,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<Option<Vec<bool>>, UserError> {
+        let mut sound: Vec<bool> =
+            self.lanes.iter().map(|lane| !lane.is_too_long && !lane.has_ended).collect();
+        let lengths = self
+            .lanes
+            .iter()
+            .zip(&sound)
+            .map(|(lane, &sound)| if sound { lane.actions.len() } else { 0 });
+        let longest = lengths.clone().max().unwrap_or(0);
+        let starts: Vec<usize> = lengths.map(|length| longest - length).collect();
+        let seeds: Vec<u64> = (0..self.lanes()).map(|lane| self.seed(lane, 0)).collect();
+        let (mut digests, mut actions) = (vec![0; self.lanes()], vec![0; self.lanes()]);
+        let seeded = runner.restart == Restart::Seeded;
+        runner.reset(&seeds)?;
+        for time in 0..=longest {
+            let begins = |lane: usize| time > 0 && starts[lane] == time && seeded;
+            runner.restart(|lane, ended| (ended || begins(lane)).then_some(seeds[lane]))?;
+            for lane in (0..self.lanes()).filter(|&lane| starts[lane] == time) {
+                digests[lane] = digest(0, runner, lane);
+            }
+            if time == longest {
+                break;
+            }
+            for (lane, action) in actions.iter_mut().enumerate() {
+                let recorded = time
+                    .checked_sub(starts[lane])
+                    .filter(|_| sound[lane])
+                    .map(|at| self.lanes[lane].actions[at].into());
+                let allowed = recorded
+                    .filter(|&action: &usize| runner.mask(lane)[action] || runner.has_ended(lane));
+                sound[lane] &= allowed == recorded;
+                *action = allowed.unwrap_or_else(|| first_allowed(runner.mask(lane)));
+            }
+            runner.step(&actions)?;
+            digests
+                .iter_mut()
+                .enumerate()
+                .for_each(|(lane, so_far)| *so_far = digest(*so_far, runner, lane));
+            if !go_on() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(
+            (0..self.lanes())
+                .map(|lane| sound[lane] && digests[lane] == self.lanes[lane].digest)
+                .collect(),
+        ))
+    }
+}

@@ -1,0 +1,195 @@
+//! An agent: a learner with its environments, its records and its folder.
+
+mod creation;
+mod journal;
+mod judge;
+mod own_loop;
+mod saving;
+mod tally;
+mod training;
+
+use std::path::Path;
+
+use journal::Journal;
+use judge::Judge;
+use serde::{Deserialize, Serialize};
+use tally::Tally;
+pub use training::{Goal, Stop};
+
+use crate::{
+    Config, Diagnostics, Environment, Evaluation, Monitor, Policy, Progress, Result, Settings,
+    Spaces, Trial,
+    behaviour::best_action,
+    env::Runner,
+    error::invalid,
+    learner::Learner,
+    plan::Running,
+    policy::{check_situation, require_action_values},
+    run::Store,
+};
+
+/// Learns from an environment, from the user's own loop, or from a dataset.
+///
+/// ```
+/// use qlambda::{Agent, Config, Environment};
+///
+/// let config = Config::new("sarsa-lambda").seed(1);
+/// let mut agent = Agent::new(Environment::builtin("MountainCar-v0")?, &config)?;
+/// agent.learn(100_000)?;
+/// assert!(agent.evaluate(10)?.mean_return() > -200.0);
+/// # Ok::<(), qlambda::Error>(())
+/// ```
+pub struct Agent {
+    state: State,
+    envs: Option<Envs>,
+    store: Store,
+    timers: saving::Timers,
+    /// Why the learner stopped in the middle of a step. It can then neither go on nor be saved.
+    broken: Option<String>,
+}
+
+/// The whole state of a run. Saving, loading and comparing all go through its one description.
+#[derive(Serialize, Deserialize)]
+struct State {
+    /// With every setting in effect, and the latest goal.
+    config: Config,
+    running: Running,
+    learner: Learner,
+    /// `None` for an agent that was not made for an environment.
+    journal: Option<Journal>,
+    tally: Tally,
+    judge: Judge,
+    diagnostics: Option<Diagnostics>,
+    diagnosed_at: u64,
+}
+
+struct Envs {
+    source: Environment,
+    training: Runner,
+    /// Whether `training` stands where the journal does.
+    in_step: bool,
+    evaluation: Option<Runner>,
+    /// Which stream each lane feeds in the current step.
+    streams: Vec<Option<usize>>,
+}
+
+impl Envs {
+    fn for_evaluation(&mut self) -> Result<&mut Runner> {
+        let runner = match self.evaluation.take() {
+            Some(runner) => runner,
+            None => Runner::new(self.source.make_for_evaluation()?)?,
+        };
+        self.training.spec.spaces.require_same(&runner.spec.spaces)?;
+        Ok(self.evaluation.insert(runner))
+    }
+}
+
+fn no_environment() -> crate::Error {
+    invalid!("this agent has no environment; load it with one, or use `explore` and `observe`")
+}
+
+impl Agent {
+    /// Transitions so far, over all environments.
+    pub fn steps(&self) -> u64 {
+        self.state.learner.steps
+    }
+
+    /// Optimiser steps so far.
+    pub fn updates(&self) -> u64 {
+        self.state.learner.updates
+    }
+
+    /// Every setting in effect.
+    pub fn settings(&self) -> &Settings {
+        &self.state.config.settings
+    }
+
+    /// What `config.toml` holds.
+    pub fn config(&self) -> &Config {
+        &self.state.config
+    }
+
+    /// The spaces that it was made for.
+    pub fn spaces(&self) -> &Spaces {
+        &self.state.learner.spaces
+    }
+
+    /// The folder that it logs and saves to, if it has one.
+    pub fn folder(&self) -> Option<&Path> {
+        self.store.home()
+    }
+
+    /// Where training stands.
+    pub fn progress(&self) -> Progress {
+        let State { learner, tally, judge, diagnostics, .. } = &self.state;
+        Progress {
+            steps: learner.steps,
+            updates: learner.updates,
+            target_updates: learner.target_updates,
+            episodes: tally.episodes,
+            seconds: self.timers.seconds(),
+            recent_return: tally.recent_return(),
+            eval_return: judge.last_return,
+            best_return: judge.best.as_ref().map(|best| best.mean_return),
+            epsilon: learner.epsilon(),
+            diagnostics: *diagnostics,
+        }
+    }
+
+    /// A copy of the current weights.
+    pub fn policy(&self) -> Policy {
+        self.state.learner.policy()
+    }
+
+    /// The best evaluated policy, if there was an evaluation.
+    pub fn best_policy(&self) -> Option<&Policy> {
+        self.state.judge.best.as_ref().map(|best| &best.policy)
+    }
+
+    /// The value of each action for observations that follow each other in one slice, in the
+    /// reward's units. It is never masked.
+    pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
+        require_action_values(self.state.learner.has_action_values())?;
+        self.spaces().observations.check_batch(observations)?;
+        self.state.learner.values(observations)
+    }
+
+    /// The value of one observation: under the setting `policy`, or else the best allowed action's.
+    pub fn state_value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
+        check_situation(self.spaces(), false, observation, mask)?;
+        self.state.learner.state_value(observation, mask)
+    }
+
+    /// The best allowed action under the current weights, in the action space's own numbering.
+    pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
+        check_situation(self.spaces(), self.state.learner.masked, observation, mask)?;
+        let actions = self.spaces().actions;
+        Ok(actions.number(best_action(self.q_values(observation)?, mask)))
+    }
+
+    /// Plays the current weights greedily. It changes nothing that is learned or logged.
+    pub fn evaluate(&mut self, episodes: usize) -> Result<Evaluation> {
+        self.evaluate_with(Trial::of(episodes), &mut ())
+    }
+
+    /// As [`evaluate`](Self::evaluate), with a choice of episodes and a way to stop.
+    pub fn evaluate_with(&mut self, trial: Trial, monitor: &mut dyn Monitor) -> Result<Evaluation> {
+        let runner = self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?;
+        let max_steps = trial.max_steps.or(Some(self.state.running.eval_max_steps));
+        self.state.learner.policy().evaluate_in(runner, Trial { max_steps, ..trial }, monitor)
+    }
+
+    fn require_unbroken(&self) -> Result<()> {
+        match &self.broken {
+            Some(cause) => Err(invalid!(
+                "this agent stopped in the middle of a step ({cause}); go on from its last save"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs a part of learning that leaves the learner half changed if it fails.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Learner) -> Result<T>) -> Result<T> {
+        work(&mut self.state.learner).inspect_err(|error| self.broken = Some(error.to_string()))
+    }
+}

@@ -1,0 +1,177 @@
+//! Saving an agent, and going on from a save.
+
+use std::{path::Path, time::Instant};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Agent, State};
+use crate::{
+    Config, Extensions, Result,
+    error::{ensure, invalid},
+    run::{Contents, Store},
+    settings::Interval,
+};
+
+/// A run may go on with other values of these, since they change nothing that it learns or logs.
+const FREE_KEYS: [&str; 6] =
+    ["steps", "target_return", "checkpoint_every", "callback_every", "threads", "format_version"];
+
+#[derive(Serialize, Deserialize)]
+struct Saved<S> {
+    state: S,
+    /// Kept apart from the state, which repeats to the bit.
+    seconds: f64,
+}
+
+pub(super) struct Timers {
+    earlier_seconds: f64,
+    training_since: Option<Instant>,
+    saved_at: Instant,
+    pub saved_steps: u64,
+}
+
+impl Timers {
+    pub fn new(earlier_seconds: f64, steps: u64) -> Self {
+        Self { earlier_seconds, training_since: None, saved_at: Instant::now(), saved_steps: steps }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.earlier_seconds
+            + self.training_since.map_or(0.0, |since| since.elapsed().as_secs_f64())
+    }
+
+    pub fn set_running(&mut self, running: bool) {
+        (self.earlier_seconds, self.training_since) = (self.seconds(), running.then(Instant::now));
+    }
+}
+
+impl Agent {
+    /// Gives a new agent a folder, to which it then logs and saves as it trains. An existing run
+    /// is never overwritten.
+    pub fn in_folder(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        ensure!(
+            self.steps() == 0 && self.folder().is_none(),
+            "only a new agent can be given a folder; use `save`"
+        );
+        self.write(|store, contents| store.settle(path.as_ref(), contents))?;
+        Ok(self)
+    }
+
+    /// Writes a whole run folder. It may replace only an earlier save of this same agent.
+    pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let saved = self.write(|store, contents| store.save(Some(path.as_ref()), contents));
+        self.store.release();
+        saved
+    }
+
+    /// Saves to the agent's own folder, if it has one, and lets others use the folder again.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        let saved = self.save_home();
+        self.store.release();
+        saved
+    }
+
+    fn save_home(&mut self) -> Result<()> {
+        if self.folder().is_some() {
+            self.write(|store, contents| store.save(None, contents))?;
+        }
+        (self.timers.saved_at, self.timers.saved_steps) = (Instant::now(), self.steps());
+        Ok(())
+    }
+
+    pub(super) fn save_if_due(&mut self) -> Result<()> {
+        let due = match self.state.running.checkpoint_every {
+            Interval::Steps(0) | Interval::Seconds(0) => false,
+            Interval::Steps(every) => self.steps() / every > self.timers.saved_steps / every,
+            Interval::Seconds(every) => self.timers.saved_at.elapsed().as_secs() >= every,
+        };
+        if due { self.save_home() } else { Ok(()) }
+    }
+
+    fn write(
+        &mut self,
+        write: impl FnOnce(&mut Store, Contents<Saved<&State>>) -> Result<()>,
+    ) -> Result<()> {
+        self.require_unbroken()?;
+        self.guarded(|learner| learner.require_finite_weights())?;
+        if let (Some(journal), Some(envs)) =
+            (&mut self.state.journal, self.envs.as_ref().filter(|envs| envs.in_step))
+        {
+            journal.take_snapshot(&envs.training);
+        }
+        let saved = Saved { state: &self.state, seconds: self.timers.seconds() };
+        let best = self.state.judge.best.as_ref().map(|best| &best.policy);
+        let contents = Contents {
+            state: &saved,
+            config: &self.state.config,
+            best,
+            last: self.state.learner.policy(),
+        };
+        let written = write(&mut self.store, contents);
+        if let (Some(journal), Some(true)) =
+            (&mut self.state.journal, self.envs.as_ref().map(|envs| envs.in_step))
+        {
+            journal.drop_snapshot();
+        }
+        written
+    }
+
+    /// Reads a run, and leaves its folder alone from then on. To train further,
+    /// [`connect`](Self::connect) an environment.
+    pub fn load(run: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(run, &Extensions::default())
+    }
+
+    /// As [`load`](Self::load), for a run that used the user's own functions.
+    pub fn load_with(run: impl AsRef<Path>, extensions: &Extensions) -> Result<Self> {
+        Self::restore(Store::load(run.as_ref())?, extensions)
+    }
+
+    /// Reads a run and goes on in its folder. Whatever `config` specifies must agree with the
+    /// run, apart from its goal and settings that change no result.
+    pub fn resume(run: impl AsRef<Path>, config: &Config) -> Result<Self> {
+        let mut agent = Self::restore(Store::resume(run.as_ref())?, &config.extensions)?;
+        config.settings.check_ranges()?;
+        let name = config
+            .agent
+            .is_some()
+            .then(|| config.preset())
+            .transpose()?
+            .map(|preset| preset.name.to_owned());
+        let (asked, saved) =
+            (Config { agent: name, ..config.clone() }.to_table(), agent.config().to_table());
+        let differs = |(key, value): &(&String, _)| {
+            !FREE_KEYS.contains(&key.as_str()) && saved.get(*key) != Some(*value)
+        };
+        if let Some((key, value)) = asked.iter().find(differs) {
+            let was = saved.get(key).map_or("none".into(), ToString::to_string);
+            return Err(invalid!(
+                "{} cannot go on with {key} = {value}: it was started with {was}",
+                run.as_ref().display()
+            ));
+        }
+        let State { config: own, running, .. } = &mut agent.state;
+        own.settings = config.settings.clone().or(std::mem::take(&mut own.settings));
+        running.checkpoint_every =
+            own.settings.checkpoint_every.unwrap_or(running.checkpoint_every);
+        running.callback_every = own.settings.callback_every.unwrap_or(running.callback_every);
+        Ok(agent)
+    }
+
+    fn restore((store, saved): (Store, Saved<State>), extensions: &Extensions) -> Result<Self> {
+        let Saved { mut state, seconds } = saved;
+        state.learner.attach(extensions)?;
+        state.judge.best.iter_mut().try_for_each(|best| best.policy.attach(extensions))?;
+        state.config.extensions = extensions.clone();
+        Ok(Self::assemble(state, store, seconds))
+    }
+
+    /// A hash of all that the learner holds: weights, optimiser, replay, traces, clocks and
+    /// random streams. Two agents with the same one will learn the same from the same data.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = Xxh3::new();
+        rmp_serde::encode::write(&mut hasher, &self.state.learner).expect("hashing cannot fail");
+        hasher.digest()
+    }
+}

@@ -1,0 +1,64 @@
+//! Adds up the rewards of training episodes.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Step;
+
+const RECENT_EPISODES: usize = 100;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Episode {
+    pub total_reward: f64,
+    pub length: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tally {
+    /// One for each stream.
+    running: Vec<Episode>,
+    recent_returns: VecDeque<f64>,
+    pub episodes: u64,
+}
+
+impl Tally {
+    pub fn new() -> Self {
+        Self {
+            running: Vec::new(),
+            recent_returns: VecDeque::with_capacity(RECENT_EPISODES),
+            episodes: 0,
+        }
+    }
+
+    /// Counts a step, and gives the episode if the step ended it.
+    pub fn add(&mut self, stream: usize, step: Step) -> Option<Episode> {
+        if stream >= self.running.len() {
+            self.running.resize(stream + 1, Episode::default());
+        }
+        let episode = &mut self.running[stream];
+        episode.total_reward += step.reward;
+        episode.length += 1;
+        if !step.ending.ends_episode() {
+            return None;
+        }
+        if self.recent_returns.len() == RECENT_EPISODES {
+            self.recent_returns.pop_front();
+        }
+        self.recent_returns.push_back(episode.total_reward);
+        self.episodes += 1;
+        Some(std::mem::take(episode))
+    }
+
+    /// Drops an episode that will never end, so that no partial return is reported.
+    pub fn abandon(&mut self, stream: usize) {
+        if let Some(episode) = self.running.get_mut(stream) {
+            *episode = Episode::default();
+        }
+    }
+
+    pub fn recent_return(&self) -> Option<f64> {
+        let count = self.recent_returns.len();
+        (count > 0).then(|| self.recent_returns.iter().sum::<f64>() / count as f64)
+    }
+}

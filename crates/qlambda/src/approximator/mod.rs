@@ -1,0 +1,183 @@
+//! What represents the values: it predicts, and moves its predictions by given errors.
+
+mod linear;
+mod moments;
+mod network;
+mod sparse_trace;
+
+use std::ops::{Deref, DerefMut};
+
+pub(crate) use linear::{LinearEstimator, LinearModel, LinearPlan};
+pub(crate) use network::{NetworkEstimator, NetworkModel, NetworkPlan, Scaling};
+use serde::{Deserialize, Serialize};
+
+use crate::{Extensions, Result, Space, UserError, features::Active, random::Rng};
+
+/// Which copy of the weights predicts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Weights {
+    Online,
+    /// The target network, or the online weights if there is none.
+    Frozen,
+}
+
+/// One step of the backward view, for the single observation that was predicted last.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TraceStep {
+    pub stream: usize,
+    pub output: usize,
+    pub value: f64,
+    pub target: f64,
+    /// The value of the next state and action, as it stood in the target.
+    pub next_value: f64,
+    /// What the trace is multiplied by afterwards: γ times c, and 0 at an ending.
+    pub decay: f64,
+}
+
+/// Values are in the reward's units, row after row with one for each output.
+pub(crate) trait Estimate {
+    fn predict(
+        &mut self,
+        weights: Weights,
+        observations: &[f32],
+        values: &mut Vec<f64>,
+    ) -> Result<(), UserError>;
+
+    /// Takes one optimiser step that raises each value of the last online prediction in
+    /// proportion to its error. Returns the gradient's norm.
+    fn step(&mut self, errors: &[f64], rate: f64) -> f64;
+
+    /// Adds the last online prediction to a trace, and steps along it. Returns the step's norm.
+    fn step_along_trace(&mut self, step: TraceStep, rate: f64) -> f64;
+
+    fn clear_trace(&mut self, stream: usize);
+
+    /// Moves the target network the share `tau` of the way to the online weights.
+    fn update_target(&mut self, tau: f64);
+
+    /// Sees each observation and the discounted sum of rewards so far, to learn their scales.
+    fn notice(&mut self, _observation: &[f32], _discounted_return: f64) {}
+
+    /// The size of error that counts as 1 in a loss.
+    fn unit(&self) -> f64 {
+        1.0
+    }
+
+    fn is_finite(&self) -> bool;
+
+    /// A copy of the online weights.
+    fn model(&self) -> Model;
+}
+
+pub(crate) enum ApproximatorPlan {
+    Linear(LinearPlan),
+    Network(NetworkPlan),
+}
+
+/// Weights that learn.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Estimator {
+    Linear(Box<LinearEstimator>),
+    Network(Box<NetworkEstimator>),
+}
+
+impl Estimator {
+    pub fn new(plan: &ApproximatorPlan, space: &Space, rng: &mut Rng) -> Self {
+        match plan {
+            ApproximatorPlan::Linear(plan) => {
+                Self::Linear(Box::new(LinearEstimator::new(plan, space)))
+            }
+            ApproximatorPlan::Network(plan) => {
+                Self::Network(Box::new(NetworkEstimator::new(plan, space, rng)))
+            }
+        }
+    }
+
+    pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
+        match self {
+            Self::Linear(linear) => linear.online.encoder.attach(extensions),
+            Self::Network(_) => Ok(()),
+        }
+    }
+}
+
+impl Deref for Estimator {
+    type Target = dyn Estimate;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Linear(linear) => &**linear,
+            Self::Network(network) => &**network,
+        }
+    }
+}
+
+impl DerefMut for Estimator {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Linear(linear) => &mut **linear,
+            Self::Network(network) => &mut **network,
+        }
+    }
+}
+
+/// Weights that only predict.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Model {
+    Linear(LinearModel),
+    Network(NetworkModel),
+}
+
+/// The memory that a [`Model`] predicts in.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ModelScratch {
+    active: Vec<Active>,
+    network: network::Scratch,
+}
+
+impl Model {
+    pub fn predict(
+        &self,
+        observations: &[f32],
+        scratch: &mut ModelScratch,
+        values: &mut Vec<f64>,
+    ) -> Result<(), UserError> {
+        match self {
+            Self::Linear(model) => model.predict(observations, &mut scratch.active, values),
+            Self::Network(model) => {
+                model.scaling.predict(&model.network, observations, &mut scratch.network, values);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
+        match self {
+            Self::Linear(model) => model.encoder.attach(extensions),
+            Self::Network(_) => Ok(()),
+        }
+    }
+}
+
+/// Writes the mean of what `predict` gives for each of `count` estimators.
+pub(crate) fn predict_mean(
+    count: usize,
+    mean: &mut Vec<f64>,
+    spare: &mut Vec<f64>,
+    mut predict: impl FnMut(usize, &mut Vec<f64>) -> Result<(), UserError>,
+) -> Result<(), UserError> {
+    predict(0, mean)?;
+    for index in 1..count {
+        predict(index, spare)?;
+        mean.iter_mut()
+            .zip(&*spare)
+            .for_each(|(mean, value)| *mean += (value - *mean) / (index + 1) as f64);
+    }
+    Ok(())
+}
+
+/// Stream Q(λ)'s step size (Elsayed et al., 2024): shortened until the update cannot overshoot.
+fn bounded_rate(rate: f64, error: f64, trace_magnitude: f64) -> f64 {
+    const SAFETY: f64 = 2.0;
+    rate / (rate * SAFETY * error.abs().max(1.0) * trace_magnitude).max(1.0)
+}

@@ -1,0 +1,90 @@
+//! Where an agent gets its environments.
+
+use super::{Builtin, Env, VecEnv, lanes::Lanes};
+use crate::{
+    error::{Result, invalid},
+    settings::Table,
+};
+
+type Maker = Box<dyn FnMut(usize) -> Result<Box<dyn VecEnv>> + Send>;
+
+/// A way to make environments for training, and separate ones for evaluation.
+pub struct Environment {
+    /// The id and arguments from which the same environment can be made again.
+    name: Option<(String, Table)>,
+    make: Maker,
+    evaluation: Evaluation,
+}
+
+enum Evaluation {
+    Alike,
+    Other(Maker),
+    Unavailable,
+}
+
+impl Environment {
+    /// A built-in task with its default arguments.
+    pub fn builtin(id: &str) -> Result<Self> {
+        Builtin::named(id)?.environment(&Table::new())
+    }
+
+    /// Calls `make` for each copy that is needed.
+    pub fn from_fn<E: Env + 'static>(mut make: impl FnMut() -> E + Send + 'static) -> Self {
+        Self::from_boxed_fn(move || Ok(Box::new(make())))
+    }
+
+    pub(crate) fn from_boxed_fn(
+        mut make: impl FnMut() -> Result<Box<dyn Env>> + Send + 'static,
+    ) -> Self {
+        Self::from_batches(move |lanes| {
+            Ok(Box::new(Lanes::new((0..lanes).map(|_| make()).collect::<Result<_>>()?)))
+        })
+    }
+
+    /// Calls `make` for each batch that is needed, with the number of lanes wanted. A batch of
+    /// another size is accepted unless the user set `n_envs`.
+    pub fn from_batches(
+        make: impl FnMut(usize) -> Result<Box<dyn VecEnv>> + Send + 'static,
+    ) -> Self {
+        Self { name: None, make: Box::new(make), evaluation: Evaluation::Alike }
+    }
+
+    /// Records the id and arguments in the run's files.
+    pub fn named(self, id: &str, args: &Table) -> Self {
+        Self { name: Some((id.to_owned(), args.clone())), ..self }
+    }
+
+    /// Evaluates on `other` instead.
+    pub fn evaluated_on(self, other: Self) -> Self {
+        Self { evaluation: Evaluation::Other(other.make), ..self }
+    }
+
+    /// Says that only one batch exists, so that none is left for evaluation.
+    pub fn single_use(self) -> Self {
+        Self { evaluation: Evaluation::Unavailable, ..self }
+    }
+
+    /// The id and arguments from which it can be made again, if it has them.
+    pub fn name(&self) -> Option<(&str, &Table)> {
+        self.name.as_ref().map(|(id, args)| (id.as_str(), args))
+    }
+
+    /// Makes a batch, with `lanes` environments if that can be chosen.
+    pub fn make(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
+        (self.make)(lanes)
+    }
+
+    pub(crate) fn can_evaluate(&self) -> bool {
+        !matches!(self.evaluation, Evaluation::Unavailable)
+    }
+
+    pub(crate) fn make_for_evaluation(&mut self) -> Result<Box<dyn VecEnv>> {
+        match &mut self.evaluation {
+            Evaluation::Alike => (self.make)(1),
+            Evaluation::Other(make) => make(1),
+            Evaluation::Unavailable => Err(invalid!(
+                "evaluation never touches a training environment, and there is no other; pass `eval_env`"
+            )),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Environments: the traits that users implement, and the tasks that are built in.
+
+mod builtin;
+mod classic;
+mod environment;
+mod lanes;
+mod runner;
+mod tabular;
+mod textbook;
+
+use std::sync::Arc;
+
+pub use builtin::{BUILTIN_ENVS, Builtin};
+pub use environment::Environment;
+pub(crate) use runner::{Runner, first_allowed};
+use serde::{Deserialize, Serialize};
+pub use tabular::MdpEnv;
+
+use crate::{Mdp, Spaces, UserError};
+
+/// Whether and why a step ended its episode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The episode goes on.
+    #[default]
+    Continuing,
+    /// The task itself ended, so nothing more can be earned.
+    Terminated,
+    /// The episode was cut short, and the last observation still has a value.
+    Truncated,
+}
+
+impl Ending {
+    /// From Gymnasium's two flags. Termination wins when both are set.
+    pub fn from_flags(terminated: bool, truncated: bool) -> Self {
+        match (terminated, truncated) {
+            (true, _) => Self::Terminated,
+            (false, true) => Self::Truncated,
+            (false, false) => Self::Continuing,
+        }
+    }
+
+    /// Whether the environment must be reset.
+    pub fn ends_episode(self) -> bool {
+        self != Self::Continuing
+    }
+
+    /// The weight of the next observation's value.
+    pub(crate) fn discount(self, gamma: f64) -> f64 {
+        match self {
+            Self::Terminated => 0.0,
+            Self::Continuing | Self::Truncated => gamma,
+        }
+    }
+}
+
+/// What one step gave, besides the next observation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The reward.
+    pub reward: f64,
+    /// Whether and why the episode ended.
+    pub ending: Ending,
+}
+
+impl Step {
+    /// A step that either terminates the episode or lets it go on.
+    pub fn new(reward: f64, terminated: bool) -> Self {
+        Self { reward, ending: Ending::from_flags(terminated, false) }
+    }
+}
+
+/// The facts about an environment.
+#[derive(Clone, Debug)]
+pub struct EnvSpec {
+    /// Its observations and actions.
+    pub spaces: Spaces,
+    /// Steps after which an episode is truncated. An [`Env`] need not count them itself.
+    pub max_episode_steps: Option<u64>,
+    /// The mean return at which the task counts as solved.
+    pub reward_threshold: Option<f64>,
+}
+
+impl EnvSpec {
+    /// A task with no time limit and no threshold.
+    pub fn new(spaces: Spaces) -> Self {
+        Self { spaces, max_episode_steps: None, reward_threshold: None }
+    }
+}
+
+/// One environment.
+///
+/// If each episode follows from its seed and its actions, a saved run resumes to the same bits
+/// with no more work: the episode in progress is replayed.
+pub trait Env: Send {
+    /// Its spaces, time limit and threshold.
+    fn spec(&self) -> EnvSpec;
+
+    /// Begins an episode and writes its first observation.
+    fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), UserError>;
+
+    /// Takes an action and writes the next observation.
+    fn step(&mut self, action: i64, observation: &mut [f32]) -> Result<Step, UserError>;
+
+    /// Which actions are allowed now, if not always all.
+    fn action_mask(&self) -> Option<&[bool]> {
+        None
+    }
+
+    /// Its transition probabilities, if its observations are the states of a known model.
+    fn model(&self) -> Option<Arc<Mdp>> {
+        None
+    }
+
+    /// Its whole state, for resuming without a replay.
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Goes back to a [`snapshot`](Self::snapshot).
+    fn restore(&mut self, _snapshot: &[u8]) -> Result<(), UserError> {
+        Err("this environment takes no snapshots".into())
+    }
+}
+
+/// The latest output of a batch of environments, lane after lane.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Frames {
+    /// Each lane's observation. After an ending it is the episode's true last one.
+    #[serde(with = "qlambda_nn::bulk")]
+    pub observations: Vec<f32>,
+    /// Each lane's allowed actions. Environments without masks leave them all true.
+    pub masks: Vec<bool>,
+    /// Set by environments that write masks.
+    pub masked: bool,
+    /// Each lane's reward and ending.
+    pub steps: Vec<Step>,
+}
+
+/// How the lanes of a [`VecEnv`] begin their next episodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restart {
+    /// [`VecEnv::restart`] resets any lane with the given seed.
+    Seeded,
+    /// A lane resets itself as it ends, and [`VecEnv::restart`] only delivers the result.
+    SameStep,
+    /// A lane spends its next step on resetting itself. That step is no transition.
+    NextStep,
+}
+
+/// A batch of environments, called lanes, that step together.
+pub trait VecEnv: Send {
+    /// The spaces, time limit and threshold of one lane. The lanes enforce the limit.
+    fn spec(&self) -> EnvSpec;
+
+    /// How many lanes there are.
+    fn lanes(&self) -> usize;
+
+    /// How lanes begin their next episodes.
+    fn restart_kind(&self) -> Restart {
+        Restart::Seeded
+    }
+
+    /// Begins an episode in every lane.
+    fn reset(&mut self, seeds: &[u64], frames: &mut Frames) -> Result<(), UserError>;
+
+    /// Begins an episode in the lanes that have a seed, and leaves the others' frames alone.
+    fn restart(&mut self, seeds: &[Option<u64>], frames: &mut Frames) -> Result<(), UserError>;
+
+    /// Hands each lane its action. Slow lanes may start work now.
+    fn send(&mut self, actions: &[i64]) -> Result<(), UserError>;
+
+    /// Delivers the results of the actions that were sent.
+    fn receive(&mut self, frames: &mut Frames) -> Result<(), UserError>;
+
+    /// See [`Env::model`].
+    fn model(&mut self) -> Result<Option<Arc<Mdp>>, UserError> {
+        Ok(None)
+    }
+
+    /// See [`Env::snapshot`].
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// See [`Env::restore`].
+    fn restore(&mut self, _snapshot: &[u8]) -> Result<(), UserError> {
+        Err("this environment takes no snapshots".into())
+    }
+}

@@ -1,0 +1,118 @@
+//! From an observation to the features of a linear model.
+
+mod fourier;
+mod tiles;
+mod unit;
+
+use std::sync::Arc;
+
+pub(crate) use fourier::Fourier;
+use serde::{Deserialize, Serialize};
+pub(crate) use tiles::Tiles;
+
+use crate::{BadOutput, Discrete, Extensions, Features, Result, UserError, error::ensure};
+
+/// A feature that is not zero. Only these are ever listed, so cost follows their number.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Active {
+    pub index: usize,
+    pub value: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Encoder {
+    /// One feature for each state, which makes the model a table.
+    OneHot(Discrete),
+    /// The observation's own numbers.
+    Raw {
+        width: usize,
+    },
+    /// Given features for each state.
+    Rows {
+        states: Discrete,
+        rows: Vec<Vec<f64>>,
+    },
+    Tiles(Tiles),
+    Fourier(Fourier),
+    Function {
+        count: usize,
+        #[serde(skip)]
+        function: Option<Arc<dyn Features>>,
+    },
+}
+
+impl Encoder {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::OneHot(states) => states.n,
+            Self::Raw { width } => *width,
+            Self::Rows { rows, .. } => rows.first().map_or(0, Vec::len),
+            Self::Tiles(tiles) => tiles.count(),
+            Self::Fourier(fourier) => fourier.count(),
+            Self::Function { count, .. } => *count,
+        }
+    }
+
+    /// Whether every feature is 0 or 1.
+    pub fn is_binary(&self) -> bool {
+        matches!(self, Self::OneHot(_) | Self::Tiles(_))
+    }
+
+    /// Multiplies the learning rate, so that a rate of 1 just removes an error.
+    pub fn rate_scale(&self) -> f64 {
+        match self {
+            Self::Tiles(tiles) => 1.0 / tiles.tilings() as f64,
+            _ => 1.0,
+        }
+    }
+
+    /// Appends the features of one observation to `active`.
+    pub fn encode(&self, observation: &[f32], active: &mut Vec<Active>) -> Result<(), UserError> {
+        match self {
+            Self::OneHot(states) => {
+                active.push(Active { index: states.observed(observation[0]), value: 1.0 })
+            }
+            Self::Raw { .. } => push_nonzero(observation.iter().map(|&x| x.into()), active),
+            Self::Rows { states, rows } => {
+                push_nonzero(rows[states.observed(observation[0])].iter().copied(), active);
+            }
+            Self::Tiles(tiles) => tiles.encode(observation, active),
+            Self::Fourier(fourier) => fourier.encode(observation, active),
+            Self::Function { count, function } => {
+                let (function, first) =
+                    (function.as_ref().ok_or("`features` is missing")?, active.len());
+                function.encode(observation, &mut |index, value| {
+                    active.push(Active { index, value })
+                })?;
+                let is_bad =
+                    |feature: &&Active| feature.index >= *count || !feature.value.is_finite();
+                if let Some(Active { index, value }) = active[first..].iter().find(is_bad) {
+                    let problem = format!(
+                        "`features` gave {value} at index {index}, but there are {count} and each must be finite"
+                    );
+                    return Err(BadOutput(problem).into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back the function that a file could not hold.
+    pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
+        if let Self::Function { count, function } = self {
+            let fits =
+                extensions.features.as_ref().is_some_and(|features| features.count() == *count);
+            ensure!(
+                fits,
+                "this was trained on {count} features from a function; pass the same `features` again"
+            );
+            function.clone_from(&extensions.features);
+        }
+        Ok(())
+    }
+}
+
+fn push_nonzero(values: impl Iterator<Item = f64>, active: &mut Vec<Active>) {
+    let features = values.enumerate().map(|(index, value)| Active { index, value });
+    active.extend(features.filter(|feature| feature.value != 0.0));
+}

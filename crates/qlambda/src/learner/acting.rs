@@ -1,0 +1,185 @@
+//! The learner's two doors: `explore` chooses actions, and `observe` takes what they led to.
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use super::{Learner, failure};
+use crate::{
+    Result, Step,
+    behaviour::{Behaviour, Mask, Situation, allows, uniform},
+    random::pick,
+    settings::Clock,
+    source::{Record, Transition},
+};
+
+/// One trajectory's place between the two calls.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Stream {
+    /// The latest observation, unless the episode has ended.
+    observation: Vec<f32>,
+    /// The action that `explore` gave and `observe` has not yet completed.
+    taken: Option<usize>,
+    /// The next action, if a target needed it before `explore` asked for it.
+    promised: Option<usize>,
+    discounted_return: f64,
+}
+
+/// What an action led to.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome<'a> {
+    pub step: Step,
+    pub observation: &'a [f32],
+    pub mask: Mask<'a>,
+}
+
+impl Learner {
+    /// Chooses an action for each row of checked `observations` that has a stream.
+    pub fn explore(
+        &mut self,
+        streams: &[Option<usize>],
+        observations: &[f32],
+        masks: Mask,
+        actions: &mut [usize],
+    ) -> Result<()> {
+        let (width, count) = (self.spaces.observations.width(), self.spaces.actions.n);
+        let rows = || {
+            let row = move |(row, stream): (usize, &Option<usize>)| {
+                let mask = masks.map(|masks| &masks[row * count..][..count]);
+                Some((row, (*stream)?, &observations[row * width..][..width], mask))
+            };
+            streams.iter().enumerate().filter_map(row)
+        };
+        self.masked |= masks.is_some();
+        for (_, stream, observation, mask) in rows() {
+            self.arrive(stream, observation, mask);
+        }
+        self.catch_up()?;
+        if rows().any(|(_, stream, ..)| self.streams[stream].promised.is_none()) {
+            self.predict_for_acting(observations)?;
+        }
+        for (row, stream, observation, mask) in rows() {
+            actions[row] = match self.streams[stream].promised.take() {
+                Some(action) => action,
+                None => self.choose(row, observation, mask)?.0,
+            };
+            self.streams[stream].taken = Some(actions[row]);
+        }
+        Ok(())
+    }
+
+    /// Whether `explore` has begun a step of this stream.
+    pub fn awaits_outcome(&self, stream: usize) -> bool {
+        self.streams.get(stream).is_some_and(|stream| stream.taken.is_some())
+    }
+
+    /// Completes the step that `explore` began. The updates that fall due are left to `update`.
+    pub fn observe(&mut self, stream: usize, outcome: Outcome) -> Result<()> {
+        let Outcome {
+            step: Step { reward, ending },
+            observation: next_observation,
+            mask: next_mask,
+        } = outcome;
+        let discount = ending.discount(self.rule.gamma);
+        let can_act = next_mask.is_none_or(|mask| mask.contains(&true));
+        let mut next = None;
+        if self.rule.needs_next_action() && can_act && (discount > 0.0 || !ending.ends_episode()) {
+            self.predict_for_acting(next_observation)?;
+            next = Some(self.choose(0, next_observation, next_mask)?);
+        }
+
+        let state = &mut self.streams[stream];
+        let (next_action, next_probability) = next.unwrap_or((0, 1.0));
+        let record = Record {
+            reward,
+            discount: if can_act { discount } else { 0.0 },
+            next_probability,
+            action: state.taken.take().expect("callers check `awaits_outcome`") as u16,
+            next_action: next_action as u16,
+            last: ending.ends_episode(),
+            ..Record::default()
+        };
+        self.steps += 1;
+        self.masked |= next_mask.is_some();
+        self.scale = self.scale.max(reward.abs());
+        state.discounted_return = self.rule.gamma * state.discounted_return + reward;
+        for estimator in &mut self.estimators {
+            estimator.notice(&state.observation, state.discounted_return);
+        }
+        let transition =
+            Transition { observation: &state.observation, record, next_observation, next_mask };
+        self.source.push(stream, transition, self.steps);
+
+        state.observation.clear();
+        if ending.ends_episode() {
+            state.discounted_return = 0.0;
+        } else {
+            state.observation.extend_from_slice(next_observation);
+            state.promised = next.map(|(action, _)| action);
+        }
+        self.tick(Clock::Steps, self.steps);
+        Ok(())
+    }
+
+    /// Whether `observation` is not where the stream's episode stands, so that it begins another.
+    pub fn breaks_episode(&self, stream: usize, observation: &[f32]) -> bool {
+        self.streams
+            .get(stream)
+            .is_some_and(|state| !state.observation.is_empty() && state.observation != observation)
+    }
+
+    /// Gives up a stream's episode. No terminal state is invented: what was seen still bootstraps.
+    pub fn abandon(&mut self, stream: usize) {
+        self.source.cut(stream);
+        self.estimators.iter_mut().for_each(|estimator| estimator.clear_trace(stream));
+        if let Some(state) = self.streams.get_mut(stream) {
+            *state = Stream::default();
+        }
+    }
+
+    /// Brings a stream to the observation that it is about to act on.
+    fn arrive(&mut self, stream: usize, observation: &[f32], mask: Mask) {
+        if stream >= self.streams.len() {
+            self.streams.resize_with(stream + 1, Stream::default);
+        }
+        let state = &self.streams[stream];
+        let withdrawn = state.taken.is_some() && self.rule.needs_next_action();
+        let forbidden = state.promised.is_some_and(|action| !allows(mask, action));
+        if withdrawn || forbidden || self.breaks_episode(stream, observation) {
+            self.abandon(stream);
+        }
+        if self.streams[stream].observation.is_empty() {
+            self.streams[stream].observation.extend_from_slice(observation);
+        }
+    }
+
+    fn acts_on_values(&self) -> bool {
+        self.steps >= self.rule.random_steps && !matches!(self.behaviour, Behaviour::Given { .. })
+    }
+
+    fn predict_for_acting(&mut self, observations: &[f32]) -> Result<()> {
+        self.scratch.values.clear();
+        if self.acts_on_values() {
+            self.values(observations)?;
+        }
+        self.require_bounded(&self.scratch.values)
+    }
+
+    /// Draws an action for one row of the last prediction, and gives its probability.
+    fn choose(&mut self, row: usize, observation: &[f32], mask: Mask) -> Result<(usize, f64)> {
+        let (count, probabilities) = (self.spaces.actions.n, &mut self.scratch.probabilities);
+        probabilities.resize(count, 0.0);
+        if self.steps < self.rule.random_steps && !matches!(self.behaviour, Behaviour::Given { .. })
+        {
+            uniform(mask, probabilities);
+        } else {
+            let values =
+                self.scratch.values.get(row * count..(row + 1) * count).unwrap_or_default();
+            let situation = Situation { observation, values, mask };
+            self.behaviour
+                .acting(situation, self.steps, probabilities)
+                .map_err(failure(self.steps))?;
+        }
+        let action = pick(probabilities.iter().copied(), self.acting_rng.random());
+        Ok((action, probabilities[action]))
+    }
+}

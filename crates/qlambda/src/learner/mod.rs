@@ -1,0 +1,244 @@
+//! The one learner. It is handed observations and transitions, and never calls an environment.
+
+mod acting;
+mod dataset;
+mod statistics;
+mod targets;
+mod update;
+
+use std::sync::Arc;
+
+pub(crate) use acting::Outcome;
+pub use dataset::{Dataset, Sample};
+use serde::{Deserialize, Serialize};
+pub use statistics::Diagnostics;
+
+use crate::{
+    Error, Extensions, Mdp, Policy, Result, Spaces, UserError,
+    approximator::{ApproximatorPlan, Estimator, Weights, predict_mean},
+    behaviour::{Behaviour, Mask, Situation, best_value},
+    random::{self, Rng},
+    schedule::Schedule,
+    settings::{Backup, Clock, Correction, Double, Loss},
+    source::{Batch, Layout, Source},
+    target::{Horizon, expectation},
+};
+
+/// Unless the user says otherwise, a value this many times the largest reward has diverged.
+const DIVERGENCE_FACTOR: f64 = 1e12;
+
+/// How transitions become errors.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub gamma: f64,
+    /// `None` for state values, which have nothing to choose among.
+    pub backup: Option<Backup>,
+    pub horizon: Horizon,
+    pub correction: Correction,
+    pub backward_view: bool,
+    pub double: Double,
+    pub use_model: bool,
+    pub residual: bool,
+    pub loss: Loss,
+    pub learning_rate: Schedule,
+    pub target_updates: Option<TargetUpdates>,
+    pub max_value: Option<f64>,
+    /// Steps at the start in which actions are uniform.
+    pub random_steps: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct TargetUpdates {
+    pub clock: Clock,
+    pub every: u64,
+    pub tau: f64,
+}
+
+impl Rule {
+    /// Whether each return is a sum of rewards plus one discounted value.
+    pub fn has_single_bootstrap(&self) -> bool {
+        let plain = |lambdas: &[f64]| lambdas.iter().all(|&lambda| lambda == 1.0);
+        self.correction == Correction::None
+            && matches!(&self.horizon, Horizon::Window(lambdas) if plain(lambdas))
+    }
+
+    /// Whether a target depends on the action that follows its transition.
+    fn needs_next_action(&self) -> bool {
+        let samples_it = self.backup == Some(Backup::Sarsa) && !self.use_model;
+        self.backup.is_some()
+            && (samples_it || self.backward_view || self.correction != Correction::None)
+    }
+}
+
+/// The parts of a learner, checked to fit together.
+pub(crate) struct LearnerPlan {
+    pub rule: Rule,
+    pub approximator: ApproximatorPlan,
+    pub behaviour: Behaviour,
+    pub source: Source,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Learner {
+    pub spaces: Spaces,
+    pub steps: u64,
+    pub updates: u64,
+    pub target_updates: u64,
+    /// Whether a mask was ever given. From then on one is required.
+    pub masked: bool,
+    rule: Rule,
+    /// One, or two twins.
+    estimators: Vec<Estimator>,
+    behaviour: Behaviour,
+    source: Source,
+    streams: Vec<acting::Stream>,
+    batch: Batch,
+    /// The target of each of the batch's rows that is a sample.
+    #[serde(with = "qlambda_nn::bulk")]
+    targets: Vec<f64>,
+    /// The estimator that the batch teaches.
+    pupil: usize,
+    acting_rng: Rng,
+    target_rng: Rng,
+    /// The size of the largest reward or initial value, and at least 1.
+    scale: f64,
+    statistics: statistics::Sums,
+    #[serde(skip)]
+    model: Option<Arc<Mdp>>,
+    #[serde(skip)]
+    scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Scratch {
+    values: Vec<f64>,
+    spare: Vec<f64>,
+    probabilities: Vec<f64>,
+    observations: Vec<f32>,
+    errors: Vec<f64>,
+    next: targets::NextStates,
+}
+
+impl Learner {
+    pub fn new(plan: LearnerPlan, spaces: Spaces, seed: u64, initial_value: f64) -> Self {
+        let LearnerPlan { rule, approximator, behaviour, source } = plan;
+        let mut weights_rng = random::stream(seed, "initial weights");
+        let count = if rule.double == Double::Twin { 2 } else { 1 };
+        Self {
+            estimators: (0..count)
+                .map(|_| Estimator::new(&approximator, &spaces.observations, &mut weights_rng))
+                .collect(),
+            batch: Batch::new(
+                Layout::of(&spaces),
+                rule.has_single_bootstrap(),
+                random::stream(seed, "sampling"),
+            ),
+            spaces,
+            steps: 0,
+            updates: 0,
+            target_updates: 0,
+            masked: false,
+            rule,
+            behaviour,
+            source,
+            streams: Vec::new(),
+            targets: Vec::new(),
+            pupil: 0,
+            acting_rng: random::stream(seed, "exploration"),
+            target_rng: random::stream(seed, "targets"),
+            scale: initial_value.abs().max(1.0),
+            statistics: statistics::Sums::default(),
+            model: None,
+            scratch: Scratch::default(),
+        }
+    }
+
+    /// Gives a new or loaded learner what no file holds: the user's functions, and memory.
+    pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
+        self.estimators.iter_mut().try_for_each(|estimator| estimator.attach(extensions))?;
+        if let Behaviour::Given { policy, .. } = &mut self.behaviour {
+            policy.attach(extensions)?;
+        }
+        self.source.reserve()
+    }
+
+    pub fn needs_model(&self) -> bool {
+        self.rule.use_model && self.model.is_none()
+    }
+
+    pub fn set_model(&mut self, model: Arc<Mdp>) {
+        self.model = Some(model);
+    }
+
+    pub fn has_action_values(&self) -> bool {
+        self.rule.backup.is_some()
+    }
+
+    /// Values in each row of a prediction.
+    fn outputs(&self) -> usize {
+        if self.has_action_values() { self.spaces.actions.n } else { 1 }
+    }
+
+    /// The current values of checked observations.
+    pub fn values(&mut self, observations: &[f32]) -> Result<&[f64]> {
+        let (Scratch { values, spare, .. }, estimators) = (&mut self.scratch, &mut self.estimators);
+        predict_mean(estimators.len(), values, spare, |index, values| {
+            estimators[index].predict(Weights::Online, observations, values)
+        })
+        .map_err(failure(self.steps))?;
+        Ok(&self.scratch.values)
+    }
+
+    /// The value of one checked observation: under the given policy, or else the best action's.
+    pub fn state_value(&mut self, observation: &[f32], mask: Mask) -> Result<f64> {
+        self.values(observation)?;
+        let Scratch { values, probabilities, .. } = &mut self.scratch;
+        if self.rule.backup.is_none() {
+            return Ok(values[0]);
+        }
+        if !matches!(self.behaviour, Behaviour::Given { .. }) {
+            return Ok(best_value(values, mask));
+        }
+        probabilities.resize(values.len(), 0.0);
+        let situation = Situation { observation, values, mask };
+        self.behaviour
+            .evaluated(situation, self.steps, probabilities)
+            .map_err(failure(self.steps))?;
+        Ok(expectation(probabilities, values))
+    }
+
+    /// A copy of the current weights.
+    pub fn policy(&self) -> Policy {
+        let models = self.estimators.iter().map(|estimator| estimator.model()).collect();
+        Policy::new(self.spaces.clone(), models, self.has_action_values(), self.masked, self.steps)
+    }
+
+    pub fn require_finite_weights(&self) -> Result<()> {
+        let finite = self.estimators.iter().all(|estimator| estimator.is_finite());
+        self.require_bounded(&[if finite { 0.0 } else { f64::INFINITY }])
+    }
+
+    fn require_bounded(&self, values: &[f64]) -> Result<()> {
+        let limit = self.rule.max_value.unwrap_or(DIVERGENCE_FACTOR * self.scale).min(f64::MAX);
+        match values.iter().find(|value| value.is_nan() || value.abs() > limit) {
+            Some(&value) => Err(Error::Diverged { step: self.steps, value }),
+            None => Ok(()),
+        }
+    }
+
+    /// Updates the target network if `clock`, which has just reached `time`, says so.
+    fn tick(&mut self, clock: Clock, time: u64) {
+        if let Some(updates) = self.rule.target_updates
+            && updates.clock == clock
+            && time.is_multiple_of(updates.every)
+        {
+            self.estimators.iter_mut().for_each(|estimator| estimator.update_target(updates.tau));
+            self.target_updates += 1;
+        }
+    }
+}
+
+/// For `map_err` on the user's own code.
+pub(crate) fn failure(step: u64) -> impl FnOnce(UserError) -> Error {
+    move |source| Error::user(format_args!("step {step}"))(source)
+}

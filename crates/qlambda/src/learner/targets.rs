@@ -1,0 +1,176 @@
+//! Values a batch's next states, and turns them into its targets.
+
+use rand::RngExt;
+
+use super::{Learner, Rule};
+use crate::{
+    BadOutput, Mdp, Space, UserError,
+    approximator::Weights,
+    behaviour::{Situation, greedy},
+    random::pick,
+    settings::{Backup, Double},
+    source::{Record, Transition, Transitions},
+    target::{Horizon, Link, NextAction, expectation, lambda_returns, window_return},
+};
+
+/// What is known of the next states. They are the batch's rows, or with a model their outcomes.
+#[derive(Default)]
+pub(super) struct NextStates {
+    pub outcomes: Transitions,
+    /// For each outcome, the batch's row that it belongs to and its probability.
+    pub origins: Vec<(usize, f64)>,
+    /// The values that pick actions, where they differ from `values`.
+    picking_values: Vec<f64>,
+    pub values: Vec<f64>,
+    /// The weight of each action's value in the backup.
+    pub policy: Vec<f64>,
+    pub links: Vec<Link>,
+    mask: Vec<bool>,
+}
+
+impl Learner {
+    /// Fills `targets` for the batch's samples, and `scratch.next` for its next states.
+    pub(super) fn compute_targets(&mut self) -> Result<(), UserError> {
+        if self.rule.use_model {
+            let model = self.model.as_ref().ok_or("`use_model` needs the environment's model")?;
+            self.scratch.next.expand(
+                &self.batch.rows,
+                model,
+                &self.spaces.observations,
+                &self.rule,
+            )?;
+        }
+        self.predict_next_states()?;
+        self.link_next_states()?;
+
+        let NextStates { links, origins, .. } = &self.scratch.next;
+        self.targets.clear();
+        self.targets.resize(self.batch.rows.len(), 0.0);
+        match &self.rule.horizon {
+            _ if self.rule.use_model => {
+                for (link, &(row, probability)) in links.iter().zip(origins) {
+                    self.targets[row] += probability * link.one_step();
+                }
+            }
+            _ if self.rule.backward_view => {}
+            Horizon::Unbounded(lambda) => lambda_returns(links, *lambda, &mut self.targets),
+            Horizon::Window(lambdas) => {
+                for &row in &self.batch.samples {
+                    self.targets[row] = window_return(&links[row..], lambdas);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn predict_next_states(&mut self) -> Result<(), UserError> {
+        let next = &mut self.scratch.next;
+        let observations =
+            &if self.rule.use_model { &next.outcomes } else { &self.batch.rows }.next_observations;
+        let mut valuer = self.pupil;
+        if self.rule.double != Double::Off {
+            self.estimators[self.pupil].predict(
+                Weights::Online,
+                observations,
+                &mut next.picking_values,
+            )?;
+            valuer = self.estimators.len() - 1 - self.pupil;
+        }
+        self.estimators[valuer].predict(Weights::Frozen, observations, &mut next.values)
+    }
+
+    fn link_next_states(&mut self) -> Result<(), UserError> {
+        let (outputs, rule) = (self.outputs(), &self.rule);
+        let NextStates { outcomes, picking_values, values, policy, links, .. } =
+            &mut self.scratch.next;
+        let rows = if rule.use_model { &*outcomes } else { &self.batch.rows };
+        let picking_values = if rule.double == Double::Off { &*values } else { &*picking_values };
+        links.clear();
+        policy.resize(values.len(), 0.0);
+        let per_row = policy.chunks_exact_mut(outputs).zip(values.chunks_exact(outputs));
+        for (row, ((policy, values), picking)) in
+            per_row.zip(picking_values.chunks_exact(outputs)).enumerate()
+        {
+            let Transition { record, next_observation, next_mask: mask, .. } = rows.get(row);
+            let situation = Situation { observation: next_observation, values: picking, mask };
+            let mut next_action = usize::from(record.next_action);
+            match rule.backup {
+                _ if record.discount == 0.0 => policy.fill(0.0),
+                None => policy[0] = 1.0,
+                Some(Backup::Max) => greedy(picking, mask, policy),
+                Some(Backup::Expected) => {
+                    self.behaviour.evaluated(situation, self.steps, policy)?
+                }
+                Some(Backup::Sarsa) => {
+                    if rule.use_model {
+                        self.behaviour.evaluated(situation, self.steps, policy)?;
+                        next_action = pick(policy.iter().copied(), self.target_rng.random());
+                    }
+                    policy.fill(0.0);
+                    policy[next_action] = 1.0;
+                }
+            }
+            let value = expectation(policy, values);
+            let mut link =
+                Link { reward: record.reward, discount: record.discount, value, ..Link::default() };
+            if !record.last {
+                let next = NextAction {
+                    value: values[next_action],
+                    target_probability: policy[next_action],
+                    behaviour_probability: record.next_probability,
+                };
+                link = link.carried(rule.correction, next);
+            }
+            links.push(link);
+        }
+        Ok(())
+    }
+}
+
+impl NextStates {
+    /// Replaces the one outcome that each row saw by all that the model allows.
+    fn expand(
+        &mut self,
+        rows: &Transitions,
+        model: &Mdp,
+        space: &Space,
+        rule: &Rule,
+    ) -> Result<(), UserError> {
+        let Space::Discrete(states) = space else {
+            return Err("a model needs discrete observations".into());
+        };
+        self.outcomes.clear();
+        self.outcomes.layout = rows.layout;
+        self.origins.clear();
+        self.mask.resize(model.actions(), true);
+        for row in 0..rows.len() {
+            let Transition { observation, record, next_observation, next_mask } = rows.get(row);
+            if let Some(seen) = next_mask.filter(|_| record.discount > 0.0) {
+                model.write_mask(states.observed(next_observation[0]), &mut self.mask);
+                if seen != self.mask {
+                    return Err(BadOutput(
+                        "the action mask differs from the actions that the model offers".into(),
+                    )
+                    .into());
+                }
+            }
+            let outcomes = model.outcomes(states.observed(observation[0]), record.action.into());
+            for outcome in outcomes
+                .ok_or_else(|| BadOutput("the model lacks an action that was taken".into()))?
+            {
+                let state = outcome.next_state as usize;
+                model.write_mask(state, &mut self.mask);
+                let discount =
+                    crate::Ending::from_flags(outcome.terminated, false).discount(rule.gamma);
+                self.outcomes.push(Transition {
+                    observation,
+                    record: Record { reward: outcome.reward, discount, last: true, ..record },
+                    next_observation: &[states.number(state) as f32],
+                    next_mask: Some(&self.mask),
+                });
+                self.origins.push((row, outcome.probability));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Plans the source of experience.
+
+use super::{Feed, Planner, require_memory, take, target::Returns};
+use crate::{
+    Result,
+    error::{ensure, invalid},
+    settings::{self, BatchSize, GradientSteps},
+    source::{Draw, Episodes, Layout, Online, Replay, Rollout, Rounds, Source},
+};
+
+impl Planner<'_> {
+    pub(super) fn source(&mut self, returns: &Returns) -> Result<Source> {
+        let layout = Layout::of(self.task.spaces);
+        let window = returns.horizon.length();
+        if let Feed::Dataset(transitions) = self.task.feed {
+            ensure!(
+                returns.source == settings::Source::Dataset,
+                "an agent for a dataset needs source = \"dataset\""
+            );
+            return self.dataset(transitions, window);
+        }
+        let lanes = self.lanes()?;
+        Ok(match returns.source {
+            settings::Source::Online => {
+                require_memory(
+                    (lanes * window.unwrap_or(1)) as f64 * layout.bytes() as f64,
+                    "the windows of rewards",
+                    "lower `n_steps`",
+                )?;
+                Source::Online(Online::new(layout, window.unwrap_or(1)))
+            }
+            settings::Source::Episode => Source::Episodes(Episodes::new(
+                layout,
+                self.batch_size(if self.is_network() { 32 } else { 1 })?,
+            )),
+            settings::Source::Rollout => {
+                let steps = take!(self.train_freq, 32) * lanes;
+                require_memory(
+                    2.0 * steps as f64 * layout.bytes() as f64,
+                    "a rollout",
+                    "lower `train_freq`",
+                )?;
+                let batch_size =
+                    self.batch_size(if self.is_network() { steps.min(64) } else { 1 })?;
+                ensure!(
+                    batch_size <= steps,
+                    "`batch_size` is {batch_size}, but a rollout has only train_freq × n_envs = {steps} steps"
+                );
+                let passes = if self.is_network() { 2 } else { 1 };
+                let rounds = self.rounds(steps, 0, passes * (steps / batch_size))?;
+                Source::Rollout(Rollout::new(layout, rounds, batch_size))
+            }
+            settings::Source::Replay => self.replay(lanes, window)?,
+            settings::Source::Dataset => {
+                return Err(invalid!(
+                    "source = \"dataset\" needs an agent that is made for a dataset"
+                ));
+            }
+        })
+    }
+
+    fn lanes(&mut self) -> Result<usize> {
+        if let Feed::Environments(lanes) = self.task.feed {
+            let asked = self.user.n_envs.unwrap_or(lanes);
+            ensure!(
+                asked == lanes,
+                "`n_envs` is {asked}, but the environment that was given has {lanes}; give an id or a function to have more made"
+            );
+            self.wanted.n_envs = Some(lanes);
+        }
+        Ok(take!(self.n_envs, 1))
+    }
+
+    fn replay(&mut self, lanes: usize, window: Option<usize>) -> Result<Source> {
+        let layout = Layout::of(self.task.spaces);
+        let capacity = take!(self.buffer_size, 100_000);
+        require_memory(
+            capacity as f64 * layout.bytes() as f64,
+            "the replay buffer",
+            "lower `buffer_size`",
+        )?;
+        let (batch_size, draw) = (self.batch_size(64)?, self.draw(window));
+        // By default there is one update for every two steps, however many environments there are.
+        let round = if window.is_some() { 2usize } else { 256 };
+        let steps = take!(self.train_freq, round.div_ceil(lanes)) * lanes;
+        let after = take!(self.learning_starts, 1_000);
+        let default_updates = if self.wanted.train_freq.is_some() && window.is_some() {
+            1
+        } else {
+            steps.div_ceil(2)
+        };
+        let rounds = self.rounds(steps, after, default_updates)?;
+        let rows = batch_size as f64 * window.unwrap_or(rounds.updates) as f64;
+        require_memory(
+            rows * layout.bytes() as f64,
+            "the samples drawn at once",
+            "lower `batch_size`",
+        )?;
+        Ok(Source::Replay(Replay::new(layout, capacity, rounds, batch_size, draw)))
+    }
+
+    fn dataset(&mut self, transitions: usize, window: Option<usize>) -> Result<Source> {
+        ensure!(transitions > 0, "the dataset is empty");
+        let (batch_size, draw) = match take!(self.batch_size, BatchSize::Samples(64)) {
+            BatchSize::All => (transitions, Draw::Everything),
+            BatchSize::Samples(samples) => (samples, self.draw(window)),
+        };
+        let updates = if matches!(draw, Draw::Block(_)) { 64 } else { 1 };
+        let rounds = Rounds { every: 1, after: u64::MAX, updates };
+        Ok(Source::Replay(Replay::new(
+            Layout::of(self.task.spaces),
+            transitions,
+            rounds,
+            batch_size,
+            draw,
+        )))
+    }
+
+    fn draw(&mut self, window: Option<usize>) -> Draw {
+        window.map_or_else(|| Draw::Block(take!(self.block_size, 64)), Draw::Window)
+    }
+
+    fn batch_size(&mut self, default: usize) -> Result<usize> {
+        match take!(self.batch_size, BatchSize::Samples(default)) {
+            BatchSize::Samples(samples) => Ok(samples),
+            BatchSize::All => Err(invalid!("batch_size = \"all\" needs source = \"dataset\"")),
+        }
+    }
+
+    fn rounds(&mut self, steps: usize, after: u64, default_updates: usize) -> Result<Rounds> {
+        let updates = match take!(self.gradient_steps, GradientSteps::Updates(default_updates)) {
+            GradientSteps::Updates(updates) => updates,
+            GradientSteps::PerStep => steps,
+        };
+        Ok(Rounds { every: steps as u64, after, updates })
+    }
+}

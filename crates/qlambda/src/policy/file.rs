@@ -1,0 +1,212 @@
+//! A policy as a safetensors file: weights as tensors, and the rest as one entry of JSON.
+
+use std::{collections::HashMap, path::Path};
+
+use bytemuck::Pod;
+use qlambda_nn::{LayerValues, Network};
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Facts, Policy};
+use crate::{
+    Result, UserError,
+    approximator::{LinearModel, Model, NetworkModel, Scaling},
+    error::{ensure, invalid},
+    run::{FORMAT_VERSION, LAST_POLICY_FILE, POLICY_FILE, require_known_format},
+};
+
+/// The only key of the metadata, whose order would otherwise differ from one save to the next.
+const METADATA_KEY: &str = "qlambda";
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format_version: u64,
+    /// Covers `description` and every tensor.
+    checksum: String,
+    description: serde_json::Value,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    facts: Facts,
+    models: Vec<Outline>,
+}
+
+/// A model without its weights.
+#[derive(Serialize, Deserialize)]
+enum Outline {
+    Linear(LinearModel),
+    Network { scaling: Scaling, layers: usize, layer_norm: bool },
+}
+
+struct Tensor {
+    name: String,
+    dtype: Dtype,
+    shape: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+impl Tensor {
+    fn new<T: Pod>(name: String, dtype: Dtype, shape: &[usize], values: &[T]) -> Self {
+        Self { name, dtype, shape: shape.to_vec(), bytes: bytemuck::cast_slice(values).to_vec() }
+    }
+}
+
+impl Policy {
+    /// Reads the best evaluated policy of a run folder, or a policy file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_from(path.as_ref(), POLICY_FILE)
+    }
+
+    /// Reads the policy that a run folder had at its last save.
+    pub fn load_last(run: impl AsRef<Path>) -> Result<Self> {
+        ensure!(
+            !run.as_ref().is_file(),
+            "{} is one policy; the last one needs the run's folder",
+            run.as_ref().display()
+        );
+        Self::load_from(run.as_ref(), LAST_POLICY_FILE)
+    }
+
+    fn load_from(path: &Path, file: &str) -> Result<Self> {
+        let path = if path.is_dir() { path.join(file) } else { path.to_owned() };
+        let bytes = std::fs::read(&path)
+            .map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;
+        Self::from_bytes(&bytes).map_err(|error| invalid!("{}: {error}", path.display()))
+    }
+
+    /// Reads the contents of a policy file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let damaged =
+            |error: UserError| invalid!("not a policy of qlambda, or a damaged one ({error})");
+        let header = read_header(bytes).map_err(damaged)?;
+        require_known_format(header.format_version)?;
+        read_policy(header, bytes).map_err(damaged)
+    }
+
+    /// The contents of a policy file. The same policy always gives the same bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut tensors = Vec::new();
+        let models = self
+            .models
+            .iter()
+            .enumerate()
+            .map(|(index, model)| split(index, model, &mut tensors))
+            .collect();
+        let write = |description: Description| -> Result<Vec<u8>, UserError> {
+            // Going through text gives each `f32` the spelling that reading will see.
+            let description = serde_json::from_str(&serde_json::to_string(&description)?)?;
+            let views = tensors.iter().map(|t| {
+                Ok((t.name.clone(), TensorView::new(t.dtype, t.shape.clone(), &t.bytes)?))
+            });
+            let views: Vec<_> = views.collect::<Result<_, UserError>>()?;
+            let header = Header {
+                format_version: FORMAT_VERSION,
+                checksum: checksum(&description, views.clone()),
+                description,
+            };
+            let metadata =
+                HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&header)?)]);
+            Ok(safetensors::serialize(views, Some(metadata))?)
+        };
+        write(Description { facts: self.facts.clone(), models }).expect("shapes match their data")
+    }
+}
+
+fn checksum(description: &serde_json::Value, mut tensors: Vec<(String, TensorView)>) -> String {
+    let mut hasher = Xxh3::new();
+    hasher.update(description.to_string().as_bytes());
+    tensors.sort_by(|a, b| a.0.cmp(&b.0));
+    for (name, tensor) in tensors {
+        hasher.update(format!("{name} {:?} {:?}", tensor.dtype(), tensor.shape()).as_bytes());
+        hasher.update(tensor.data());
+    }
+    format!("{:016x}", hasher.digest())
+}
+
+fn split(index: usize, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
+    match model {
+        Model::Linear(linear) => {
+            let shape = [linear.encoder.count(), linear.outputs];
+            tensors.push(Tensor::new(
+                format!("{index}.weight"),
+                Dtype::F64,
+                &shape,
+                &linear.weights,
+            ));
+            Outline::Linear(LinearModel {
+                encoder: linear.encoder.clone(),
+                weights: Vec::new(),
+                ..*linear
+            })
+        }
+        Model::Network(NetworkModel { scaling, network }) => {
+            let layers = network.to_layers(network.parameters());
+            for (layer, LayerValues { weights, biases }) in layers.iter().enumerate() {
+                let shape = [biases.len(), weights.len() / biases.len()];
+                tensors.push(Tensor::new(
+                    format!("{index}.{layer}.weight"),
+                    Dtype::F32,
+                    &shape,
+                    weights,
+                ));
+                tensors.push(Tensor::new(
+                    format!("{index}.{layer}.bias"),
+                    Dtype::F32,
+                    &shape[..1],
+                    biases,
+                ));
+            }
+            Outline::Network {
+                scaling: scaling.clone(),
+                layers: layers.len(),
+                layer_norm: network.has_layer_norm(),
+            }
+        }
+    }
+}
+
+fn read_header(bytes: &[u8]) -> Result<Header, UserError> {
+    let (_, metadata) = SafeTensors::read_metadata(bytes)?;
+    let entry = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY));
+    Ok(serde_json::from_str(entry.ok_or("it has no description")?)?)
+}
+
+fn read_policy(header: Header, bytes: &[u8]) -> Result<Policy, UserError> {
+    let tensors = SafeTensors::deserialize(bytes)?;
+    if checksum(&header.description, tensors.tensors()) != header.checksum {
+        return Err("its checksum does not match".into());
+    }
+    let Description { facts, models } = serde_json::from_value(header.description)?;
+    facts.spaces.validate()?;
+    let models =
+        models.into_iter().enumerate().map(|(index, outline)| join(index, outline, &tensors));
+    Ok(Policy { facts, models: models.collect::<Result<_, _>>()? })
+}
+
+fn join(index: usize, outline: Outline, tensors: &SafeTensors) -> Result<Model, UserError> {
+    fn read<T: Pod>(tensors: &SafeTensors, name: String) -> Result<Vec<T>, UserError> {
+        Ok(tensors
+            .tensor(&name)?
+            .data()
+            .chunks_exact(size_of::<T>())
+            .map(bytemuck::pod_read_unaligned)
+            .collect())
+    }
+    Ok(match outline {
+        Outline::Linear(linear) => Model::Linear(LinearModel {
+            weights: read(tensors, format!("{index}.weight"))?,
+            ..linear
+        }),
+        Outline::Network { scaling, layers, layer_norm } => {
+            let layer = |layer| -> Result<_, UserError> {
+                let weights = read(tensors, format!("{index}.{layer}.weight"))?;
+                Ok(LayerValues { weights, biases: read(tensors, format!("{index}.{layer}.bias"))? })
+            };
+            let layers: Vec<_> = (0..layers).map(layer).collect::<Result<_, _>>()?;
+            let network = Network::from_layers(&layers).ok_or("its layers do not fit together")?;
+            Model::Network(NetworkModel { scaling, network: network.with_layer_norm(layer_norm) })
+        }
+    })
+}

@@ -1,0 +1,163 @@
+//! Learned values on their own: all that is needed to act.
+
+mod file;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Extensions, Result, Spaces, UserError,
+    approximator::{Model, ModelScratch, predict_mean},
+    behaviour::{Mask, best_action, best_value},
+    error::{ensure, invalid},
+};
+
+/// A greedy policy. It needs no environment, never changes, and can be shared between threads.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Policy {
+    facts: Facts,
+    /// The values are the mean of these.
+    models: Vec<Model>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Facts {
+    spaces: Spaces,
+    has_action_values: bool,
+    masked: bool,
+    steps: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PolicyScratch {
+    model: ModelScratch,
+    values: Vec<f64>,
+    spare: Vec<f64>,
+}
+
+/// A [`Policy`] with memory of its own, so that it acts without allocating.
+#[derive(Clone, Debug)]
+pub struct Actor<'a> {
+    policy: &'a Policy,
+    scratch: PolicyScratch,
+}
+
+impl Policy {
+    pub(crate) fn new(
+        spaces: Spaces,
+        models: Vec<Model>,
+        has_action_values: bool,
+        masked: bool,
+        steps: u64,
+    ) -> Self {
+        Self { facts: Facts { spaces, has_action_values, masked, steps }, models }
+    }
+
+    /// The spaces that it was trained for.
+    pub fn spaces(&self) -> &Spaces {
+        &self.facts.spaces
+    }
+
+    /// The steps of training that its weights had.
+    pub fn steps(&self) -> u64 {
+        self.facts.steps
+    }
+
+    /// Whether it was trained with action masks, and so refuses to act without one.
+    pub fn needs_mask(&self) -> bool {
+        self.facts.masked
+    }
+
+    /// Gives back the user's own features, which no file holds.
+    pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
+        self.models.iter_mut().try_for_each(|model| model.attach(extensions))
+    }
+
+    /// An [`Actor`], for acting many times.
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { policy: self, scratch: PolicyScratch::default() }
+    }
+
+    /// The best allowed action for one observation, in the action space's own numbering.
+    pub fn act(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
+        self.actor().act(observation, mask)
+    }
+
+    /// The value of each action for observations that follow each other in one slice. It is
+    /// never masked.
+    pub fn q_values(&self, observations: &[f32]) -> Result<Vec<f64>> {
+        self.actor().q_values(observations).map(<[f64]>::to_vec)
+    }
+
+    /// The value of one observation: the best allowed action's, if there are action values.
+    pub fn state_value(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
+        check_situation(self.spaces(), false, observation, mask)?;
+        let scratch = &mut PolicyScratch::default();
+        let values = self.values(observation, scratch).map_err(Error::user("predicting"))?;
+        Ok(best_value(values, mask.filter(|_| self.facts.has_action_values)))
+    }
+
+    pub(crate) fn require_action_values(&self) -> Result<()> {
+        require_action_values(self.facts.has_action_values)
+    }
+
+    /// The values of checked observations.
+    pub(crate) fn values<'s>(
+        &self,
+        observations: &[f32],
+        scratch: &'s mut PolicyScratch,
+    ) -> Result<&'s [f64], UserError> {
+        let PolicyScratch { model, values, spare } = scratch;
+        predict_mean(self.models.len(), values, spare, |index, values| {
+            self.models[index].predict(observations, model, values)
+        })?;
+        Ok(values)
+    }
+}
+
+impl std::fmt::Debug for Policy {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_tuple("Policy").field(&self.facts).finish()
+    }
+}
+
+impl Actor<'_> {
+    /// As [`Policy::act`]. After the first call it allocates nothing.
+    pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
+        let Facts { spaces, masked, .. } = &self.policy.facts;
+        check_situation(spaces, *masked, observation, mask)?;
+        Ok(spaces.actions.number(best_action(self.q_values(observation)?, mask)))
+    }
+
+    /// As [`Policy::q_values`].
+    pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
+        self.policy.require_action_values()?;
+        self.policy.spaces().observations.check_batch(observations)?;
+        self.policy.values(observations, &mut self.scratch).map_err(Error::user("predicting"))
+    }
+}
+
+pub(crate) fn require_action_values(has_action_values: bool) -> Result<()> {
+    ensure!(
+        has_action_values,
+        "this agent learns state values, so it has no action values and no greedy action; use `state_values`"
+    );
+    Ok(())
+}
+
+/// Checks one observation and its mask, as they came from the user.
+pub(crate) fn check_situation(
+    spaces: &Spaces,
+    needs_mask: bool,
+    observation: &[f32],
+    mask: Mask,
+) -> Result<()> {
+    ensure!(
+        mask.is_some() || !needs_mask,
+        "this agent was trained with action masks, so it needs a mask to act"
+    );
+    let checked = spaces
+        .observations
+        .check(observation)
+        .and_then(|()| mask.map_or(Ok(()), |mask| spaces.check_mask(mask)));
+    checked.map_err(|problem| invalid!("{problem}"))
+}

@@ -1,0 +1,189 @@
+//! Any serialisable value as a checkpoint: MessagePack, cut into pieces.
+//!
+//! Large pieces are files named by the hash of their contents, so pages of replay that did not
+//! change are not written again. Small ones stand in the index. Replacing the index is the one
+//! step that switches from the last checkpoint to the next.
+
+use std::{
+    collections::HashSet,
+    fs,
+    io::{self, Cursor, Read, Write},
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_bytes::ByteBuf;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::{
+    FORMAT_VERSION,
+    folder::{CHUNKS_FOLDER, LockedFolder},
+    require_known_format,
+};
+use crate::{Error, Result, error::invalid};
+
+pub(super) const INDEX_FILE: &str = "checkpoint/state.bin";
+const MAGIC: &[u8; 8] = b"qlambda\n";
+const MIN_CHUNK_BYTES: usize = 1 << 18;
+
+/// Tells one save from every other.
+pub(super) type Generation = u64;
+
+#[derive(Serialize, Deserialize)]
+enum Piece {
+    Inline(ByteBuf),
+    Chunk(String),
+}
+
+fn chunk_name(bytes: &[u8]) -> String {
+    format!("{:032x}", xxh3_128(bytes))
+}
+
+pub(super) fn write(folder: &LockedFolder, value: &impl Serialize) -> Result<Generation> {
+    let mut cutter = Cutter { folder, pieces: Vec::new(), failure: None };
+    let encoded = rmp_serde::encode::write_named(&mut cutter, value);
+    let mut index = [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat();
+    if let Err(error) =
+        encoded.and_then(|()| rmp_serde::encode::write_named(&mut index, &cutter.pieces))
+    {
+        return Err(cutter
+            .failure
+            .unwrap_or_else(|| Error::io(&folder.path)(io::Error::other(error))));
+    }
+    let generation = xxh3_64(&index);
+    index.extend(generation.to_le_bytes());
+    folder.sync(CHUNKS_FOLDER);
+    folder.replace(INDEX_FILE, &index)?;
+    folder.sync("checkpoint");
+    remove_unused_chunks(folder, &cutter.pieces).map_err(Error::io(&folder.path))?;
+    Ok(generation)
+}
+
+struct Cutter<'a> {
+    folder: &'a LockedFolder,
+    pieces: Vec<Piece>,
+    failure: Option<Error>,
+}
+
+impl Write for Cutter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.pieces.last_mut() {
+            _ if bytes.len() >= MIN_CHUNK_BYTES => {
+                let name = chunk_name(bytes);
+                let file = format!("{CHUNKS_FOLDER}/{name}");
+                if !self
+                    .folder
+                    .path
+                    .join(&file)
+                    .metadata()
+                    .is_ok_and(|known| known.len() == bytes.len() as u64)
+                {
+                    self.failure = self.folder.replace(&file, bytes).err();
+                }
+                self.pieces.push(Piece::Chunk(name));
+            }
+            Some(Piece::Inline(inline)) => inline.extend_from_slice(bytes),
+            _ => self.pieces.push(Piece::Inline(ByteBuf::from(bytes))),
+        }
+        if self.failure.is_some() { Err(io::ErrorKind::Other.into()) } else { Ok(bytes.len()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn remove_unused_chunks(folder: &LockedFolder, pieces: &[Piece]) -> io::Result<()> {
+    let names = pieces.iter().filter_map(|piece| match piece {
+        Piece::Chunk(name) => Some(name.as_str()),
+        Piece::Inline(_) => None,
+    });
+    let used: HashSet<&str> = names.collect();
+    for entry in fs::read_dir(folder.path.join(CHUNKS_FOLDER))? {
+        let entry = entry?;
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| is_chunk_name(name) && !used.contains(name))
+        {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+fn is_chunk_name(name: &str) -> bool {
+    name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The generation of the checkpoint in `run`, if it has one that is whole.
+pub(super) fn generation(run: &Path) -> Option<Generation> {
+    read_index(run).ok().map(|(_, generation)| generation)
+}
+
+fn read_index(run: &Path) -> Result<(Vec<Piece>, Generation)> {
+    let path = run.join(INDEX_FILE);
+    let bytes = fs::read(&path).map_err(|error| {
+        invalid!("{} holds no saved run ({INDEX_FILE}: {error})", run.display())
+    })?;
+    let damaged = || invalid!("{} is damaged: its checksum does not match", path.display());
+    let (covered, checksum) = bytes.split_last_chunk().ok_or_else(damaged)?;
+    let generation = u64::from_le_bytes(*checksum);
+    let whole = covered.strip_prefix(MAGIC).filter(|_| xxh3_64(covered) == generation);
+    let (version, pieces) = whole.and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+    require_known_format(u64::from_le_bytes(*version))
+        .map_err(|error| invalid!("{}: {error}", path.display()))?;
+    Ok((rmp_serde::from_slice(pieces).map_err(|_| damaged())?, generation))
+}
+
+pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
+    let (pieces, generation) = read_index(run)?;
+    let mut joiner =
+        Joiner { run, pieces: pieces.into_iter(), current: Cursor::default(), failure: None };
+    match rmp_serde::from_read(&mut joiner) {
+        Ok(value) => Ok((value, generation)),
+        Err(error) => Err(joiner.failure.unwrap_or_else(|| {
+            invalid!("cannot read {}: {error}", run.join(INDEX_FILE).display())
+        })),
+    }
+}
+
+struct Joiner<'a> {
+    run: &'a Path,
+    pieces: std::vec::IntoIter<Piece>,
+    current: Cursor<Vec<u8>>,
+    failure: Option<Error>,
+}
+
+impl Joiner<'_> {
+    fn load(&self, piece: Piece) -> Result<Vec<u8>> {
+        let name = match piece {
+            Piece::Inline(bytes) => return Ok(bytes.into_vec()),
+            Piece::Chunk(name) => name,
+        };
+        let path = self.run.join(CHUNKS_FOLDER).join(&name);
+        match is_chunk_name(&name).then(|| fs::read(&path)) {
+            Some(Ok(bytes)) if chunk_name(&bytes) == name => Ok(bytes),
+            Some(Err(error)) => Err(invalid!("cannot read {}: {error}", path.display())),
+            _ => Err(invalid!("{} is damaged: its checksum does not match", path.display())),
+        }
+    }
+}
+
+impl Read for Joiner<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.current.read(buffer)?;
+        if count > 0 || buffer.is_empty() {
+            return Ok(count);
+        }
+        match self.pieces.next().map(|piece| self.load(piece)) {
+            None => return Ok(0),
+            Some(Ok(bytes)) => self.current = Cursor::new(bytes),
+            Some(Err(failure)) => {
+                self.failure = Some(failure);
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+        }
+        self.current.read(buffer)
+    }
+}

@@ -1,0 +1,200 @@
+//! Where an agent's files go, and the rules that keep a run from being overwritten.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    CONFIG_FILE, LAST_POLICY_FILE, POLICY_FILE,
+    checkpoint::{self, Generation},
+    folder::LockedFolder,
+    is_run,
+    logs::{LOG_FILES, Lengths, Logs},
+};
+use crate::{Config, Error, Policy, Result, error::ensure};
+
+pub(crate) struct Store {
+    pub logs: Logs,
+    home: Option<Home>,
+    /// Saves that are this agent's own past, which it may therefore replace.
+    ancestors: Vec<Generation>,
+}
+
+/// The folder that logs and periodic saves go to.
+struct Home {
+    path: PathBuf,
+    generation: Generation,
+    /// Held only while the agent is at work, so that an idle one in a notebook blocks nothing.
+    lock: Option<LockedFolder>,
+}
+
+/// What a save writes.
+pub(crate) struct Contents<'a, T> {
+    pub state: &'a T,
+    pub config: &'a Config,
+    pub best: Option<&'a Policy>,
+    pub last: Policy,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checkpoint<T> {
+    log_lengths: Lengths,
+    state: T,
+}
+
+impl Store {
+    pub fn homeless() -> Self {
+        Self { logs: Logs::at([0; 3]), home: None, ancestors: Vec::new() }
+    }
+
+    /// Reads a run without claiming its folder.
+    pub fn load<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
+        let (Checkpoint { log_lengths, state }, generation) = checkpoint::read(run)?;
+        let mut logs = Logs::at(log_lengths);
+        logs.copy_from(run)?;
+        Ok((Self { logs, home: None, ancestors: vec![generation] }, state))
+    }
+
+    /// Reads a run and goes on in its folder.
+    pub fn resume<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
+        ensure!(is_run(run), "{} holds no saved run", run.display());
+        let folder = LockedFolder::new(run)?;
+        let (Checkpoint { log_lengths, state }, generation) = checkpoint::read(run)?;
+        let mut store =
+            Self { logs: Logs::at(log_lengths), home: None, ancestors: vec![generation] };
+        store.move_into(&folder, generation)?;
+        Ok((store, state))
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.home.as_ref().map(|home| home.path.as_path())
+    }
+
+    /// Makes a folder that holds no run the home of an agent that has logged nothing yet.
+    pub fn settle<T: Serialize>(&mut self, path: &Path, contents: Contents<T>) -> Result<()> {
+        let folder = self.claim(path)?;
+        // With the checkpoint as the first file, a kill at any moment leaves a run or nothing.
+        let generation = write_checkpoint(&folder, [0; 3], &contents)?;
+        self.move_into(&folder, generation)?;
+        write_readable(&folder, &contents)
+    }
+
+    fn move_into(&mut self, folder: &LockedFolder, generation: Generation) -> Result<()> {
+        self.logs.attach(folder)?;
+        // An absolute path stays right if the user's code changes directory.
+        let path = std::path::absolute(&folder.path).map_err(Error::io(&folder.path))?;
+        self.home = Some(Home { path, generation, lock: None });
+        Ok(())
+    }
+
+    /// Takes the home folder's lock, unless someone else wrote there since this agent did.
+    pub fn acquire(&mut self) -> Result<()> {
+        if let Some(home) = self.home.as_mut().filter(|home| home.lock.is_none()) {
+            let folder = LockedFolder::new(&home.path)?;
+            let untouched = checkpoint::generation(&home.path) == Some(home.generation)
+                && self.logs.match_files(&home.path);
+            ensure!(
+                untouched,
+                "{} was changed since this agent last wrote to it; resume from it, or save elsewhere",
+                home.path.display()
+            );
+            home.lock = Some(folder);
+        }
+        Ok(())
+    }
+
+    pub fn release(&mut self) {
+        if let Some(home) = &mut self.home {
+            home.lock = None;
+        }
+    }
+
+    /// Writes the logs out if their buffers are full, or if `eagerly` and someone may be watching.
+    pub fn flush(&mut self, eagerly: bool) -> Result<()> {
+        if self.logs.is_full() || (eagerly && self.home.is_some()) {
+            self.acquire()?;
+            self.logs.flush().map_err(Error::io(
+                self.home.as_ref().map_or(Path::new("a temporary file"), |home| &home.path),
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// Saves to `path`, or to the home folder if there is one.
+    pub fn save<T: Serialize>(&mut self, path: Option<&Path>, contents: Contents<T>) -> Result<()> {
+        let is_home = |path: &Path| {
+            self.home().is_some_and(|home| {
+                home.canonicalize().ok() == path.canonicalize().ok() && home.exists()
+            })
+        };
+        if let Some(path) = path.filter(|path| !is_home(path)) {
+            let folder = self.claim(path)?;
+            return self.copy_to(&folder, &contents);
+        }
+        self.flush(true)?;
+        if let Some(Home { path, generation, lock: Some(folder) }) = &mut self.home {
+            self.logs.sync().map_err(Error::io(path))?;
+            *generation = write_checkpoint(folder, self.logs.lengths(), &contents)?;
+            write_readable(folder, &contents)?;
+        }
+        Ok(())
+    }
+
+    fn copy_to<T: Serialize>(
+        &mut self,
+        folder: &LockedFolder,
+        contents: &Contents<T>,
+    ) -> Result<()> {
+        self.logs.copy_to(folder)?;
+        let generation = write_checkpoint(folder, self.logs.lengths(), contents)?;
+        self.ancestors.push(generation);
+        write_readable(folder, contents)
+    }
+
+    fn claim(&self, path: &Path) -> Result<LockedFolder> {
+        self.require_free(path)?;
+        let folder = LockedFolder::new(path)?;
+        // Another process may have got there between the check and the lock.
+        self.require_free(path)?;
+        Ok(folder)
+    }
+
+    fn require_free(&self, path: &Path) -> Result<()> {
+        let shown = path.display();
+        ensure!(!path.as_os_str().is_empty(), "the run's folder needs a name");
+        ensure!(!path.is_file(), "{shown} is a file, but a run needs a folder");
+        if is_run(path) {
+            let is_own =
+                checkpoint::generation(path).is_some_and(|found| self.ancestors.contains(&found));
+            ensure!(
+                is_own,
+                "{shown} already holds a run, which is never overwritten; resume it, or choose another folder"
+            );
+        } else if let Some(name) = [CONFIG_FILE, POLICY_FILE]
+            .iter()
+            .chain(&LOG_FILES)
+            .find(|name| path.join(name).exists())
+        {
+            return Err(crate::error::invalid!(
+                "{shown} already holds a {name}, which is never overwritten; choose another folder"
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn write_checkpoint<T: Serialize>(
+    folder: &LockedFolder,
+    log_lengths: Lengths,
+    contents: &Contents<T>,
+) -> Result<Generation> {
+    checkpoint::write(folder, &Checkpoint { log_lengths, state: contents.state })
+}
+
+/// The files that other programs read. All follow from the checkpoint, so they come after it.
+fn write_readable<T>(folder: &LockedFolder, contents: &Contents<T>) -> Result<()> {
+    let last = contents.last.to_bytes();
+    folder.replace(LAST_POLICY_FILE, &last)?;
+    folder.replace(POLICY_FILE, &contents.best.map_or(last, Policy::to_bytes))?;
+    folder.replace(CONFIG_FILE, contents.config.to_string().as_bytes())
+}

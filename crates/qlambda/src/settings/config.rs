@@ -1,0 +1,133 @@
+//! A whole run as one description: `config.toml`, and what `--config` reads.
+
+use std::{fmt, fs::File, io::Read, path::Path, str::FromStr};
+
+use super::{Preset, Setting, Settings, Table, Value, assign::normalized, is_none};
+use crate::{
+    Extensions,
+    error::{Error, Result, ensure, invalid},
+    run::{FORMAT_VERSION, require_known_format},
+};
+
+const MAX_FILE_BYTES: u64 = 1 << 28;
+
+/// Everything that decides a run.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The environment's id, if it has one.
+    pub env: Option<String>,
+    /// Arguments for making the environment.
+    pub env_args: Table,
+    /// The name of a [`Preset`]; by default [`Preset::DEFAULT`].
+    pub agent: Option<String>,
+    /// The seed of every random choice; by default 0.
+    pub seed: Option<u64>,
+    /// The budget of steps.
+    pub steps: Option<u64>,
+    /// The return at which training stops, once evaluation confirms it.
+    pub target_return: Option<f64>,
+    /// What overrides the preset.
+    pub settings: Settings,
+    /// The user's own code, which no file can hold.
+    pub extensions: Extensions,
+}
+
+impl Config {
+    /// The named agent with its defaults.
+    pub fn new(agent: &str) -> Self {
+        Self { agent: Some(agent.to_owned()), ..Self::default() }
+    }
+
+    /// Sets the seed.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Overrides settings with those that `settings` has.
+    pub fn with(self, settings: Settings) -> Self {
+        Self { settings: settings.or(self.settings), ..self }
+    }
+
+    /// Reads a TOML file.
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        let read = File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        let bytes = read.map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;
+        ensure!(bytes as u64 <= MAX_FILE_BYTES, "{} is larger than 256 MiB", path.display());
+        text.parse().map_err(|error| invalid!("{}: {error}", path.display()))
+    }
+
+    /// Sets a setting, or one of this type's own fields, by name.
+    pub fn set(&mut self, key: &str, value: &Value) -> Result<()> {
+        fn optional<T: Setting>(key: &str, value: &Value) -> Result<Option<T>> {
+            if is_none(value) { Ok(None) } else { T::read(key, value).map(Some) }
+        }
+        match normalized(key).as_str() {
+            "format_version" => require_known_format(u64::read(key, value)?)?,
+            "env" => self.env = optional(key, value)?,
+            "agent" => self.agent = optional(key, value)?,
+            "seed" => self.seed = optional(key, value)?,
+            "steps" => self.steps = optional(key, value)?,
+            "target_return" => self.target_return = optional(key, value)?,
+            "env_args" => {
+                let table =
+                    value.as_table().ok_or_else(|| invalid!("`env_args` must be a table"))?;
+                self.env_args.extend(table.clone());
+            }
+            _ => self.settings.set(key, value)?,
+        }
+        Ok(())
+    }
+
+    pub(crate) fn preset(&self) -> Result<&'static Preset> {
+        Preset::named(self.agent.as_deref().unwrap_or(Preset::DEFAULT))
+    }
+
+    /// Everything that has a value, as it stands in a file.
+    pub fn to_table(&self) -> Table {
+        let own = [
+            ("format_version", Some(FORMAT_VERSION.to_value())),
+            ("env", self.env.as_ref().map(Setting::to_value)),
+            ("agent", self.agent.as_ref().map(Setting::to_value)),
+            ("seed", self.seed.as_ref().map(Setting::to_value)),
+            ("steps", self.steps.as_ref().map(Setting::to_value)),
+            ("target_return", self.target_return.as_ref().map(Setting::to_value)),
+            ("env_args", (!self.env_args.is_empty()).then(|| self.env_args.clone().into())),
+        ];
+        let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        own.chain(self.settings.to_table()).collect()
+    }
+}
+
+impl FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let table: Table = text.parse().map_err(|error| invalid!("{error}"))?;
+        let (mut config, mut seen) = (Self::default(), std::collections::HashSet::new());
+        for (key, value) in &table {
+            ensure!(seen.insert(normalized(key)), "`{key}` is given twice, in different spellings");
+            config.set(key, value)?;
+        }
+        Ok(config)
+    }
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.to_table().fmt(formatter)
+    }
+}
+
+impl serde::Serialize for Config {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Config {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,154 @@
+//! The list of settings. The reference in the manual is generated from it.
+
+use super::{
+    choices::*,
+    schema::{Group, Key, Range::*, settings},
+    value::{Setting, Table, Value},
+};
+
+const TILES: &str = "approximator = \"tiles\"";
+const NETWORK: &str = "approximator = \"network\"";
+const TARGET: &str = "target_network = true";
+const ROUNDS: &str = "source = \"rollout\" or \"replay\"";
+const REPLAY: &str = "source = \"replay\"";
+const EPSILON: &str = "exploration = \"epsilon\"; with `policy`, also backup = \"expected\" and one step or a correction";
+const BOOTSTRAP: &str = "a learner of action values";
+
+settings! {
+    "Values" {
+        /// What represents the values. By default a table for discrete observations, tiles for up
+        /// to 16 numbers, and otherwise a network.
+        approximator: Approximator, Any;
+        /// Whether to learn a value for each action, or one for each state under `policy`.
+        estimate: Estimate, Any;
+        /// The value of everything before learning. A high one draws the agent to what is untried.
+        initial_value: f64, Finite;
+        /// The weights before learning: for each feature or state, one for each action.
+        initial_weights: Vec<f64>, Finite, needs "an approximator other than \"network\"";
+        /// Overlapping grids. The learning rate is shared among them, so it needs no dividing.
+        tilings: usize, Within(1.0, 1024.0), needs TILES;
+        /// Tiles across each dimension of a grid.
+        tiles: usize, Within(1.0, 1e5), needs TILES;
+        /// Dimensions of the observation that one grid covers. With fewer than all, the grids
+        /// take turns over them.
+        tile_dimensions: usize, Within(1.0, 16.0), needs TILES;
+        /// What a linear approximator weighs. `raw` adds no constant feature.
+        features: FeatureChoice, Finite, needs "approximator = \"linear\"";
+        /// The highest frequency along each dimension.
+        fourier_order: usize, Within(1.0, 1000.0), needs "features = \"fourier\"";
+        /// The widths of the hidden layers.
+        net_arch: Vec<usize>, Within(1.0, 65536.0), needs NETWORK;
+        /// Standardises each hidden layer before its ReLU, with no learned gain.
+        layer_norm: bool, Any, needs "a network with a hidden layer";
+        /// The share of weights that start at zero.
+        sparse_init: f64, Within(0.0, 0.99), needs NETWORK;
+        /// Standardises each number of the observation by its running mean and deviation.
+        normalize_obs: bool, Any, needs "a network on observations that are not discrete";
+        /// Learns in units of the running deviation of returns. Values are still reported in the
+        /// reward's units.
+        scale_rewards: bool, Any, needs NETWORK;
+    }
+    "Target" {
+        /// The discount.
+        gamma: f64, Within(0.0, 1.0);
+        /// How the next state's action values become one number.
+        backup: Backup, Any, needs BOOTSTRAP;
+        /// Takes the target's expectation over the environment's model instead of one sample.
+        use_model: bool, Any;
+        /// Rewards in a return before it bootstraps. The default is 1, or with `td_lambda` the
+        /// whole episode.
+        n_steps: NSteps, Within(1.0, 1e4), needs "no `compound`";
+        /// A weighted mean of n-step returns. The weights must sum to 1.
+        compound: Compound, Within(0.0, 1.0);
+        /// The λ of the λ-return and of traces.
+        td_lambda: f64, Within(0.0, 1.0), needs "returns of more than one step, and no `compound`";
+        /// The backward view. It is the default for a `td_lambda` that is learned online.
+        traces: Traces, Any;
+        /// How a return of several steps allows for exploring actions.
+        correction: Correction, Any, needs "action values with returns of more than one step";
+        /// Keeps picking the next action apart from valuing it. With `true` the target network
+        /// values; with `twin` two estimators take turns, and their mean acts.
+        double: Double, Any;
+        /// A policy to follow and estimate the values of, instead of seeking a better one.
+        policy: PolicyChoice, Within(0.0, 1.0);
+    }
+    "Target network" {
+        /// Bootstraps from a delayed copy of the weights.
+        target_network: bool, Any;
+        /// Time between updates of the copy, on `target_clock`.
+        target_update_interval: u64, Positive, needs TARGET;
+        /// How far each update moves the copy: 1 is a hard copy, less is Polyak averaging.
+        tau: f64, Within(0.0, 1.0), needs TARGET;
+        /// What `target_update_interval` counts.
+        target_clock: Clock, Any, needs TARGET;
+        /// The copy's weights before learning, if they differ from `initial_weights`.
+        initial_target_weights: Vec<f64>, Finite,
+            needs "target_network = true, and an approximator other than \"network\"";
+    }
+    "Data" {
+        /// Which experience is learned from, and when.
+        source: Source, Any;
+        /// Copies of the environment that step together.
+        n_envs: usize, Within(1.0, 4096.0), needs "a source other than \"dataset\"";
+        /// Steps of each environment between rounds of updates.
+        train_freq: usize, Within(1.0, 1e8), needs ROUNDS;
+        /// Updates in each round; -1 means as many as steps were collected.
+        gradient_steps: GradientSteps, Within(-1.0, 1e8), needs ROUNDS;
+        /// Samples in each update. Their gradients are averaged.
+        batch_size: BatchSize, Within(1.0, 1048576.0), needs "a source other than \"online\"";
+        /// Transitions that replay holds, over all environments.
+        buffer_size: usize, Within(1.0, 1e9), needs REPLAY;
+        /// Steps of random actions before the first update.
+        learning_starts: u64, Any, needs REPLAY;
+        /// Consecutive transitions that are drawn together, and over which returns are computed.
+        block_size: usize, Within(1.0, 1e5), needs "replay or a dataset, with n_steps = \"episode\"";
+    }
+    "Optimiser" {
+        /// The step size α.
+        learning_rate: f64, Within(0.0, 1e12);
+        /// Steps over which the step size moves to `final_learning_rate`; 0 keeps it constant.
+        learning_rate_steps: u64, Any;
+        /// The step size from `learning_rate_steps` on.
+        final_learning_rate: f64, Within(0.0, 1e12), needs "learning_rate_steps above 0";
+        /// How a gradient becomes a step. `adam` and `rmsprop` are for networks, `obgd` for traces.
+        optimizer: Optimizer, Any;
+        /// Added to the root of the mean squared gradient.
+        optimizer_eps: f64, Within(1e-12, 1.0), needs "optimizer = \"adam\" or \"rmsprop\"";
+        /// The penalty on an error. `huber` resists outliers, but does not learn a mean.
+        loss: Loss, Any, needs "traces = \"none\"";
+        /// Longer gradients are shortened to this length. `inf` or `None` turns clipping off.
+        max_grad_norm: f64, PositiveOrInfinite, needs "a network, and an optimizer other than \"obgd\"";
+        /// Whether the error is also differentiated through the target.
+        gradient: Gradient, Any;
+        /// A value larger than this in size ends the run as diverged. The default is 10¹² times the
+        /// largest reward so far.
+        max_value: f64, PositiveOrInfinite;
+    }
+    "Exploration" {
+        /// How actions are chosen while learning.
+        exploration: Exploration, Any, needs "no `policy`";
+        /// The probability of a random action at the start.
+        exploration_initial_eps: f64, Within(0.0, 1.0), needs EPSILON;
+        /// The probability of a random action from `exploration_steps` on.
+        exploration_final_eps: f64, Within(0.0, 1.0), needs EPSILON;
+        /// Steps over which that probability falls.
+        exploration_steps: u64, Any, needs EPSILON;
+        /// The difference in value that makes an action e times as likely.
+        temperature: f64, Positive, needs "exploration = \"boltzmann\"";
+    }
+    "Running" {
+        /// Steps between evaluations of the greedy policy; 0 means never.
+        eval_every: u64, Any;
+        /// Episodes in each evaluation. A promising policy is then tried on more.
+        eval_episodes: usize, Within(1.0, 1e6);
+        /// Steps after which an evaluation episode is stopped. The default is the environment's
+        /// own time limit, or 10,000 if it has none.
+        eval_max_steps: u64, Positive;
+        /// Time between saves; 0 saves only when training stops.
+        checkpoint_every: Interval, Any;
+        /// Steps between calls of a callback.
+        callback_every: u64, Positive;
+        /// An upper limit on threads. It never changes the result.
+        threads: usize, Within(1.0, 4096.0);
+    }
+}

@@ -1,0 +1,17 @@
+//! What users choose: an agent's name, flat settings, and the file that holds them.
+
+mod assign;
+mod choices;
+mod config;
+mod keys;
+mod presets;
+mod schema;
+mod value;
+
+pub use choices::*;
+pub use config::Config;
+pub use keys::Settings;
+pub use presets::Preset;
+pub use schema::{Group, Key};
+pub(crate) use value::Setting;
+pub use value::{Table, Value, is_none, none, parse_count, parse_value};

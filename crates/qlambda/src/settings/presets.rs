@@ -1,0 +1,129 @@
+//! The named agents. Each is a few settings and nothing more.
+
+use super::{Config, Settings};
+use crate::error::{Result, invalid, suggestion};
+
+/// A named choice of settings.
+#[derive(Clone, Copy, Debug)]
+pub struct Preset {
+    /// What `--agent` takes.
+    pub name: &'static str,
+    /// The method in a few words.
+    pub summary: &'static str,
+    toml: &'static str,
+    /// Tuning that only suits a network.
+    network_toml: &'static str,
+}
+
+const fn preset(name: &'static str, summary: &'static str, toml: &'static str) -> Preset {
+    Preset { name, summary, toml, network_toml: "" }
+}
+
+impl Preset {
+    /// The agent used when none is named.
+    pub const DEFAULT: &str = "dqn";
+
+    /// Every agent.
+    pub const ALL: &[Self] = &[
+        preset("q-learning", "One-step Q-learning", "backup = 'max'"),
+        preset("double-q", "Q-learning with twin estimators", "double = 'twin'"),
+        preset("sarsa", "Sarsa, of one step or of n_steps", "backup = 'sarsa'"),
+        preset("expected-sarsa", "Expected Sarsa", "backup = 'expected'"),
+        preset(
+            "monte-carlo",
+            "Every-visit Monte Carlo control",
+            "backup = 'sarsa'
+             n_steps = 'episode'",
+        ),
+        preset(
+            "lambda-return",
+            "The off-line λ-return",
+            "backup = 'sarsa'
+             td_lambda = 0.9
+             source = 'episode'",
+        ),
+        preset(
+            "sarsa-lambda",
+            "Sarsa(λ) with eligibility traces",
+            "backup = 'sarsa'
+             td_lambda = 0.9",
+        ),
+        preset(
+            "q-lambda",
+            "Watkins's Q(λ)",
+            "td_lambda = 0.9
+             correction = 'watkins'",
+        ),
+        preset("td", "TD(0): the state values of a given policy", "estimate = 'state-values'"),
+        preset(
+            "td-lambda",
+            "TD(λ): the state values of a given policy",
+            "estimate = 'state-values'
+             td_lambda = 0.8",
+        ),
+        preset(
+            "dqn",
+            "Deep Q-network: replay and a target network",
+            "approximator = 'network'
+             source = 'replay'",
+        ),
+        preset(
+            "dqn-lambda",
+            "λ-returns over blocks of replay, with no target network",
+            "approximator = 'network'
+             source = 'replay'
+             td_lambda = 0.8",
+        ),
+        preset(
+            "pqn",
+            "Parallel Q-network: λ-returns over rollouts, LayerNorm, no replay",
+            "approximator = 'network'
+             source = 'rollout'
+             td_lambda = 0.65
+             n_envs = 16",
+        )
+        .for_networks("layer_norm = true"),
+        preset(
+            "stream-q",
+            "Stream Q(λ): a network with traces, one sample at a time",
+            "approximator = 'network'
+             td_lambda = 0.8
+             correction = 'watkins'",
+        )
+        .for_networks(
+            "optimizer = 'obgd'
+             layer_norm = true
+             sparse_init = 0.9
+             normalize_obs = true
+             scale_rewards = true",
+        ),
+    ];
+
+    const fn for_networks(self, network_toml: &'static str) -> Self {
+        Self { network_toml, ..self }
+    }
+
+    /// The agent with this name.
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let wanted = name.trim().to_lowercase().replace('_', "-");
+        Self::ALL.iter().find(|preset| preset.name == wanted).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|preset| preset.name).collect();
+            let (all, hint) = (names.join(", "), suggestion(name, names));
+            invalid!("unknown agent `{name}` (there are {all}){hint}")
+        })
+    }
+
+    /// The settings that make this agent what it is.
+    pub fn settings(&self) -> Settings {
+        read(self.toml)
+    }
+
+    /// Further settings that it uses when its approximator is a network.
+    pub fn network_settings(&self) -> Settings {
+        read(self.network_toml)
+    }
+}
+
+fn read(toml: &str) -> Settings {
+    toml.parse::<Config>().expect("presets are valid, which a test checks").settings
+}

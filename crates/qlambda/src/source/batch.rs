@@ -1,0 +1,128 @@
+//! Transitions whose targets are computed together, and the updates that are made from them.
+
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use super::{Layout, Record, Transition, Transitions};
+use crate::random::Rng;
+
+/// It is part of a run's state, so a long round of updates can be stopped in the middle.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Batch {
+    /// Stretches of consecutive transitions. Each ends with a record marked `last`.
+    pub rows: Transitions,
+    /// The rows that are learned. The others only lend their rewards.
+    pub samples: Vec<usize>,
+    /// The stream that an online batch came from.
+    pub stream: usize,
+    pub rng: Rng,
+    /// Whether a window's rewards are summed into one row, which saves predicting the others.
+    merges_windows: bool,
+    updates_left: usize,
+    samples_per_update: usize,
+    shuffled: bool,
+    cursor: usize,
+}
+
+impl Batch {
+    pub fn new(layout: Layout, merges_windows: bool, rng: Rng) -> Self {
+        let (rows, samples) = (Transitions::new(layout), Vec::new());
+        Self {
+            rows,
+            samples,
+            stream: 0,
+            rng,
+            merges_windows,
+            updates_left: 0,
+            samples_per_update: 0,
+            shuffled: false,
+            cursor: 0,
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.samples.clear();
+        (self.updates_left, self.cursor) = (0, 0);
+    }
+
+    /// Adds one sample: the row `first`, with the rewards of `following` up to the episode's end.
+    #[inline]
+    pub fn add_window(
+        &mut self,
+        from: &Transitions,
+        first: usize,
+        mut following: impl Iterator<Item = usize>,
+    ) {
+        self.samples.push(self.rows.len());
+        let mut current = from.get(first);
+        while !current.record.last
+            && let Some(row) = following.next()
+        {
+            let next = from.get(row);
+            if self.merges_windows {
+                current = merged(current, next);
+            } else {
+                self.rows.push(std::mem::replace(&mut current, next));
+            }
+        }
+        current.record.last = true;
+        self.rows.push(current);
+    }
+
+    /// Adds consecutive transitions, each of which is a sample.
+    pub fn add_stretch(&mut self, from: &Transitions, rows: impl Iterator<Item = usize>) {
+        for row in rows {
+            self.samples.push(self.rows.len());
+            self.rows.push(from.get(row));
+        }
+        self.rows.cut();
+    }
+
+    /// Plans one pass over the samples in their order.
+    pub fn learn_in_order(&mut self, samples_per_update: usize) {
+        self.updates_left = self.samples.len().div_ceil(samples_per_update);
+        (self.samples_per_update, self.shuffled) = (samples_per_update, false);
+    }
+
+    /// Plans updates that go through the samples in a new random order on each pass.
+    pub fn learn_shuffled(&mut self, samples_per_update: usize, updates: usize) {
+        self.updates_left = if self.samples.is_empty() { 0 } else { updates };
+        (self.samples_per_update, self.shuffled) = (samples_per_update, true);
+    }
+
+    pub fn has_updates(&self) -> bool {
+        self.updates_left > 0
+    }
+
+    /// The positions in `samples` that the next update learns.
+    pub fn next_update(&mut self) -> std::ops::Range<usize> {
+        if self.shuffled
+            && (self.cursor == 0 || self.cursor + self.samples_per_update > self.samples.len())
+        {
+            self.samples.shuffle(&mut self.rng);
+            self.cursor = 0;
+        }
+        let start = self.cursor;
+        self.cursor = self.samples.len().min(start + self.samples_per_update);
+        self.updates_left -= 1;
+        start..self.cursor
+    }
+
+    /// Whether one update learns every row in order, so that nothing needs gathering.
+    pub fn is_learned_whole(&self) -> bool {
+        !self.shuffled
+            && self.samples.len() == self.rows.len()
+            && self.samples_per_update >= self.rows.len()
+    }
+}
+
+fn merged<'a>(first: Transition<'a>, second: Transition<'a>) -> Transition<'a> {
+    let record = Record {
+        reward: first.record.reward + first.record.discount * second.record.reward,
+        discount: first.record.discount * second.record.discount,
+        action: first.record.action,
+        ..second.record
+    };
+    Transition { observation: first.observation, record, ..second }
+}

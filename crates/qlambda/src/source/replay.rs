@@ -1,0 +1,167 @@
+//! A ring of past transitions, drawn from at random. A dataset is one that is filled at the start.
+
+use std::iter::successors;
+
+use qlambda_nn::bulk;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Layout, Rounds, Supply, Transition, Transitions};
+use crate::{Result, error::invalid};
+
+/// What one draw takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Draw {
+    /// One sample, with a window of this many transitions.
+    Window(usize),
+    /// Up to this many consecutive samples. A whole round's are drawn at once, and their returns
+    /// are then kept until its end, as in DQN(λ).
+    Block(usize),
+    /// Every transition in order, as one update.
+    Everything,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Replay {
+    capacity: usize,
+    rounds: Rounds,
+    batch_size: usize,
+    draw: Draw,
+    stored: Transitions,
+    /// For each slot, how far ahead its stream's next transition lies; 0 if there is none yet.
+    /// That one is newer, so it is never overwritten first, and no window crosses the write head.
+    #[serde(with = "bulk")]
+    gaps: Vec<u32>,
+    /// Transitions ever written.
+    written: u64,
+    /// The value of `written` at each stream's newest transition.
+    newest: Vec<Option<u64>>,
+    owed_updates: usize,
+}
+
+impl Replay {
+    pub fn new(
+        layout: Layout,
+        capacity: usize,
+        rounds: Rounds,
+        batch_size: usize,
+        draw: Draw,
+    ) -> Self {
+        let (stored, gaps, newest) = (Transitions::new(layout), Vec::new(), Vec::new());
+        Self {
+            capacity,
+            rounds,
+            batch_size,
+            draw,
+            stored,
+            gaps,
+            written: 0,
+            newest,
+            owed_updates: 0,
+        }
+    }
+
+    /// Asks for a round of updates now.
+    pub fn begin_round(&mut self) {
+        self.owed_updates += self.rounds.updates;
+    }
+
+    fn slot(&self, written: u64) -> usize {
+        (written % self.capacity as u64) as usize
+    }
+
+    /// The stream's newest transition, unless it was overwritten.
+    fn newest_of(&self, stream: usize) -> Option<u64> {
+        self.newest.get(stream).copied()?.filter(|at| self.written - at <= self.capacity as u64)
+    }
+
+    /// The slots of a stream's transitions from `first` on, through the ends of episodes.
+    fn chain(&self, first: usize) -> impl Iterator<Item = usize> {
+        successors(Some(first), |&slot| match self.gaps[slot] {
+            0 => None,
+            gap => Some((slot + gap as usize) % self.capacity),
+        })
+    }
+}
+
+impl Supply for Replay {
+    fn push(&mut self, stream: usize, transition: Transition, steps: u64) {
+        if let Some(previous) = self.newest_of(stream) {
+            let slot = self.slot(previous);
+            self.gaps[slot] = (self.written - previous) as u32;
+        }
+        if self.stored.len() < self.capacity {
+            self.stored.push(transition);
+            self.gaps.push(0);
+        } else {
+            let slot = self.slot(self.written);
+            self.stored.overwrite(slot, transition);
+            self.gaps[slot] = 0;
+        }
+        self.newest.resize(self.newest.len().max(stream + 1), None);
+        self.newest[stream] = Some(self.written);
+        self.written += 1;
+        if self.rounds.is_due(steps) {
+            self.begin_round();
+        }
+    }
+
+    fn cut(&mut self, stream: usize) {
+        if let Some(newest) = self.newest_of(stream) {
+            let slot = self.slot(newest);
+            self.stored.records[slot].last = true;
+        }
+    }
+
+    fn fill(&mut self, batch: &mut Batch) {
+        if self.owed_updates == 0 {
+            return;
+        }
+        let stored = self.stored.len();
+        let random_slot = |batch: &mut Batch| batch.rng.random_range(0..stored as u32) as usize;
+        let mut updates = 1;
+        match self.draw {
+            Draw::Window(length) => {
+                for _ in 0..self.batch_size {
+                    let first = random_slot(batch);
+                    if length == 1 {
+                        batch.add_window(&self.stored, first, std::iter::empty());
+                    } else {
+                        batch.add_window(
+                            &self.stored,
+                            first,
+                            self.chain(first).take(length).skip(1),
+                        );
+                    }
+                }
+                batch.learn_in_order(self.batch_size);
+            }
+            Draw::Block(length) => {
+                updates = self.rounds.updates;
+                while let wanted @ 1.. = updates * self.batch_size - batch.samples.len() {
+                    let first = random_slot(batch);
+                    batch.add_stretch(&self.stored, self.chain(first).take(length.min(wanted)));
+                }
+                batch.learn_shuffled(self.batch_size, updates);
+            }
+            Draw::Everything => {
+                batch.add_stretch(&self.stored, 0..stored);
+                batch.learn_in_order(stored);
+            }
+        }
+        self.owed_updates -= updates;
+    }
+
+    fn reserve(&mut self) -> Result<()> {
+        let reserved = self.stored.reserve(self.capacity);
+        reserved
+            .and_then(|()| self.gaps.try_reserve_exact(self.capacity - self.gaps.len()))
+            .map_err(|_| {
+                let gibibytes =
+                    (self.capacity * self.stored.layout.bytes()) as f64 / f64::from(1 << 30);
+                invalid!(
+                    "there is no memory for a replay of {gibibytes:.1} GiB; lower `buffer_size`"
+                )
+            })
+    }
+}
