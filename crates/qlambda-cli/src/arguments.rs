@@ -1,0 +1,181 @@
+//! The command line as it is typed.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use qlambda::{
+    Config, Result,
+    settings::{Table, Value, parse_count, parse_value},
+};
+
+/// Value-based reinforcement learning that is fast on a CPU and repeats to the bit.
+#[derive(Parser)]
+#[command(name = "qlambda", bin_name = "qlambda", version, max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as one JSON object
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train an agent, and save it as a run folder
+    Train(Train),
+    /// Go on with a run, as if it had never stopped
+    Resume(Resume),
+    /// Play a run's policy, and report its returns
+    Eval(Eval),
+    /// Show what can be chosen
+    #[command(subcommand)]
+    List(Topic),
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// A built-in id, a Gymnasium id, or module:id
+    #[arg(required_unless_present = "config")]
+    pub env: Option<String>,
+    /// One of `qlambda list agents` [default: dqn]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub goal: GoalOptions,
+    #[command(flatten)]
+    pub settings: SettingOptions,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+    /// The run's folder [default: a new one in runs/]
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Go on with the run if it exists, so that the same command can be repeated
+    #[arg(long)]
+    pub resume: bool,
+}
+
+#[derive(Args)]
+pub struct GoalOptions {
+    /// Total steps, such as 200k. Given alone, exactly this many are run [default: 1M]
+    #[arg(long, value_parser = count)]
+    pub steps: Option<u64>,
+    /// Stop when evaluation confirms this mean return [default: the environment's threshold]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    pub target_return: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct SettingOptions {
+    /// The seed of every random choice [default: 0]
+    #[arg(long, value_parser = count)]
+    pub seed: Option<u64>,
+    /// Override one of `qlambda list settings`; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, Value)>,
+    /// A TOML file of settings, such as a run's config.toml
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl SettingOptions {
+    /// The file, with the flags over it.
+    pub fn read(&self) -> Result<Config> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        self.set.iter().try_for_each(|(key, value)| config.set(key, value))?;
+        config.seed = self.seed.or(config.seed);
+        Ok(config)
+    }
+}
+
+#[derive(Args, Default)]
+pub struct EnvArgs {
+    /// An argument of the environment, such as max_episode_steps=500; may be repeated
+    #[arg(long = "env-arg", value_name = "KEY=VALUE", value_parser = assignment)]
+    pairs: Vec<(String, Value)>,
+}
+
+impl EnvArgs {
+    pub fn over(&self, mut args: Table) -> Table {
+        args.extend(self.pairs.iter().cloned());
+        args
+    }
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The run's folder
+    pub run: PathBuf,
+    #[command(flatten)]
+    pub goal: GoalOptions,
+    /// The run's environment. Needed if making it imports a module
+    #[arg(long)]
+    pub env: Option<String>,
+}
+
+#[derive(Args)]
+pub struct PolicyOptions {
+    /// The run's folder
+    pub run: PathBuf,
+    /// Take the final policy instead of the best evaluated one
+    #[arg(long)]
+    pub last: bool,
+}
+
+impl PolicyOptions {
+    pub fn load(&self) -> Result<qlambda::Policy> {
+        if self.last {
+            qlambda::Policy::load_last(&self.run)
+        } else {
+            qlambda::Policy::load(&self.run)
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// Episodes to play
+    #[arg(long, default_value = "100", value_parser = count)]
+    pub episodes: u64,
+    /// Decides the episodes, which are never ones that training used
+    #[arg(long, default_value = "0", value_parser = count)]
+    pub seed: u64,
+    /// Stop an episode after this many steps [default: its time limit, or 10k]
+    #[arg(long, value_name = "STEPS", value_parser = count)]
+    pub max_steps: Option<u64>,
+    /// Where to play [default: the run's own, unless making it imports a module]
+    #[arg(long)]
+    pub env: Option<String>,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Topic {
+    /// The named presets
+    Agents,
+    /// The environments that need no module
+    Envs,
+    /// Every setting, with its default
+    Settings {
+        /// Show only what this agent would use
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// The environment to show that for
+        #[arg(long, default_value = "CartPole-v1", requires = "agent")]
+        env: String,
+        /// Print the manual's reference page
+        #[arg(long, hide = true)]
+        markdown: bool,
+    },
+}
+
+fn count(text: &str) -> Result<u64, &'static str> {
+    parse_count(text).ok_or("expected a whole number such as 5000, 200k, 5M or 1e6")
+}
+
+fn assignment(text: &str) -> Result<(String, Value), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), parse_value(value)))
+}

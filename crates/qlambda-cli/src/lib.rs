@@ -1,0 +1,62 @@
+//! The `qlambda` command. It is a library so that the Python package can run it too, with
+//! Gymnasium's environments added.
+
+mod arguments;
+mod eval;
+mod host;
+mod list;
+mod output;
+mod progress;
+mod signals;
+mod train;
+
+use std::ffi::OsString;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+pub use host::{Host, RustOnly, require_no_import};
+use output::{Report, note};
+use qlambda::{Error, Result};
+use signals::Signals;
+
+/// What every command works with.
+struct Context<'a> {
+    host: &'a dyn Host,
+    signals: Signals,
+}
+
+/// Runs a command line, whose first word is the program, and gives its exit status.
+pub fn run(words: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
+    let arguments = match Arguments::try_parse_from(words) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            usage.print().ok();
+            return usage.exit_code() as u8;
+        }
+    };
+    let context = Context { host, signals: Signals::install() };
+    match execute(arguments.command, &context) {
+        Ok(report) => {
+            report.print(arguments.json);
+            context.signals.exit_status().unwrap_or(0)
+        }
+        Err(error) => {
+            host.explain(&error);
+            note(format_args!("error: {error}"));
+            context.signals.exit_status().unwrap_or(if matches!(error, Error::Invalid(_)) {
+                2
+            } else {
+                1
+            })
+        }
+    }
+}
+
+fn execute(command: Command, context: &Context) -> Result<Report> {
+    match command {
+        Command::Train(arguments) => train::train(arguments, context),
+        Command::Resume(arguments) => train::resume(arguments, context),
+        Command::Eval(arguments) => eval::eval(arguments, context),
+        Command::List(topic) => list::list(topic, context),
+    }
+}

@@ -1,0 +1,106 @@
+//! A progress bar on a terminal, and plain lines anywhere else.
+
+use std::{
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
+
+use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use qlambda::{Monitor, Progress};
+
+use crate::{
+    output::{figure, note},
+    signals::Signals,
+};
+
+/// Lines come often at first and then ever more seldom, so that a long run's log stays short.
+const LINE_INTERVALS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+
+/// Stops on a signal, and shows nothing.
+impl Monitor for &Signals {
+    fn poll(&mut self, _: &Progress) -> ControlFlow<()> {
+        if self.exit_status().is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    fn warn(&mut self, message: &str) {
+        note(format_args!("warning: {message}"));
+    }
+}
+
+pub struct TrainingDisplay<'a> {
+    signals: &'a Signals,
+    bar: ProgressBar,
+    budget: u64,
+    first_step: u64,
+    started: Instant,
+    next_line: Duration,
+}
+
+impl<'a> TrainingDisplay<'a> {
+    pub fn new(signals: &'a Signals, first_step: u64, budget: u64) -> Self {
+        let style = ProgressStyle::with_template("{bar:16.cyan/dim} {wide_msg}")
+            .expect("the template is valid");
+        let bar = ProgressBar::new(budget).with_style(style);
+        Self {
+            signals,
+            bar,
+            budget,
+            first_step,
+            started: Instant::now(),
+            next_line: Duration::ZERO,
+        }
+    }
+
+    fn describe(&self, progress: &Progress) -> String {
+        let rate = (progress.steps - self.first_step) as f64 / self.started.elapsed().as_secs_f64();
+        let (steps, budget) = (HumanCount(progress.steps), HumanCount(self.budget));
+        let mut line = format!("{steps}/{budget} steps  {}/s", HumanCount(rate as u64));
+        if let Some(recent) = progress.recent_return {
+            line += &format!("  return {}", figure(recent));
+        }
+        if let Ok(left) =
+            Duration::try_from_secs_f64(self.budget.saturating_sub(progress.steps) as f64 / rate)
+        {
+            line += &format!("  {:#} left", HumanDuration(left));
+        }
+        if let Some(best) = progress.best_return {
+            line += &format!("  best evaluation {}", figure(best));
+        }
+        line
+    }
+
+    pub fn finish(self, progress: &Progress) {
+        if self.bar.is_hidden() && progress.steps > self.first_step {
+            note(self.describe(progress));
+        }
+    }
+}
+
+impl Monitor for TrainingDisplay<'_> {
+    fn poll(&mut self, progress: &Progress) -> ControlFlow<()> {
+        let elapsed = self.started.elapsed();
+        if !self.bar.is_hidden() {
+            self.bar.set_position(progress.steps);
+            self.bar.set_message(self.describe(progress));
+        } else if elapsed >= self.next_line {
+            note(self.describe(progress));
+            self.next_line = elapsed + (elapsed / 4).clamp(LINE_INTERVALS[0], LINE_INTERVALS[1]);
+        }
+        self.signals.poll(progress)
+    }
+
+    fn warn(&mut self, message: &str) {
+        let mut signals = self.signals;
+        self.bar.suspend(|| signals.warn(message));
+    }
+}
+
+impl Drop for TrainingDisplay<'_> {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,49 @@
+//! Turns Ctrl-C and SIGTERM into a request to save and stop.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    flag,
+};
+
+pub struct Signals {
+    received: Arc<AtomicUsize>,
+}
+
+impl Signals {
+    pub fn install() -> Self {
+        let (received, impatient) =
+            (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        for signal in [SIGINT, SIGTERM] {
+            // Without a handler the signal ends the process, and the last save still stands.
+            flag::register_conditional_shutdown(signal, 128 + signal, impatient.clone()).ok();
+            flag::register_usize(signal, received.clone(), signal as usize).ok();
+        }
+        // A second signal ends the process at once, for an environment that hangs. It must come
+        // a while after the first, since `timeout` and others deliver each signal twice.
+        let watched = Arc::downgrade(&received);
+        thread::spawn(move || {
+            while watched.upgrade().is_some_and(|received| received.load(Relaxed) == 0) {
+                thread::sleep(Duration::from_millis(200));
+            }
+            thread::sleep(Duration::from_secs(1));
+            impatient.store(true, Relaxed);
+        });
+        Self { received }
+    }
+
+    /// The status to exit with, if a signal has come.
+    pub fn exit_status(&self) -> Option<u8> {
+        Some(self.received.load(Relaxed) as u8)
+            .filter(|&signal| signal > 0)
+            .map(|signal| 128 + signal)
+    }
+}

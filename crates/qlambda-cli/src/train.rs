@@ -1,0 +1,176 @@
+//! `train` and `resume`.
+
+use std::path::{Path, PathBuf};
+
+use indicatif::HumanCount;
+use qlambda::{Agent, Config, Error, Goal, Isa, Result, Stop, is_run};
+use serde_json::json;
+
+use crate::{
+    Context,
+    arguments::{EnvArgs, Resume, Train},
+    host::{choose, imported_module},
+    output::{Report, columns, figure, note, quoted, quoted_path},
+    progress::TrainingDisplay,
+};
+
+pub fn train(arguments: Train, context: &Context) -> Result<Report> {
+    let mut config = arguments.settings.read()?;
+    config.agent = arguments.agent.or(config.agent);
+    config.steps = arguments.goal.steps.or(config.steps);
+    config.target_return = arguments.goal.target_return.or(config.target_return);
+    let environment = choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
+    (config.env, config.env_args) =
+        environment.name().map(|(id, args)| (Some(id.into()), args.clone())).unwrap_or_default();
+
+    let folder = arguments.out.clone().unwrap_or_else(|| default_folder(&config));
+    if arguments.resume && is_run(&folder) {
+        let mut agent = Agent::resume(&folder, &config)?;
+        agent.connect(choose(
+            context.host,
+            config.env.as_deref(),
+            &EnvArgs::default(),
+            agent.config(),
+        )?)?;
+        let goal = agent.goal(config.steps, config.target_return);
+        return work(agent, goal, &folder, context);
+    }
+    let mut agent = Agent::new(environment, &config)?;
+    let goal = agent.goal(config.steps, config.target_return);
+    agent.set_goal(goal)?;
+    let folder =
+        if arguments.out.is_some() || arguments.resume { folder } else { unused_folder(&folder)? };
+    work(agent.in_folder(&folder)?, goal, &folder, context)
+}
+
+pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
+    let mut agent = Agent::resume(&arguments.run, &Config::default())?;
+    agent.connect(choose(
+        context.host,
+        arguments.env.as_deref(),
+        &EnvArgs::default(),
+        agent.config(),
+    )?)?;
+    let (saved, asked) = (agent.config(), arguments.goal);
+    let goal = match asked.steps {
+        Some(steps) if steps < agent.goal_after(0).steps => {
+            let done = agent.steps();
+            return Err(Error::Invalid(format!(
+                "--steps is the run's total, and it has already taken {done}"
+            )));
+        }
+        Some(_) => agent.goal(asked.steps, asked.target_return),
+        None => agent.goal(saved.steps, asked.target_return.or(saved.target_return)),
+    };
+    work(agent, goal, &arguments.run, context)
+}
+
+/// The same for the same command, so that `train --resume` finds it again.
+fn default_folder(config: &Config) -> PathBuf {
+    let agent = config.agent.as_deref().unwrap_or(qlambda::settings::Preset::DEFAULT);
+    let name = format!(
+        "{}-{agent}-seed{}",
+        config.env.as_deref().unwrap_or("run"),
+        config.seed.unwrap_or(0)
+    );
+    Path::new("runs")
+        .join(name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-").trim_start_matches('-'))
+}
+
+/// Creates `wanted`, or the first of `wanted-2`, `wanted-3`, ... that does not exist.
+pub fn unused_folder(wanted: &Path) -> Result<PathBuf> {
+    std::fs::create_dir_all(wanted.parent().unwrap_or(wanted)).map_err(Error::io(wanted))?;
+    let mut path = wanted.to_owned();
+    let mut number = 1;
+    loop {
+        number += 1;
+        match std::fs::create_dir(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+                path = format!("{}-{number}", wanted.display()).into()
+            }
+            created => return created.map_err(Error::io(&path)).map(|()| path),
+        }
+    }
+}
+
+fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Result<Report> {
+    agent.set_goal(goal)?;
+    let Config { env, agent: name, seed, .. } = agent.config();
+    let (env, name) = (env.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default());
+    let aim =
+        goal.target_return.map(|target| format!(" until a return of {target}")).unwrap_or_default();
+    let from = if agent.steps() > 0 {
+        format!(" from step {}", HumanCount(agent.steps()))
+    } else {
+        String::new()
+    };
+    let (seed, isa) = (seed.unwrap_or(0), Isa::default().name());
+    note(format_args!(
+        "Training {name} on {env}{from}{aim} (seed {seed}, {isa}) in {}",
+        folder.display()
+    ));
+
+    let mut display = TrainingDisplay::new(&context.signals, agent.steps(), goal.steps);
+    let stop = agent.train(goal, &mut display)?;
+    let progress = agent.progress();
+    display.finish(&progress);
+    let json = json!({
+        "run": folder.to_string_lossy(),
+        "steps": progress.steps,
+        "updates": progress.updates,
+        "seconds": progress.seconds,
+        "solved": agent.is_solved(),
+        "best_return": progress.best_return,
+    });
+    Ok(Report { text: summary(&agent, goal, stop, folder), json })
+}
+
+fn summary(agent: &Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
+    let progress = agent.progress();
+    let effort = format!("{} steps and {:.1} s", HumanCount(progress.steps), progress.seconds);
+    let mut text = match (stop, goal.target_return) {
+        (Stop::Solved, Some(target)) => {
+            format!("Solved after {effort}: evaluation confirms a return of at least {target}.\n")
+        }
+        (Stop::Budget, Some(target)) => {
+            format!("The target return of {target} was not confirmed within {effort}.\n")
+        }
+        (Stop::Budget, None) => format!("Done after {effort}.\n"),
+        _ => format!("Stopped and saved after {effort}.\n"),
+    };
+    text += &match (agent.best_policy(), progress.best_return, progress.recent_return) {
+        (Some(policy), Some(best), _) => format!(
+            "The best policy, from step {}, has a mean return of {}.\n",
+            HumanCount(policy.steps()),
+            figure(best)
+        ),
+        (.., Some(recent)) => {
+            format!("Recent training episodes have a mean return of {}.\n", figure(recent))
+        }
+        _ => String::new(),
+    };
+
+    let run = quoted_path(folder);
+    let named = agent.config().env.as_deref().filter(|id| imported_module(id).is_some());
+    let env = named.map(|id| format!(" --env {}", quoted(id))).unwrap_or_default();
+    let (longer, target) = (
+        goal.steps.max(1).saturating_mul(2),
+        goal.target_return.map(|x| format!(" --target-return {x}")),
+    );
+    let mut next = Vec::new();
+    if agent.settings().backup.is_some() {
+        next.push((format!("  qlambda eval {run}{env}"), "# play 100 fresh episodes"));
+    }
+    match stop {
+        Stop::Solved => {}
+        Stop::Budget => next.push((
+            format!("  qlambda resume {run}{env} --steps {longer}{}", target.unwrap_or_default()),
+            "# train longer",
+        )),
+        Stop::Callback | Stop::Interrupted => {
+            next.insert(0, (format!("  qlambda resume {run}{env}"), "# go on"))
+        }
+    }
+    next.push((format!("  tensorboard --logdir {run}"), "# see the curves"));
+    text + "\nNext:\n" + &columns(next.iter().map(|(command, why)| (command.as_str(), *why)))
+}
