@@ -1,0 +1,49 @@
+//! The command line, with Gymnasium's environments.
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+use qlambda::{Environment, Error, settings::Table};
+use qlambda_cli::Host;
+
+use crate::{
+    convert::from_table,
+    environment::Source,
+    errors::{set_up, to_python},
+};
+
+struct PythonHost;
+
+impl Host for PythonHost {
+    fn environment(&self, id: &str, args: &Table) -> qlambda::Result<Environment> {
+        set_up("finding the environment", |py| {
+            let source = py
+                .import("qlambda._sources")?
+                .call_method1("source", (id, from_table(py, args)?))?;
+            Ok(source.extract::<Source>()?.into_environment())
+        })?
+    }
+
+    fn other_ids(&self) -> Vec<String> {
+        Python::attach(|py| py.import("qlambda._sources")?.call_method0("gymnasium_ids")?.extract())
+            .unwrap_or_default()
+    }
+
+    fn explain(&self, error: &Error) {
+        if let Error::User { source, .. } = error
+            && let Some(raised) = source.downcast_ref::<PyErr>()
+        {
+            Python::attach(|py| raised.display(py));
+        }
+    }
+}
+
+#[pyfunction]
+pub fn main(py: Python, words: Vec<OsString>) -> u8 {
+    py.detach(|| qlambda_cli::run(words, &PythonHost))
+}
+
+#[pyfunction]
+pub fn require_no_import(id: &str) -> PyResult<()> {
+    qlambda_cli::require_no_import(id).map_err(to_python)
+}

@@ -1,0 +1,177 @@
+//! Python's environments as the engine's. Python is entered once for each step of a batch.
+
+use std::sync::Arc;
+
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::{intern, prelude::*, types::PyDict};
+use qlambda::{
+    Builtin, Ending, EnvSpec, Environment, Frames, Mdp, MdpRow, Restart, Step, UserError, VecEnv,
+};
+
+use crate::{
+    convert::{PlainSpaces, to_table},
+    errors::{call, set_up, to_python},
+};
+
+pub type PlainRow = (usize, usize, usize, f64, f64, bool);
+
+/// The fields of `qlambda._sources.Source`.
+#[derive(FromPyObject)]
+pub struct Source<'py> {
+    id: Option<String>,
+    args: Bound<'py, PyDict>,
+    /// Makes a batch; `None` for a built-in environment.
+    make: Option<Py<PyAny>>,
+    single_use: bool,
+}
+
+impl Source<'_> {
+    pub fn into_environment(self) -> qlambda::Result<Environment> {
+        let args =
+            to_table(&self.args).map_err(|error| qlambda::Error::Invalid(error.to_string()))?;
+        let Some(make) = self.make else {
+            return Builtin::named(self.id.as_deref().unwrap_or_default())?.environment(&args);
+        };
+        let mut environment = Environment::from_batches(move |lanes| {
+            set_up("making the environment", |py| {
+                Ok(Box::new(Batch::new(make.bind(py).call1((lanes,))?)?) as _)
+            })
+        });
+        if let Some(id) = &self.id {
+            environment = environment.named(id, &args);
+        }
+        Ok(if self.single_use { environment.single_use() } else { environment })
+    }
+}
+
+/// The training environment, evaluated on the other one if that is given.
+pub fn pair(env: Source, eval_env: Option<Source>) -> PyResult<Environment> {
+    let environment = env.into_environment().map_err(to_python)?;
+    Ok(match eval_env {
+        Some(other) => environment.evaluated_on(other.into_environment().map_err(to_python)?),
+        None => environment,
+    })
+}
+
+#[pyfunction]
+pub fn spaces_of(env: Source) -> PyResult<PlainSpaces> {
+    let batch = env.into_environment().and_then(|mut environment| environment.make(1));
+    Ok((&batch.map_err(to_python)?.spec().spaces).into())
+}
+
+/// A `qlambda._batches.Batch`, whose methods fill its arrays and say whether there are masks.
+struct Batch {
+    object: Py<PyAny>,
+    spec: EnvSpec,
+    lanes: usize,
+    restart: Restart,
+    observations: Py<PyArray1<f32>>,
+    masks: Py<PyArray1<bool>>,
+    /// Reward, terminated and truncated of each lane in turn.
+    results: Py<PyArray1<f64>>,
+    actions: Vec<i64>,
+}
+
+impl Batch {
+    fn new(object: Bound<PyAny>) -> PyResult<Self> {
+        let flat = |name| object.getattr(name)?.call_method1("reshape", (-1,));
+        let spec = EnvSpec {
+            spaces: object.getattr("spaces")?.extract::<PlainSpaces>()?.into(),
+            max_episode_steps: object.getattr("max_episode_steps")?.extract()?,
+            reward_threshold: object.getattr("reward_threshold")?.extract()?,
+        };
+        let restart = match object.getattr("restart_kind")?.extract::<String>()?.as_str() {
+            "same-step" => Restart::SameStep,
+            "next-step" => Restart::NextStep,
+            _ => Restart::Seeded,
+        };
+        Ok(Self {
+            spec,
+            lanes: object.getattr("lanes")?.extract()?,
+            restart,
+            observations: flat("observations")?.extract()?,
+            masks: flat("masks")?.extract()?,
+            results: flat("results")?.extract()?,
+            actions: Vec::new(),
+            object: object.unbind(),
+        })
+    }
+
+    fn deliver(&self, py: Python, masked: Py<PyAny>, frames: &mut Frames) -> PyResult<()> {
+        frames.observations.copy_from_slice(self.observations.bind(py).try_readonly()?.as_slice()?);
+        frames.masked = masked.is_truthy(py)?;
+        if frames.masked {
+            frames.masks.copy_from_slice(self.masks.bind(py).try_readonly()?.as_slice()?);
+        }
+        Ok(())
+    }
+}
+
+impl VecEnv for Batch {
+    fn spec(&self) -> EnvSpec {
+        self.spec.clone()
+    }
+
+    fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    fn restart_kind(&self) -> Restart {
+        self.restart
+    }
+
+    fn reset(&mut self, seeds: &[u64], frames: &mut Frames) -> Result<(), UserError> {
+        call(|py| {
+            self.deliver(py, self.object.call_method1(py, intern!(py, "reset"), (seeds,))?, frames)
+        })
+    }
+
+    fn restart(&mut self, seeds: &[Option<u64>], frames: &mut Frames) -> Result<(), UserError> {
+        call(|py| {
+            self.deliver(
+                py,
+                self.object.call_method1(py, intern!(py, "restart"), (seeds,))?,
+                frames,
+            )
+        })
+    }
+
+    fn send(&mut self, actions: &[i64]) -> Result<(), UserError> {
+        actions.clone_into(&mut self.actions);
+        Ok(())
+    }
+
+    fn receive(&mut self, frames: &mut Frames) -> Result<(), UserError> {
+        call(|py| {
+            self.deliver(
+                py,
+                self.object.call_method1(py, intern!(py, "step"), (&self.actions,))?,
+                frames,
+            )?;
+            let results = self.results.bind(py).try_readonly()?;
+            for (step, &[reward, terminated, truncated]) in
+                frames.steps.iter_mut().zip(results.as_slice()?.as_chunks().0)
+            {
+                *step = Step {
+                    reward,
+                    ending: Ending::from_flags(terminated != 0.0, truncated != 0.0),
+                };
+            }
+            Ok(())
+        })
+    }
+
+    fn model(&mut self) -> Result<Option<Arc<Mdp>>, UserError> {
+        let rows: Option<Vec<PlainRow>> =
+            call(|py| self.object.call_method0(py, "model")?.extract(py))?;
+        let row = |(state, action, next_state, probability, reward, terminated)| MdpRow {
+            state,
+            action,
+            next_state,
+            probability,
+            reward,
+            terminated,
+        };
+        Ok(rows.map(|rows| Mdp::new(rows.into_iter().map(row))).transpose()?.map(Arc::new))
+    }
+}

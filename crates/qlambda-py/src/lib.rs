@@ -1,0 +1,32 @@
+//! The module `qlambda._native`. It moves flat arrays and plain values; the package's Python
+//! half checks shapes, adapts Gymnasium, and carries the documentation.
+
+mod agent;
+mod builtin_env;
+mod command;
+mod convert;
+mod environment;
+mod errors;
+mod functions;
+mod monitor;
+mod policy;
+
+#[pyo3::pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        agent::Agent,
+        builtin_env::{BuiltinEnv, builtin_ids},
+        command::{main, require_no_import},
+        environment::spaces_of,
+        errors::{BadOutput, DivergenceError},
+        policy::Policy,
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

@@ -1,0 +1,109 @@
+//! `qlambda._native.Policy`, and the batching that it shares with the agent.
+
+use std::path::PathBuf;
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+use qlambda::{Spaces, Trial};
+
+use crate::{
+    convert::PlainSpaces, environment::Source, errors::to_python, functions::Functions,
+    monitor::PythonMonitor,
+};
+
+pub type Floats<'py> = PyReadonlyArray1<'py, f32>;
+pub type Masks<'py> = Option<PyReadonlyArray1<'py, bool>>;
+
+pub fn mask_slice<'a>(masks: &'a Masks) -> PyResult<Option<&'a [bool]>> {
+    Ok(masks.as_ref().map(|masks| masks.as_slice()).transpose()?)
+}
+
+/// Applies `each` to every observation and its mask.
+pub fn per_row<T>(
+    spaces: &Spaces,
+    observations: &[f32],
+    masks: Option<&[bool]>,
+    mut each: impl FnMut(&[f32], Option<&[bool]>) -> qlambda::Result<T>,
+) -> qlambda::Result<Vec<T>> {
+    let mut masks = masks.map(|masks| masks.chunks(spaces.actions.n));
+    let rows = observations.chunks(spaces.observations.width());
+    rows.map(|observation| each(observation, masks.as_mut().and_then(Iterator::next))).collect()
+}
+
+#[pyclass(frozen)]
+pub struct Policy(pub qlambda::Policy);
+
+#[pymethods]
+impl Policy {
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf, last: bool) -> PyResult<Self> {
+        let load =
+            || if last { qlambda::Policy::load_last(path) } else { qlambda::Policy::load(path) };
+        py.detach(load).map(Self).map_err(to_python)
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        qlambda::Policy::from_bytes(bytes).map(Self).map_err(to_python)
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        self.0.to_bytes()
+    }
+
+    fn with_functions(&self, functions: Functions) -> PyResult<Self> {
+        let mut policy = self.0.clone();
+        policy.attach(&functions.into()).map_err(to_python)?;
+        Ok(Self(policy))
+    }
+
+    fn spaces(&self) -> PlainSpaces {
+        self.0.spaces().into()
+    }
+
+    fn steps(&self) -> u64 {
+        self.0.steps()
+    }
+
+    fn q_values<'py>(
+        &self,
+        py: Python<'py>,
+        observations: Floats,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let observations = observations.as_slice()?;
+        Ok(py.detach(|| self.0.q_values(observations)).map_err(to_python)?.into_pyarray(py))
+    }
+
+    fn state_values(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<f64>> {
+        let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
+        py.detach(|| {
+            per_row(self.0.spaces(), observations, masks, |row, mask| self.0.state_value(row, mask))
+        })
+        .map_err(to_python)
+    }
+
+    fn act(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<i64>> {
+        let (observations, masks, mut actor) =
+            (observations.as_slice()?, mask_slice(&masks)?, self.0.actor());
+        py.detach(|| {
+            per_row(self.0.spaces(), observations, masks, |row, mask| actor.act(row, mask))
+        })
+        .map_err(to_python)
+    }
+
+    fn evaluate(
+        &self,
+        py: Python,
+        env: Source,
+        episodes: usize,
+        seed: u64,
+        max_steps: Option<u64>,
+    ) -> PyResult<(Vec<f64>, usize)> {
+        let (environment, mut monitor) =
+            (env.into_environment().map_err(to_python)?, PythonMonitor::default());
+        let result = py.detach(|| {
+            self.0.evaluate(environment, Trial { episodes, seed, max_steps }, &mut monitor)
+        });
+        monitor.finish(result).map(|evaluation| (evaluation.returns, evaluation.capped))
+    }
+}

@@ -1,0 +1,278 @@
+"""The agent."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qlambda import _native
+from qlambda._acting import Acting
+from qlambda._functions import Functions, UserFunction
+from qlambda._policy import PathLike, Policy, optional_count
+from qlambda._results import Evaluation, Progress
+from qlambda._settings import split_settings
+from qlambda._sources import EnvLike, Source, members, source
+from qlambda._spaces import Spaces
+from qlambda._values import count
+
+
+class Agent(Acting):
+    """Learns a policy from an environment, or in a loop of your own.
+
+    Args:
+        env: An id, a function that makes a `gymnasium.Env`, such an environment, or a
+            `VectorEnv`.
+        agent: One of `qlambda list agents`; by default "dqn".
+        seed: The seed of every random choice; by default 0.
+        out: A folder to log and save to. An existing run is never overwritten.
+        resume: Go on with the run in `out` if there is one.
+        eval_env: Where to evaluate. Evaluation never touches a training environment, so it is
+            off for an `env` that is already made unless this is given.
+        env_args: Arguments for making `env`.
+        settings: Any of `qlambda list settings`.
+    """
+
+    _values: _native.Agent
+
+    def __init__(
+        self,
+        env: EnvLike,
+        agent: str | None = None,
+        seed: int | None = None,
+        out: PathLike | None = None,
+        resume: bool = False,
+        eval_env: EnvLike | None = None,
+        env_args: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        training = source(env, env_args)
+        keys, functions = split_settings(agent, seed, settings, lambda: _native.spaces_of(training))
+        if resumes(out, resume):
+            keys |= {"env": training.id} | ({"env_args": training.args} if training.args else {})
+            self._adopt(_native.Agent.resume(Path(out or ""), keys, functions), settings)
+            self._connect(env, env_args, eval_env)
+        else:
+            evaluation, folder = evaluation_source(env, eval_env), optional_path(out)
+            self._adopt(_native.Agent.new(training, evaluation, keys, functions, folder), settings)
+            self._training_envs, self._is_connected = members(env), True
+
+    @classmethod
+    def for_spaces(
+        cls,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        agent: str | None = None,
+        seed: int | None = None,
+        out: PathLike | None = None,
+        resume: bool = False,
+        **settings: Any,
+    ) -> Self:
+        """An agent for your own loop of `explore` and `observe`."""
+        spaces = Spaces.of(observation_space, action_space)
+        keys, functions = split_settings(agent, seed, settings, lambda: vars(spaces))
+        if resumes(out, resume):
+            native = _native.Agent.resume(Path(out or ""), keys, functions)
+        else:
+            native = _native.Agent.for_spaces(spaces, keys, functions, optional_path(out))
+        return cls.__new__(cls)._adopt(native, settings)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        env: EnvLike | None = None,
+        *,
+        eval_env: EnvLike | None = None,
+        env_args: Mapping[str, Any] | None = None,
+        features: UserFunction | None = None,
+        policy: UserFunction | None = None,
+    ) -> Self:
+        """Reads a run, and leaves its folder alone until you `save` to it.
+
+        With no `env`, the run's own is made when it is first needed, unless that would import a
+        module. Functions that were given as `features` or `policy` must be passed again.
+        """
+        run = Path(path)
+        functions = Functions.of(lambda: _native.Policy.load(run, True).spaces(), features, policy)
+        agent = cls.__new__(cls)._adopt(_native.Agent.load(run, functions), {"features": features})
+        if env is not None or eval_env is not None or env_args is not None:
+            agent._connect(env, env_args, eval_env)
+        return agent
+
+    def _adopt(self, native: _native.Agent, settings: Mapping[str, Any]) -> Self:
+        self._values, self._spaces = native, Spaces(**native.spaces())
+        self._features = settings["features"] if callable(settings.get("features")) else None
+        self._training_envs: set[int] = set()
+        self._is_connected = False
+        return self
+
+    def _connect(
+        self,
+        env: EnvLike | None = None,
+        env_args: Mapping[str, Any] | None = None,
+        eval_env: EnvLike | None = None,
+    ) -> None:
+        config = self._values.config()
+        if env is None:
+            if "env" not in config:
+                raise ValueError("this agent has no environment on record; pass `env`")
+            env = str(config["env"])
+            _native.require_no_import(env)
+        if isinstance(env, str) and env == config.get("env"):
+            env_args = {**config.get("env_args", {}), **(env_args or {})}
+        self._values.connect(source(env, env_args), evaluation_source(env, eval_env))
+        self._training_envs, self._is_connected = members(env), True
+
+    @property
+    def steps(self) -> int:
+        """Transitions so far, over all environments."""
+        return self._values.counts()[0]
+
+    @property
+    def updates(self) -> int:
+        """Optimiser steps so far."""
+        return self._values.counts()[1]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting in effect."""
+        return self._values.settings()
+
+    @property
+    def progress(self) -> Progress:
+        """Where training stands."""
+        metrics = json.loads(self._values.progress())
+        diagnostics = metrics.pop("diagnostics") or {}
+        return Progress(**metrics, **diagnostics)
+
+    @property
+    def solved(self) -> bool | None:
+        """Whether evaluation confirmed the last `target_return`; None if there was none."""
+        return self._values.solved()
+
+    def learn(
+        self,
+        steps: int | None = None,
+        callback: Callable[[Progress], object] | None = None,
+        *,
+        until: int | None = None,
+        target_return: float | None = None,
+    ) -> Self:
+        """Trains for `steps` more steps, or `until` a total, and then saves to `out` if given.
+
+        `learn(a)` then `learn(b)` equals `learn(a + b)`. Training ends sooner if evaluation
+        confirms `target_return`, or if `callback` returns False. The callback runs every
+        `callback_every` steps, and may use the agent. After Ctrl-C the agent can go on.
+        """
+        if (steps is None) == (until is None):
+            raise ValueError("give either `steps` (that many more) or `until` (a total)")
+        if callback is not None and not callable(callback):
+            raise ValueError(f"`callback` must be a function, not {callback!r:.100}")
+        more = None if steps is None else count(steps, "steps")
+        total = count(until, "until") if more is None else self._values.total_after(more)
+        if not self._is_connected:
+            self._connect()
+        try:
+            while self._values.advance(total, target_return, callback is not None):
+                if callback is not None and not self._call_back(callback):
+                    break
+        except KeyboardInterrupt:
+            self._values.checkpoint()
+            raise
+        self._values.checkpoint()
+        return self
+
+    def _call_back(self, callback: Callable[[Progress], object]) -> bool:
+        try:
+            answer = callback(self.progress)
+        except Exception:
+            # The agent is sound, so what it has learned is kept.
+            self._values.checkpoint()
+            raise
+        # A comparison of NumPy numbers gives NumPy's own False.
+        return answer is not False and answer is not np.False_
+
+    def explore(self, obs: ArrayLike, mask: ArrayLike | None = None, stream: int = 0) -> int:
+        """Begins a step: chooses an action, exploring as the settings say.
+
+        Trajectories that are interleaved use different streams. An observation other than the
+        one that the stream's last step led to begins a new episode.
+        """
+        flat, flat_mask = self._spaces.flatten_one(obs), self._spaces.flatten_mask(mask)
+        return self._values.explore(flat, flat_mask, count(stream, "stream"))
+
+    def observe(
+        self,
+        reward: SupportsFloat,
+        next_obs: ArrayLike,
+        terminated: bool,
+        truncated: bool,
+        next_mask: ArrayLike | None = None,
+        stream: int = 0,
+    ) -> None:
+        """Completes the step that `explore` began, and learns what falls due.
+
+        After an ending, `next_obs` is the episode's true last observation.
+        """
+        flat, flat_mask = self._spaces.flatten_one(next_obs), self._spaces.flatten_mask(next_mask)
+        result = float(reward), bool(terminated), bool(truncated)
+        self._values.observe(result, flat, flat_mask, count(stream, "stream"))
+
+    def evaluate(
+        self,
+        episodes: int = 100,
+        env: EnvLike | None = None,
+        *,
+        seed: int = 0,
+        max_steps: int | None = None,
+    ) -> Evaluation:
+        """Plays the current weights greedily, in episodes that follow from `seed`.
+
+        It changes nothing that is learned or logged. Each episode stops after `max_steps`: by
+        default the environment's time limit, or else 10,000.
+        """
+        if env is not None:
+            require_apart(self._training_envs, env)
+            return self.policy().evaluate(env, episodes, seed=seed, max_steps=max_steps)
+        if not self._is_connected:
+            self._connect()
+        trial = count(episodes, "episodes"), count(seed, "seed"), optional_count(max_steps)
+        return Evaluation(*self._values.evaluate(*trial))
+
+    def policy(self, best: bool = False) -> Policy:
+        """A copy of the current weights, or with `best` of the best evaluated ones."""
+        return Policy(self._values.policy(best), self._features)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a run folder. It may replace only an earlier save of this same agent."""
+        self._values.save(Path(path))
+
+    def fingerprint(self) -> int:
+        """A hash of all that the learner holds, for checking that two runs are the same."""
+        return self._values.fingerprint()
+
+
+def resumes(out: PathLike | None, resume: bool) -> bool:
+    if resume and out is None:
+        raise ValueError("`resume` needs `out`, the run's folder")
+    return resume and _native.Agent.is_run(Path(out or ""))
+
+
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def evaluation_source(env: EnvLike, eval_env: EnvLike | None) -> Source | None:
+    if eval_env is None:
+        return None
+    require_apart(members(env), eval_env)
+    return source(eval_env)
+
+
+def require_apart(training_envs: set[int], eval_env: EnvLike) -> None:
+    if training_envs & members(eval_env):
+        raise ValueError("evaluation would disturb the training environment; give it another")

@@ -1,0 +1,112 @@
+"""Steps Gymnasium's environments, and copies their output into arrays that the engine reads."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from qlambda._models import Row, model_rows
+from qlambda._native import BadOutput
+from qlambda._spaces import Spaces, as_numbers
+
+Env = gym.Env[Any, Any]
+
+
+class Batch:
+    """The arrays, one row for each environment.
+
+    `reset`, `restart` and `step` fill them, and return whether there are masks.
+    """
+
+    restart_kind = "seeded"
+
+    def __init__(self, spaces: Spaces, lanes: int, spec: Any, time_limit: int | None) -> None:
+        self.spaces, self.lanes, self.max_episode_steps = spaces, lanes, time_limit
+        self.reward_threshold = getattr(spec, "reward_threshold", None)
+        self.shape = tuple(spaces.shape)
+        self.observations = np.zeros((lanes, *self.shape), np.float32)
+        self.masks = np.ones((lanes, spaces.actions[0]), np.bool_)
+        self.results = np.zeros((lanes, 3))
+        self.masked = False
+
+    def put_observation(self, lane: int, obs: Any) -> None:
+        # Assignment alone would broadcast a wrong shape.
+        if getattr(obs, "shape", None) != self.shape and not (type(obs) is int and not self.shape):
+            obs = as_numbers(obs, np.float32, "observation")
+            if obs.shape != self.shape:
+                raise BadOutput(
+                    f"the observation has shape {obs.shape}, but its space has {self.shape}"
+                )
+        self.observations[lane] = obs
+
+    def put_mask(self, lane: int, mask: Any, *, ended: bool) -> None:
+        if mask is not None:
+            mask, shape = as_numbers(mask, np.bool_, "action mask"), self.masks.shape[1:]
+            if mask.shape != shape:
+                raise BadOutput(f"the action mask has shape {mask.shape}, but must have {shape}")
+            self.masks[lane], self.masked = mask, True
+        elif self.masked and not ended:
+            raise BadOutput('info["action_mask"] is missing, but earlier steps had one')
+        else:
+            self.masks[lane] = True
+
+    def model(self) -> list[Row] | None:
+        return None
+
+
+class EnvBatch(Batch):
+    """Single environments, stepped one after the other."""
+
+    def __init__(self, envs: Sequence[Env]) -> None:
+        first = envs[0]
+        spaces = Spaces.of(first.observation_space, first.action_space)
+        limit = wrapper_attribute(first, "_max_episode_steps")
+        super().__init__(spaces, len(envs), first.spec, limit)
+        self.envs = envs
+        self.mask_methods: list[Callable[[], Any] | None] = [
+            wrapper_attribute(env, "action_masks") for env in envs
+        ]
+
+    def reset(self, seeds: Sequence[int | None]) -> bool:
+        for lane, seed in enumerate(seeds):
+            if seed is not None:
+                output = self.envs[lane].reset(seed=seed)
+                if not (isinstance(output, tuple) and len(output) == 2):
+                    raise BadOutput("`reset` must return (observation, info)")
+                self.put(lane, *output, ended=False)
+        return self.masked
+
+    restart = reset
+
+    def step(self, actions: Sequence[int]) -> bool:
+        for lane, action in enumerate(actions):
+            output = self.envs[lane].step(action)
+            try:
+                obs, reward, terminated, truncated, info = output
+                self.results[lane] = reward, terminated, truncated
+            except (TypeError, ValueError):
+                raise BadOutput(
+                    "`step` must return (observation, reward, terminated, truncated, info) "
+                    f"with a single number for the reward and each flag, not {output!r:.200}"
+                ) from None
+            self.put(lane, obs, info, ended=terminated or truncated)
+        return self.masked
+
+    def put(self, lane: int, obs: Any, info: dict[str, Any], *, ended: bool) -> None:
+        self.put_observation(lane, obs)
+        mask, method = info.get("action_mask") if info else None, self.mask_methods[lane]
+        if mask is None and method is not None:
+            mask = method()
+        if mask is not None or self.masked:
+            self.put_mask(lane, mask, ended=ended)
+
+    def model(self) -> list[Row] | None:
+        return model_rows(self.envs[0])
+
+
+def wrapper_attribute(env: Env, name: str) -> Any:
+    try:
+        return env.get_wrapper_attr(name)
+    except AttributeError:
+        return None

@@ -1,0 +1,64 @@
+"""The user's functions for `features` and `policy`, as functions of flat arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qlambda._native import BadOutput, Policy
+from qlambda._spaces import Spaces, as_numbers
+
+UserFunction = Callable[[Any], Any]
+FlatFunction = Callable[[NDArray[np.float32]], NDArray[np.float64]]
+
+
+@dataclass(frozen=True)
+class Functions:
+    features: FlatFunction | None = None
+    feature_count: int = 0
+    policy: FlatFunction | None = None
+    greedy: Policy | None = None
+
+    @classmethod
+    def of(
+        cls,
+        find_spaces: Callable[[], dict[str, Any]],
+        features: UserFunction | None = None,
+        policy: UserFunction | None = None,
+    ) -> "Functions":
+        """`find_spaces` is only called if there is a function, since it may be slow."""
+        if features is None and policy is None:
+            return cls()
+        spaces = Spaces(**find_spaces())
+        flat_policy = None if policy is None else as_probabilities(policy, spaces)
+        if features is None:
+            return cls(policy=flat_policy)
+        size = int(np.size(features(spaces.unflatten(spaces.example()))))
+        return cls(as_features(features, spaces, size), size, flat_policy)
+
+
+def as_features(function: UserFunction, spaces: Spaces, size: int) -> FlatFunction:
+    def features(flat: NDArray[np.float32]) -> NDArray[np.float64]:
+        values = as_numbers(function(spaces.unflatten(flat)), np.float64, "result of `features`")
+        if values.size != size:
+            raise BadOutput(f"`features` gave {values.size} numbers, but at first it gave {size}")
+        return values.flatten()
+
+    return features
+
+
+def as_probabilities(function: UserFunction, spaces: Spaces) -> FlatFunction:
+    actions, first = spaces.actions
+    numbers = np.arange(first, first + actions)
+
+    def probabilities(flat: NDArray[np.float32]) -> NDArray[np.float64]:
+        answer = as_numbers(function(spaces.unflatten(flat)), np.float64, "result of `policy`")
+        if answer.shape == (actions,):
+            return answer.flatten()
+        if answer.shape == () and answer in numbers:
+            return np.asarray(numbers == answer, np.float64)
+        raise BadOutput(f"`policy` must give an action or {actions} probabilities, not {answer}")
+
+    return probabilities

@@ -1,0 +1,68 @@
+"""Learned values on their own."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from qlambda import _native
+from qlambda._acting import Acting
+from qlambda._functions import Functions, UserFunction
+from qlambda._results import Evaluation
+from qlambda._sources import EnvLike, source
+from qlambda._spaces import Spaces
+from qlambda._values import count
+
+PathLike = str | os.PathLike[str]
+
+
+class Policy(Acting):
+    """A greedy policy. It needs no environment, never changes, and is safe between threads."""
+
+    _values: _native.Policy
+
+    def __init__(self, values: _native.Policy, features: UserFunction | None = None) -> None:
+        """Use `Policy.load` or `Agent.policy`."""
+        self._spaces, self._features = Spaces(**values.spaces()), features
+        self._values = values.with_functions(Functions.of(values.spaces, features))
+
+    @classmethod
+    def load(cls, run: PathLike, last: bool = False, features: UserFunction | None = None) -> Self:
+        """Reads a run's best evaluated policy, or with `last` its final one.
+
+        `run` may also be a policy file. If it was trained on `features` from a function, pass
+        that function again.
+        """
+        return cls(_native.Policy.load(Path(run), last), features)
+
+    @property
+    def steps(self) -> int:
+        """The steps of training that its weights had."""
+        return self._values.steps()
+
+    def evaluate(
+        self,
+        env: EnvLike,
+        episodes: int = 100,
+        *,
+        seed: int = 0,
+        max_steps: int | None = None,
+        env_args: Mapping[str, Any] | None = None,
+    ) -> Evaluation:
+        """Plays episodes that follow from `seed`.
+
+        Each stops after `max_steps`: by default the environment's time limit, or else 10,000.
+        """
+        trial = count(episodes, "episodes"), count(seed, "seed"), optional_count(max_steps)
+        return Evaluation(*self._values.evaluate(source(env, env_args), *trial))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_bytes, (self._values.to_bytes(), self._features)
+
+
+def _from_bytes(contents: bytes, features: UserFunction | None) -> Policy:
+    return Policy(_native.Policy.from_bytes(contents), features)
+
+
+def optional_count(max_steps: int | None) -> int | None:
+    return None if max_steps is None else count(max_steps, "max_steps")

@@ -1,0 +1,125 @@
+"""From whatever the user gives as `env` to a way of making batches."""
+
+import contextlib
+import importlib
+import os
+import sys
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from qlambda._batches import Batch, Env, EnvBatch
+from qlambda._native import BadOutput, builtin_ids
+from qlambda._values import plain
+from qlambda._vector import Vector, vector_batch
+
+EnvLike = str | Callable[..., Env] | Env | Vector
+
+
+@dataclass(frozen=True)
+class Source:
+    """With no `make`, the id is of a built-in environment. With no id, no file can name it."""
+
+    make: Callable[[int], Batch] | None = None
+    id: str | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    single_use: bool = False
+
+
+def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
+    args = dict(args or {})
+    if isinstance(env, str):
+        return from_id(env, args)
+    if isinstance(env, gym.Env | VectorEnv):
+        if args:
+            raise ValueError("`env_args` is for making an environment, and this one is made")
+        batch = vector_batch(env) if isinstance(env, VectorEnv) else EnvBatch([env])
+        return Source(lambda _: batch, single_use=True)
+    if callable(env):
+        return Source(maker(lambda: env(**args)))
+    raise ValueError(
+        "`env` must be an id, a function that makes a gymnasium.Env, "
+        f"such an environment, or a VectorEnv, not {env!r:.100}"
+    )
+
+
+def from_id(env_id: str, args: dict[str, Any]) -> Source:
+    if env_id in builtin_ids():
+        return Source(None, env_id, plain(args, "env_args"))
+    make = maker(lambda: make_by_id(env_id, args))
+    try:
+        return Source(make, env_id, plain(args, "env_args"))
+    except ValueError:
+        # No file can hold these arguments, and the id alone would name another task.
+        return Source(make)
+
+
+def maker(make: Callable[[], Env]) -> Callable[[int], Batch]:
+    in_use: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
+
+    def make_new() -> Env:
+        env = make()
+        if not isinstance(env, gym.Env):
+            raise BadOutput(f"the function must make a gymnasium.Env, not {env!r:.100}")
+        if id(env.unwrapped) in in_use:
+            raise BadOutput(
+                "the function gave the same environment twice, but training and evaluation "
+                "each need their own; make a new one in each call"
+            )
+        in_use[id(env.unwrapped)] = env.unwrapped
+        return env
+
+    def make_batch(lanes: int) -> Batch:
+        batch = EnvBatch([make_new() for _ in range(lanes)])
+        for env in batch.envs:
+            weakref.finalize(batch, env.close)
+        return batch
+
+    return make_batch
+
+
+def make_by_id(env_id: str, args: dict[str, Any]) -> Env:
+    module, _, name = env_id.rpartition(":")
+    if module:
+        import_module(module)
+    try:
+        # The engine checks every step itself, with messages that name the step.
+        return gym.make(name, **{"disable_env_checker": True, **args})
+    except gym.error.DependencyNotInstalled as error:
+        extra = ' (qlambda\'s extra "box2d" installs it)' if "Box2D" in str(error) else ""
+        raise BadOutput(f"cannot make `{env_id}`: {error}{extra}") from None
+    except gym.error.Error as error:
+        raise BadOutput(f"cannot make `{env_id}`: {error}") from None
+    except (TypeError, ValueError, KeyError, AssertionError) as error:
+        if not args:
+            raise
+        raise BadOutput(f"cannot make `{env_id}` with {args}: {error!r}") from None
+
+
+def import_module(module: str) -> None:
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise BadOutput(f"`{module}` is not the name of a module; write my_sim:Id-v0 for my_sim.py")
+    with contextlib.suppress(OSError):
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise BadOutput(f"no module `{module}` is installed or in the working directory") from None
+
+
+def members(env: EnvLike | None) -> set[int]:
+    """The identities of the environments that already exist within `env`."""
+    if not isinstance(env, gym.Env | VectorEnv):
+        return set()
+    return {id(env.unwrapped), *(id(one.unwrapped) for one in getattr(env.unwrapped, "envs", []))}
+
+
+def gymnasium_ids() -> list[str]:
+    return sorted(gym.registry)

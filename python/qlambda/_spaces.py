@@ -1,0 +1,82 @@
+"""Gymnasium's spaces in the engine's terms, and observations as its flat arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qlambda._native import BadOutput
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """A discrete set is its size and its first number."""
+
+    states: tuple[int, int] | None
+    shape: list[int]
+    low: list[float]
+    high: list[float]
+    actions: tuple[int, int]
+
+    @classmethod
+    def of(cls, observations: gym.Space[Any], actions: gym.Space[Any]) -> "Spaces":
+        if isinstance(actions, gym.spaces.Box):
+            raise BadOutput(
+                f"the actions are continuous ({actions}), but value-based methods choose among "
+                "discrete actions; wrap the environment so that its action space is Discrete"
+            )
+        if not isinstance(actions, gym.spaces.Discrete):
+            raise BadOutput(f"the action space must be Discrete, not {actions}")
+        choices = (int(actions.n), int(actions.start))
+        if isinstance(observations, gym.spaces.Discrete):
+            return cls((int(observations.n), int(observations.start)), [], [], [], choices)
+        if isinstance(observations, gym.spaces.Box):
+            low, high = (b.astype(float).ravel() for b in (observations.low, observations.high))
+            return cls(None, list(observations.shape), low.tolist(), high.tolist(), choices)
+        raise BadOutput(
+            f"the observation space must be Box or Discrete, not {observations}; "
+            "gymnasium.wrappers.FlattenObservation makes it a Box"
+        )
+
+    def flatten(self, obs: ArrayLike) -> tuple[NDArray[np.float32], tuple[int, ...]]:
+        """The numbers of one observation or a batch, and the batch's shape."""
+        array, shape = as_numbers(obs, np.float32, "observation"), tuple(self.shape)
+        batch = array.shape[: array.ndim - len(shape)]
+        if array.shape != (*batch, *shape) or len(batch) > 1:
+            raise ValueError(f"the observation has shape {array.shape}, but its space has {shape}")
+        return np.ascontiguousarray(array).reshape(-1), batch
+
+    def flatten_one(self, obs: ArrayLike) -> NDArray[np.float32]:
+        flat, batch = self.flatten(obs)
+        if batch:
+            found, shape = np.shape(obs), tuple(self.shape)
+            raise ValueError(f"the observation has shape {found}, but its space has {shape}")
+        return flat
+
+    def flatten_mask(
+        self, mask: ArrayLike | None, batch: tuple[int, ...] = ()
+    ) -> NDArray[np.bool_] | None:
+        if mask is None:
+            return None
+        array, shape = as_numbers(mask, np.bool_, "action mask"), (*batch, self.actions[0])
+        if array.shape not in (shape, shape[-1:]):
+            raise ValueError(f"the action mask has shape {array.shape}, but must have {shape}")
+        return np.broadcast_to(array, shape).flatten()
+
+    def unflatten(self, flat: NDArray[np.float32]) -> Any:
+        """One observation, as the user's functions take it."""
+        return int(flat[0]) if self.states else flat.reshape(self.shape)
+
+    def example(self) -> NDArray[np.float32]:
+        if self.states:
+            return np.array([self.states[1]], np.float32)
+        return np.clip(0.0, self.low, self.high).astype(np.float32)
+
+
+def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:
+    try:
+        return np.asarray(value, dtype)
+    except (TypeError, ValueError):
+        raise BadOutput(f"the {what} is not an array of numbers: {value!r:.200}") from None

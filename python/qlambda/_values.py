@@ -1,0 +1,32 @@
+"""Checks on the plain values that users pass."""
+
+import os
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+
+def plain(value: Any, key: str) -> Any:
+    """The same value in types that a TOML file can hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist(), key)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {str(name): plain(entry, key) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry, key) for entry in value]
+    raise ValueError(f"`{key}` must be a number, a switch, text or a list, not {value!r:.100}")
+
+
+def count(value: Any, name: str) -> int:
+    """A whole number that is not negative, which may be written as 1e6."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number: Any = value
+        if 0 <= number < 2**63 and number == int(number):
+            return int(number)
+    raise ValueError(f"`{name}` must be a whole number from 0 up, not {value!r:.100}")
