@@ -37,6 +37,7 @@ class Agent(Acting):
     """
 
     _values: _native.Agent
+    _training_envs: set[int]
 
     def __init__(
         self,
@@ -106,7 +107,7 @@ class Agent(Acting):
     def _adopt(self, native: _native.Agent, settings: Mapping[str, Any]) -> Self:
         self._values, self._spaces = native, Spaces(**native.spaces())
         self._features = settings["features"] if callable(settings.get("features")) else None
-        self._training_envs: set[int] = set()
+        self._training_envs = set()
         self._is_connected = False
         return self
 

@@ -72,7 +72,7 @@ class Spaces:
     def example(self) -> NDArray[np.float32]:
         if self.states:
             return np.array([self.states[1]], np.float32)
-        return np.clip(0.0, self.low, self.high).astype(np.float32)
+        return np.asarray(np.clip(0.0, self.low, self.high), np.float32)
 
 
 def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:

@@ -91,6 +91,6 @@ def find_mask_method(env: Vector) -> Callable[[], Any] | None:
     method: Callable[[], Any] | None = getattr(env, "action_masks", None)
     if method is None and isinstance(base, SyncVectorEnv | AsyncVectorEnv):
         # Asking a worker for an attribute that it lacks would end it.
-        if all(base.call("has_wrapper_attr", "action_masks")):
-            return lambda: base.call("action_masks")
+        present = all(base.call("has_wrapper_attr", "action_masks"))
+        return (lambda: base.call("action_masks")) if present else None
     return method or getattr(base, "action_masks", None)

@@ -2,17 +2,34 @@
 
 use fearless_simd::{prelude::*, u32x16};
 
-use crate::floats::{LANES, Line};
+use crate::{
+    floats::{LANES, Line},
+    matrix::{BLOCK, PANEL_LINES},
+};
 
 /// One set for each row of `block`, whose rows are `width` lines long.
 #[inline(always)]
 pub(super) fn by_row<S: Simd>(simd: S, block: &[Line], width: usize, sets: &mut [u64]) {
-    for (row, set) in block.chunks_exact(width).zip(sets) {
-        *set = 0;
-        for line in row.iter().rev() {
-            *set = *set << LANES | line.load(simd).simd_ne(0.0).to_bitmask();
+    if width == PANEL_LINES {
+        // The same work, unrolled.
+        for (row, set) in block.as_chunks::<PANEL_LINES>().0.iter().zip(sets) {
+            *set = row_bits(simd, row);
+        }
+    } else {
+        for (row, set) in block.chunks(width).zip(sets) {
+            *set = row_bits(simd, row);
         }
     }
+}
+
+#[inline(always)]
+fn row_bits<S: Simd>(simd: S, row: &[Line]) -> u64 {
+    let (floats, mut zeros) = (bytemuck::cast_slice::<_, f32>(row), 0);
+    for (index, register) in floats.chunks_exact(S::f32s::LEN).enumerate() {
+        zeros |=
+            S::f32s::from_slice(simd, register).simd_eq(0.0).to_bitmask() << (index * S::f32s::LEN);
+    }
+    !zeros & (u64::MAX >> (BLOCK - floats.len()))
 }
 
 /// One set for each column of `block`, whose rows are `width` lines long.

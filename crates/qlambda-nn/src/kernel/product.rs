@@ -11,6 +11,9 @@ use crate::{
     matrix::{BLOCK, PANEL_LINES, Shape, View, block_range},
 };
 
+/// Sums of so few terms cost less than finding their zeros.
+const MAX_UNSEARCHED_DEPTH: usize = 4;
+
 /// A factor of a product.
 #[derive(Clone, Copy)]
 pub(crate) enum Factor<'a> {
@@ -91,6 +94,9 @@ impl Kernels {
         let (row_blocks, depth_blocks) = (left.shape().rows.div_ceil(BLOCK), left.shape().panels());
         if self.nonzero.len() < row_blocks * depth_blocks {
             self.nonzero.resize(row_blocks * depth_blocks, [0; BLOCK]);
+        }
+        if left.shape().columns <= MAX_UNSEARCHED_DEPTH {
+            return self.nonzero[..row_blocks].fill([(1 << left.shape().columns) - 1; BLOCK]);
         }
         vectorized!(self.isa, simd => {
             for depth in 0..depth_blocks {

@@ -4,7 +4,7 @@ use fearless_simd::{f32x16, prelude::*};
 
 use super::Kernels;
 use crate::{
-    floats::Line,
+    floats::{LANES, Line},
     isa::vectorized,
     matrix::{PANEL_LINES, View},
 };
@@ -57,22 +57,39 @@ fn dots<S: Simd, const ROWS: usize>(
     bias: &[f32],
     output: &mut [f32],
 ) {
-    let columns = right.shape.rows;
+    let (columns, full_panels) =
+        (right.shape.rows, left.shape.columns.div_ceil(LANES) / PANEL_LINES);
+    let (left_full, left_rest) = left.lines.split_at(full_panels * PANEL_LINES * left.shape.rows);
+    let (right_full, right_rest) = right.lines.split_at(full_panels * PANEL_LINES * columns);
+    let (left_full, right_full) =
+        (left_full.as_chunks::<PANEL_LINES>().0, right_full.as_chunks::<PANEL_LINES>().0);
+    let rest = left.shape.columns.div_ceil(LANES) % PANEL_LINES;
     for column in 0..columns {
         let mut sums = [f32x16::splat(simd, 0.0); ROWS];
-        for panel in 0..left.shape.panels() {
-            let rows = &left.lines[left.shape.span(panel, top..top + ROWS)];
-            let weights = &right.lines[right.shape.span(panel, column..column + 1)];
-            for (line, weight) in weights.iter().enumerate() {
-                let weight = weight.load(simd);
-                for (row, sum) in sums.iter_mut().enumerate() {
-                    *sum =
-                        rows[row * weights.len() + line].load(simd).mul_add_precise(weight, *sum);
-                }
-            }
+        for panel in 0..full_panels {
+            let rows = left_full[panel * left.shape.rows + top..][..ROWS].as_flattened();
+            add_products(simd, &mut sums, rows, &right_full[panel * columns + column]);
+        }
+        if rest > 0 {
+            add_products(
+                simd,
+                &mut sums,
+                &left_rest[top * rest..],
+                &right_rest[column * rest..][..rest],
+            );
         }
         for (row, sum) in sums.into_iter().enumerate() {
             output[(top + row) * columns + column] = sum.reduce_sum() + bias[column];
+        }
+    }
+}
+
+#[inline(always)]
+fn add_products<S: Simd>(simd: S, sums: &mut [f32x16<S>], rows: &[Line], weights: &[Line]) {
+    for (line, weight) in weights.iter().enumerate() {
+        let weight = weight.load(simd);
+        for (row, sum) in sums.iter_mut().enumerate() {
+            *sum = rows[row * weights.len() + line].load(simd).mul_add_precise(weight, *sum);
         }
     }
 }

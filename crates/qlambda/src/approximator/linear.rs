@@ -57,11 +57,31 @@ impl LinearModel {
     }
 
     fn push_values(&self, weights: &[f64], active: &[Active], values: &mut Vec<f64>) {
-        values.extend((0..self.outputs).map(|output| {
-            let term =
-                |feature: &Active| feature.value * weights[feature.index * self.outputs + output];
-            active.iter().map(term).sum::<f64>() + self.offset
-        }));
+        // With the count of outputs known when compiling, the sums stay in registers.
+        let mut first = 0;
+        while first < self.outputs {
+            first += match self.outputs - first {
+                1 => self.push_sums::<1>(&weights[first..], active, values),
+                2 => self.push_sums::<2>(&weights[first..], active, values),
+                3 => self.push_sums::<3>(&weights[first..], active, values),
+                _ => self.push_sums::<4>(&weights[first..], active, values),
+            };
+        }
+    }
+
+    fn push_sums<const COUNT: usize>(
+        &self,
+        weights: &[f64],
+        active: &[Active],
+        values: &mut Vec<f64>,
+    ) -> usize {
+        let mut sums = [0.0; COUNT];
+        for feature in active {
+            let row = &weights[feature.index * self.outputs..][..COUNT];
+            sums.iter_mut().zip(row).for_each(|(sum, weight)| *sum += feature.value * weight);
+        }
+        values.extend(sums.map(|sum| sum + self.offset));
+        COUNT
     }
 }
 
@@ -76,10 +96,12 @@ pub(crate) struct LinearEstimator {
     traces: Vec<SparseTrace>,
     #[serde(skip)]
     trace_index: TraceIndex,
-    /// The last two batches, newest first. Each observation of an online learner is predicted
+    /// The last two batches. Each observation of an online learner is predicted
     /// three times, so this saves two encodings in three.
     #[serde(skip)]
     encoded: [Encoded; 2],
+    #[serde(skip)]
+    newest: usize,
 }
 
 /// The features of a batch.
@@ -117,14 +139,16 @@ impl LinearEstimator {
             traces: Vec::new(),
             trace_index: TraceIndex::default(),
             encoded: Default::default(),
+            newest: 0,
         }
     }
 
     fn encode(&mut self, observations: &[f32]) -> Result<(), UserError> {
-        if self.encoded[0].observations != observations {
-            self.encoded.swap(0, 1);
+        if self.encoded[self.newest].observations == observations {
+            return Ok(());
         }
-        let newest = &mut self.encoded[0];
+        self.newest = 1 - self.newest;
+        let newest = &mut self.encoded[self.newest];
         if newest.observations != observations {
             newest.observations.clear();
             newest.active.clear();
@@ -150,7 +174,9 @@ impl Estimate for LinearEstimator {
         let frozen = weights == Weights::Frozen && !self.target.is_empty();
         let weights = if frozen { &self.target } else { &self.online.weights };
         values.clear();
-        self.encoded[0].rows().for_each(|active| self.online.push_values(weights, active, values));
+        self.encoded[self.newest]
+            .rows()
+            .for_each(|active| self.online.push_values(weights, active, values));
         Ok(())
     }
 
@@ -158,7 +184,8 @@ impl Estimate for LinearEstimator {
     fn step(&mut self, errors: &[f64], rate: f64) -> f64 {
         let LinearModel { encoder, outputs, weights, .. } = &mut self.online;
         let (rate, mut squares) = (rate * encoder.rate_scale(), 0.0);
-        for (active, errors) in self.encoded[0].rows().zip(errors.chunks_exact(*outputs)) {
+        for (active, errors) in self.encoded[self.newest].rows().zip(errors.chunks_exact(*outputs))
+        {
             for (output, error) in errors.iter().enumerate().filter(|(_, error)| **error != 0.0) {
                 for feature in active {
                     let gradient = error * feature.value;
@@ -177,8 +204,10 @@ impl Estimate for LinearEstimator {
         }
         let (trace, index) = (&mut self.traces[step.stream], &mut self.trace_index);
         index.switch_to(step.stream, trace, weights.len());
-        let gradient =
-            self.encoded[0].active.iter().map(|f| (f.index * *outputs + step.output, f.value));
+        let gradient = self.encoded[self.newest]
+            .active
+            .iter()
+            .map(|f| (f.index * *outputs + step.output, f.value));
         let (mut rate, mut error) = (rate * encoder.rate_scale(), step.target - step.value);
 
         let (keep, add) = match self.trace_kind {

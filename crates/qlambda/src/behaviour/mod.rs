@@ -80,7 +80,7 @@ pub(crate) fn allows(mask: Mask, action: usize) -> bool {
 /// The largest value among allowed actions.
 pub(crate) fn best_value(values: &[f64], mask: Mask) -> f64 {
     let allowed = values.iter().enumerate().filter(|(action, _)| allows(mask, *action));
-    allowed.fold(f64::NEG_INFINITY, |best, (_, &value)| best.max(value))
+    allowed.fold(f64::NEG_INFINITY, |best, (_, &value)| if value > best { value } else { best })
 }
 
 /// The first allowed action of the largest value.
@@ -91,6 +91,7 @@ pub(crate) fn best_action(values: &[f64], mask: Mask) -> usize {
 }
 
 /// Ties share the probability. If nothing is allowed, every probability is zero.
+#[inline]
 pub(crate) fn greedy(values: &[f64], mask: Mask, probabilities: &mut [f64]) {
     let best = best_value(values, mask);
     for (action, (probability, &value)) in probabilities.iter_mut().zip(values).enumerate() {

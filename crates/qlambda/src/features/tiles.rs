@@ -6,21 +6,30 @@ use serde::{Deserialize, Serialize};
 use super::{Active, unit::Unit};
 use crate::random;
 
+/// Positions are whole numbers, with this many to a tile.
+const TILE: u32 = 1 << 14;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tiles {
+    tilings: usize,
     /// Tiles across one axis. A shifted grid reaches into one more.
     across: u32,
     axes_per_tiling: usize,
-    /// The axes of each tiling in turn.
+    dimensions: Vec<Dimension>,
+}
+
+/// One number of the observation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Dimension {
+    unit: Unit,
     axes: Vec<Axis>,
 }
 
+/// A grid that covers a dimension, and its shift along it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Axis {
-    dimension: usize,
-    unit: Unit,
-    /// The grid's shift, in tiles.
-    offset: f64,
+    tiling: u32,
+    offset: u32,
 }
 
 impl Tiles {
@@ -33,45 +42,47 @@ impl Tiles {
         across: usize,
         axes_per_tiling: usize,
     ) -> Self {
-        let units = Unit::for_bounds(low, high);
+        let units = Unit::for_bounds(low, high).into_iter();
+        let mut dimensions: Vec<_> =
+            units.map(|unit| Dimension { unit, axes: Vec::new() }).collect();
+        let shifts = (tilings * axes_per_tiling).div_ceil(dimensions.len());
+        let mut order: Vec<usize> = (0..dimensions.len()).collect();
         let mut rng = random::stream(0, "tile dimensions");
-        let (mut uses, mut axes) = (vec![0usize; units.len()], Vec::new());
-        let shifts = (tilings * axes_per_tiling).div_ceil(units.len());
-        let mut dimensions: Vec<usize> = (0..units.len()).collect();
-        for _ in 0..tilings {
-            dimensions.shuffle(&mut rng);
-            dimensions.sort_by_key(|&dimension| uses[dimension]);
-            for &dimension in &dimensions[..axes_per_tiling] {
+        for tiling in 0..tilings as u32 {
+            order.shuffle(&mut rng);
+            order.sort_by_key(|&index| dimensions[index].axes.len());
+            for &index in &order[..axes_per_tiling] {
                 // Shifts of 1, 3, 5, ... keep the grids from lining up along the diagonal.
-                let stride =
-                    (2 * dimension + 1..).find(|&stride| coprime(stride, shifts)).unwrap_or(1);
-                let offset = (uses[dimension] * stride % shifts) as f64 / shifts as f64;
-                axes.push(Axis { dimension, unit: units[dimension], offset });
-                uses[dimension] += 1;
+                let stride = (2 * index + 1..).find(|&stride| coprime(stride, shifts)).unwrap_or(1);
+                let axes = &mut dimensions[index].axes;
+                let offset = (axes.len() * stride % shifts) as u32 * TILE / shifts as u32;
+                axes.push(Axis { tiling, offset });
             }
         }
-        Self { across: across as u32, axes_per_tiling, axes }
+        Self { tilings, across: across as u32, axes_per_tiling, dimensions }
     }
 
     pub fn tilings(&self) -> usize {
-        self.axes.len() / self.axes_per_tiling
+        self.tilings
     }
 
     pub fn count(&self) -> usize {
         let grid = (self.across as usize + 1).saturating_pow(self.axes_per_tiling as u32);
-        grid.saturating_mul(self.tilings())
+        grid.saturating_mul(self.tilings)
     }
 
     pub fn encode(&self, observation: &[f32], active: &mut Vec<Active>) {
-        let (across, cells) = (f64::from(self.across), self.across as usize + 1);
-        let tile = |(tiling, axes): (usize, &[Axis])| {
-            let index = axes.iter().fold(tiling, |index, axis| {
-                let position = axis.unit.apply(observation[axis.dimension]) * across + axis.offset;
-                index * cells + position as u32 as usize
-            });
-            Active { index, value: 1.0 }
-        };
-        active.extend(self.axes.chunks_exact(self.axes_per_tiling).enumerate().map(tile));
+        let (first, cells) = (active.len(), self.across as usize + 1);
+        active.extend((0..self.tilings).map(|tiling| Active { index: tiling, value: 1.0 }));
+        let tiles = &mut active[first..];
+        for (dimension, &number) in self.dimensions.iter().zip(observation) {
+            let position =
+                (dimension.unit.apply(number) * f64::from(self.across) * f64::from(TILE)) as u32;
+            for axis in &dimension.axes {
+                let index = &mut tiles[axis.tiling as usize].index;
+                *index = *index * cells + ((position + axis.offset) / TILE) as usize;
+            }
+        }
     }
 }
 

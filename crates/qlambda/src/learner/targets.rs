@@ -6,9 +6,9 @@ use super::{Learner, Rule};
 use crate::{
     BadOutput, Mdp, Space, UserError,
     approximator::Weights,
-    behaviour::{Situation, greedy},
+    behaviour::{Situation, best_value, greedy},
     random::pick,
-    settings::{Backup, Double},
+    settings::{Backup, Correction, Double},
     source::{Record, Transition, Transitions},
     target::{Horizon, Link, NextAction, expectation, lambda_returns, window_return},
 };
@@ -85,6 +85,9 @@ impl Learner {
             &mut self.scratch.next;
         let rows = if rule.use_model { &*outcomes } else { &self.batch.rows };
         let picking_values = if rule.double == Double::Off { &*values } else { &*picking_values };
+        // The commonest case needs no probabilities, and finding them takes branches.
+        let only_best_value =
+            rule.double == Double::Off && rule.correction == Correction::None && !rule.residual;
         links.clear();
         policy.resize(values.len(), 0.0);
         let per_row = policy.chunks_exact_mut(outputs).zip(values.chunks_exact(outputs));
@@ -94,9 +97,11 @@ impl Learner {
             let Transition { record, next_observation, next_mask: mask, .. } = rows.get(row);
             let situation = Situation { observation: next_observation, values: picking, mask };
             let mut next_action = usize::from(record.next_action);
+            let mut value = None;
             match rule.backup {
                 _ if record.discount == 0.0 => policy.fill(0.0),
                 None => policy[0] = 1.0,
+                Some(Backup::Max) if only_best_value => value = Some(best_value(values, mask)),
                 Some(Backup::Max) => greedy(picking, mask, policy),
                 Some(Backup::Expected) => {
                     self.behaviour.evaluated(situation, self.steps, policy)?
@@ -110,7 +115,7 @@ impl Learner {
                     policy[next_action] = 1.0;
                 }
             }
-            let value = expectation(policy, values);
+            let value = value.unwrap_or_else(|| expectation(policy, values));
             let mut link =
                 Link { reward: record.reward, discount: record.discount, value, ..Link::default() };
             if !record.last {

@@ -47,7 +47,7 @@ impl Batch {
     }
 
     /// Adds one sample: the row `first`, with the rewards of `following` up to the episode's end.
-    #[inline]
+    #[inline(always)]
     pub fn add_window(
         &mut self,
         from: &Transitions,

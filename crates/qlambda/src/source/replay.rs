@@ -37,6 +37,8 @@ pub(crate) struct Replay {
     /// The value of `written` at each stream's newest transition.
     newest: Vec<Option<u64>>,
     owed_updates: usize,
+    #[serde(skip)]
+    drawn: Vec<usize>,
 }
 
 impl Replay {
@@ -58,6 +60,7 @@ impl Replay {
             written: 0,
             newest,
             owed_updates: 0,
+            drawn: Vec::new(),
         }
     }
 
@@ -122,8 +125,10 @@ impl Supply for Replay {
         let mut updates = 1;
         match self.draw {
             Draw::Window(length) => {
-                for _ in 0..self.batch_size {
-                    let first = random_slot(batch);
+                // Drawing first lets the cache misses of the reads overlap.
+                self.drawn.clear();
+                self.drawn.extend((0..self.batch_size).map(|_| random_slot(batch)));
+                for &first in &self.drawn {
                     if length == 1 {
                         batch.add_window(&self.stored, first, std::iter::empty());
                     } else {

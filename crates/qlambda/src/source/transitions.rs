@@ -80,7 +80,7 @@ impl Transitions {
         self.next_observations.try_reserve_exact(more * self.layout.width)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Transition<'_> {
         let Layout { width, actions } = self.layout;
         Transition {
@@ -91,12 +91,14 @@ impl Transitions {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, transition: Transition) {
         self.records.push(transition.record);
-        self.observations.extend_from_slice(transition.observation);
-        self.next_observations.extend_from_slice(transition.next_observation);
-        self.set_mask(self.len() - 1, transition.next_mask);
+        append(&mut self.observations, transition.observation);
+        append(&mut self.next_observations, transition.next_observation);
+        if transition.next_mask.is_some() {
+            self.set_mask(self.len() - 1, transition.next_mask);
+        }
     }
 
     pub fn overwrite(&mut self, row: usize, transition: Transition) {
@@ -107,7 +109,6 @@ impl Transitions {
         self.set_mask(row, transition.next_mask);
     }
 
-    #[inline]
     fn set_mask(&mut self, row: usize, mask: Mask) {
         let span = row * self.layout.actions..(row + 1) * self.layout.actions;
         match mask {
@@ -147,4 +148,15 @@ impl Transitions {
         self.next_observations.clear();
         self.next_masks.clear();
     }
+}
+
+/// Most observations are a few numbers, for which calling `memcpy` costs more than the copy.
+#[inline(always)]
+fn append(column: &mut Vec<f32>, numbers: &[f32]) {
+    if numbers.len() > 16 {
+        return column.extend_from_slice(numbers);
+    }
+    let (quads, rest) = numbers.as_chunks::<4>();
+    quads.iter().for_each(|quad| column.extend_from_slice(quad));
+    rest.iter().for_each(|&number| column.push(number));
 }
