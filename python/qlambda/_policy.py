@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from qlambda import _native
 from qlambda._acting import Acting
 from qlambda._functions import Functions, UserFunction
@@ -39,6 +42,12 @@ class Policy(Acting):
     def steps(self) -> int:
         """The steps of training that its weights had."""
         return self._values.steps()
+
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        """The weights of a table, tiles or linear features, in the order of `initial_weights`."""
+        weights = self._values.weights()
+        return None if weights is None else np.array(weights)
 
     def evaluate(
         self,

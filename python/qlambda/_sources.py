@@ -90,7 +90,7 @@ def make_by_id(env_id: str, args: dict[str, Any]) -> Env:
         # The engine checks every step itself, with messages that name the step.
         return gym.make(name, **{"disable_env_checker": True, **args})
     except gym.error.DependencyNotInstalled as error:
-        extra = ' (qlambda\'s extra "box2d" installs it)' if "Box2D" in str(error) else ""
+        extra = ' (qlambda\'s extra "box2d" installs it)' if "box2d" in str(error) else ""
         raise BadOutput(f"cannot make `{env_id}`: {error}{extra}") from None
     except gym.error.Error as error:
         raise BadOutput(f"cannot make `{env_id}`: {error}") from None

@@ -166,7 +166,8 @@ impl Agent {
         let (agent, mut monitor) =
             (&mut *self.lock()?, PythonMonitor::for_training(pauses, &publish));
         publish(&agent.progress());
-        let stop = py.detach(|| agent.advance(Goal { steps, target_return }, &mut monitor));
+        let stop =
+            py.detach(|| agent.advance(Goal { target_return, ..Goal::steps(steps) }, &mut monitor));
         Ok(monitor.finish(stop)? == Stop::Callback)
     }
 

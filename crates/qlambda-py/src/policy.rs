@@ -61,6 +61,10 @@ impl Policy {
         self.0.spaces().into()
     }
 
+    fn weights(&self) -> Option<Vec<f64>> {
+        self.0.weights().map(<[f64]>::to_vec)
+    }
+
     fn steps(&self) -> u64 {
         self.0.steps()
     }

@@ -10,7 +10,9 @@ use crate::{Evaluation, Policy, Result, evaluation::Player, random::Seeds};
 /// Fresh episodes for a challenger, in multiples of `eval_episodes`.
 const CHALLENGE_ROUNDS: usize = 3;
 /// The fewest episodes that confirm a target, and the most that are ever spent on it.
-const CONFIRMATION_EPISODES: [usize; 2] = [100, 2000];
+const CONFIRMATION_EPISODES: [usize; 2] = [200, 2000];
+/// Near misses after which the judge settles for a smaller margin and spends more episodes.
+const PATIENCE: usize = 8;
 /// A target is confirmed when the mean exceeds it by this many standard errors.
 const STANDARD_ERRORS: f64 = 3.0;
 
@@ -39,11 +41,6 @@ pub(super) struct Verdict {
     is_near_miss: bool,
 }
 
-fn confirmed_return(evaluation: &Evaluation) -> Option<f64> {
-    let enough = evaluation.returns.len() >= CONFIRMATION_EPISODES[0];
-    enough.then(|| evaluation.mean_return() - STANDARD_ERRORS * evaluation.standard_error())
-}
-
 fn confirms(confirmed_return: Option<f64>, target: Option<f64>) -> bool {
     confirmed_return.zip(target).is_some_and(|(confirmed, target)| confirmed >= target)
 }
@@ -57,6 +54,22 @@ impl Judge {
             best: None,
             near_misses: 0,
         }
+    }
+
+    /// The mean, less a margin for luck. At first the margin also covers the luck of a user's own
+    /// check on 100 episodes, since training on usually gives a clear pass. If policies keep
+    /// landing just above the target, there may be none better.
+    fn assured_return(&self, evaluation: &Evaluation, episodes: usize) -> f64 {
+        let later_check = if self.near_misses < PATIENCE { 1.0 / 100.0 } else { 0.0 };
+        evaluation.mean_return()
+            - STANDARD_ERRORS
+                * evaluation.deviation()
+                * (1.0 / episodes as f64 + later_check).sqrt()
+    }
+
+    fn confirmed_return(&self, evaluation: &Evaluation) -> Option<f64> {
+        let played = evaluation.returns.len();
+        (played >= CONFIRMATION_EPISODES[0]).then(|| self.assured_return(evaluation, played))
     }
 
     pub fn has_confirmed(&self, target: Option<f64>) -> bool {
@@ -88,22 +101,18 @@ impl Judge {
         let mut fresh = Evaluation::default();
         player.play(seeds.branch(1), CHALLENGE_ROUNDS * episodes, &mut fresh)?;
         let [fewest, most] = CONFIRMATION_EPISODES;
-        // A clear pass is waited for at first. Only if policies keep landing just above the
-        // target is it worth many episodes to resolve a small margin.
-        let allowed = (fewest << (self.near_misses / 8).min(5)).min(most);
-        while !confirms(confirmed_return(&fresh), target) {
-            let (played, mean) = (fresh.returns.len(), fresh.mean_return());
-            let hope = match played {
-                _ if played < fewest => mean + fresh.standard_error(),
-                _ => mean - (STANDARD_ERRORS - 1.0) * fresh.deviation() / (allowed as f64).sqrt(),
-            };
-            if played >= allowed || !reaches(hope) {
+        let allowed = (fewest << (self.near_misses / PATIENCE).min(4)).min(most);
+        while !confirms(self.confirmed_return(&fresh), target) {
+            let played = fresh.returns.len();
+            if played >= allowed
+                || !reaches(self.assured_return(&fresh, allowed) + fresh.standard_error())
+            {
                 break;
             }
-            let total = if played < fewest { (played + 35).min(fewest) } else { played + fewest };
-            player.play(seeds.branch(1), total, &mut fresh)?;
+            let step = if played < fewest { 50.min(fewest - played) } else { 100 };
+            player.play(seeds.branch(1), played + step, &mut fresh)?;
         }
-        let confirmed = confirms(confirmed_return(&fresh), target);
+        let confirmed = confirms(self.confirmed_return(&fresh), target);
         Ok(Verdict {
             is_best: confirmed || beats_best(fresh.mean_return()),
             is_near_miss: !confirmed && reaches(fresh.mean_return()),
@@ -114,10 +123,10 @@ impl Judge {
     pub fn record(&mut self, verdict: &Verdict, steps: u64, policy: impl FnOnce() -> Policy) {
         let mean_return = verdict.evaluation.mean_return();
         (self.evaluated_at, self.last_return) = (steps, Some(mean_return));
-        self.near_misses += usize::from(verdict.is_near_miss);
         if verdict.is_best {
-            let confirmed_return = confirmed_return(&verdict.evaluation);
+            let confirmed_return = self.confirmed_return(&verdict.evaluation);
             self.best = Some(Champion { policy: policy(), mean_return, confirmed_return });
         }
+        self.near_misses += usize::from(verdict.is_near_miss);
     }
 }

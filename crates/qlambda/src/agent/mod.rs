@@ -189,6 +189,7 @@ impl Agent {
     }
 
     /// Runs a part of learning that leaves the learner half changed if it fails.
+    #[inline]
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Learner) -> Result<T>) -> Result<T> {
         work(&mut self.state.learner).inspect_err(|error| self.broken = Some(error.to_string()))
     }

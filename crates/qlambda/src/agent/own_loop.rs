@@ -28,7 +28,10 @@ impl Agent {
             self.state.tally.abandon(stream);
         }
         let mut action = [0];
-        self.guarded(|learner| learner.explore(&[Some(stream)], observation, mask, &mut action))?;
+        self.guarded(|learner| {
+            learner.catch_up()?;
+            learner.explore(&[Some(stream)], observation, mask, &mut action)
+        })?;
         Ok(self.spaces().actions.number(action[0]))
     }
 

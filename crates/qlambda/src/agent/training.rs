@@ -5,7 +5,7 @@ use crate::{
     Error, Monitor, Result, Step,
     error::ensure,
     evaluation::Player,
-    learner::{Outcome, failure},
+    learner::{Learner, Outcome, failure},
     monitor::Pulse,
     run::Store,
     settings::{Interval, Source},
@@ -21,12 +21,21 @@ pub struct Goal {
     pub steps: u64,
     /// Training ends sooner if evaluation confirms this mean return beyond luck.
     pub target_return: Option<f64>,
+    /// Training ends sooner if this many training episodes have ended in all.
+    pub episodes: Option<u64>,
+}
+
+impl Goal {
+    /// This total of steps, and no other reason to stop.
+    pub fn steps(steps: u64) -> Self {
+        Self { steps, target_return: None, episodes: None }
+    }
 }
 
 /// Why training ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The goal's steps are taken.
+    /// The goal's steps or episodes are done.
     Budget,
     /// The goal's return is confirmed.
     Solved,
@@ -57,10 +66,7 @@ impl Agent {
             .config
             .steps
             .filter(|&goal| (goal..goal.saturating_add(lanes)).contains(&self.steps()));
-        Goal {
-            steps: rounded_from.unwrap_or(self.steps()).saturating_add(steps),
-            target_return: None,
-        }
+        Goal::steps(rounded_from.unwrap_or(self.steps()).saturating_add(steps))
     }
 
     /// The command line's goal. Steps alone are run exactly. Otherwise the target is by default
@@ -70,8 +76,8 @@ impl Agent {
         let default_target =
             threshold.filter(|_| steps.is_none() && self.state.running.eval_every > 0);
         Goal {
-            steps: steps.unwrap_or(DEFAULT_BUDGET),
             target_return: target_return.or(default_target),
+            ..Goal::steps(steps.unwrap_or(DEFAULT_BUDGET))
         }
     }
 
@@ -132,7 +138,9 @@ impl Agent {
             while self.guarded(|learner| learner.update())? {
                 self.poll_if_due(pulse)?;
             }
-            if self.steps() >= chores_at {
+            let has_episodes =
+                goal.episodes.is_some_and(|total| self.state.tally.episodes >= total);
+            if self.steps() >= chores_at || has_episodes {
                 self.log_diagnostics_if_due();
                 self.evaluate_if_due(goal, pulse)?;
                 self.save_if_due()?;
@@ -145,7 +153,7 @@ impl Agent {
                 if self.state.judge.has_confirmed(goal.target_return) {
                     return Ok(Stop::Solved);
                 }
-                if self.steps() >= goal.steps {
+                if self.steps() >= goal.steps || has_episodes {
                     return Ok(Stop::Budget);
                 }
                 chores_at = self.next_chore().min(callback_at).min(goal.steps);
@@ -215,7 +223,7 @@ impl Agent {
         if let Some(warning) = lost.warning() {
             pulse.monitor.warn(&warning);
         }
-        Ok(())
+        self.guarded(Learner::catch_up)
     }
 
     fn poll_if_due(&mut self, pulse: &mut Pulse) -> Result<()> {

@@ -48,7 +48,7 @@ impl LinearModel {
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
         values.clear();
-        for observation in observations.chunks_exact(self.width) {
+        for observation in observations.chunks(self.width) {
             active.clear();
             self.encoder.encode(observation, active)?;
             self.push_values(&self.weights, active, values);
@@ -153,7 +153,7 @@ impl LinearEstimator {
             newest.observations.clear();
             newest.active.clear();
             newest.ends.clear();
-            for observation in observations.chunks_exact(self.online.width) {
+            for observation in observations.chunks(self.online.width) {
                 self.online.encoder.encode(observation, &mut newest.active)?;
                 newest.ends.push(newest.active.len());
             }
@@ -184,8 +184,7 @@ impl Estimate for LinearEstimator {
     fn step(&mut self, errors: &[f64], rate: f64) -> f64 {
         let LinearModel { encoder, outputs, weights, .. } = &mut self.online;
         let (rate, mut squares) = (rate * encoder.rate_scale(), 0.0);
-        for (active, errors) in self.encoded[self.newest].rows().zip(errors.chunks_exact(*outputs))
-        {
+        for (active, errors) in self.encoded[self.newest].rows().zip(errors.chunks(*outputs)) {
             for (output, error) in errors.iter().enumerate().filter(|(_, error)| **error != 0.0) {
                 for feature in active {
                     let gradient = error * feature.value;

@@ -33,7 +33,8 @@ pub(crate) struct Outcome<'a> {
 }
 
 impl Learner {
-    /// Chooses an action for each row of checked `observations` that has a stream.
+    /// Chooses an action for each row of checked `observations` that has a stream. No update may
+    /// be due.
     pub fn explore(
         &mut self,
         streams: &[Option<usize>],
@@ -50,11 +51,15 @@ impl Learner {
             streams.iter().enumerate().filter_map(row)
         };
         self.masked |= masks.is_some();
+        let (mut abandoned, mut undecided) = (false, false);
         for (_, stream, observation, mask) in rows() {
-            self.arrive(stream, observation, mask);
+            abandoned |= self.arrive(stream, observation, mask);
+            undecided |= self.streams[stream].promised.is_none();
         }
-        self.catch_up()?;
-        if rows().any(|(_, stream, ..)| self.streams[stream].promised.is_none()) {
+        if abandoned {
+            self.catch_up()?;
+        }
+        if undecided {
             self.predict_for_acting(observations)?;
         }
         for (row, stream, observation, mask) in rows() {
@@ -136,20 +141,23 @@ impl Learner {
         }
     }
 
-    /// Brings a stream to the observation that it is about to act on.
-    fn arrive(&mut self, stream: usize, observation: &[f32], mask: Mask) {
+    /// Brings a stream to the observation that it is about to act on, and says whether that
+    /// abandoned an episode.
+    fn arrive(&mut self, stream: usize, observation: &[f32], mask: Mask) -> bool {
         if stream >= self.streams.len() {
             self.streams.resize_with(stream + 1, Stream::default);
         }
         let state = &self.streams[stream];
         let withdrawn = state.taken.is_some() && self.rule.needs_next_action();
         let forbidden = state.promised.is_some_and(|action| !allows(mask, action));
-        if withdrawn || forbidden || self.breaks_episode(stream, observation) {
+        let abandons = withdrawn || forbidden || self.breaks_episode(stream, observation);
+        if abandons {
             self.abandon(stream);
         }
         if self.streams[stream].observation.is_empty() {
             self.streams[stream].observation.extend_from_slice(observation);
         }
+        abandons
     }
 
     fn acts_on_values(&self) -> bool {

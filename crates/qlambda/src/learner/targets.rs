@@ -90,10 +90,10 @@ impl Learner {
             rule.double == Double::Off && rule.correction == Correction::None && !rule.residual;
         links.clear();
         policy.resize(values.len(), 0.0);
-        let per_row = policy.chunks_exact_mut(outputs).zip(values.chunks_exact(outputs));
-        for (row, ((policy, values), picking)) in
-            per_row.zip(picking_values.chunks_exact(outputs)).enumerate()
-        {
+        for row in 0..rows.len() {
+            let span = row * outputs..(row + 1) * outputs;
+            let (policy, values, picking) =
+                (&mut policy[span.clone()], &values[span.clone()], &picking_values[span]);
             let Transition { record, next_observation, next_mask: mask, .. } = rows.get(row);
             let situation = Situation { observation: next_observation, values: picking, mask };
             let mut next_action = usize::from(record.next_action);

@@ -104,7 +104,7 @@ impl Learner {
 
         errors.clear();
         errors.resize(values.len(), 0.0);
-        let (unit, share, mut extreme) = (estimator.unit(), 1.0 / samples.len() as f64, 0.0f64);
+        let (unit, share, mut extreme) = (estimator.unit(), self.batch.sample_weight(), 0.0f64);
         let position = |index, row: usize| {
             index * outputs + usize::from(has_action_values) * usize::from(rows.records[row].action)
         };

@@ -224,6 +224,8 @@ impl Planner<'_> {
             Optimizer::Sgd | Optimizer::Obgd => qlambda_nn::Rule::Sgd,
         };
         let bounded_steps = optimizer == Optimizer::Obgd;
+        // Clipping each sample on its own would learn something nearer a median than a mean.
+        let clip = if self.in_effect.batch_size.is_some() { 10.0 } else { f64::INFINITY };
         Ok(NetworkPlan {
             layer_norm: !hidden.is_empty() && take!(self.layer_norm, false),
             hidden,
@@ -237,7 +239,7 @@ impl Planner<'_> {
             max_grad_norm: if bounded_steps {
                 f32::INFINITY
             } else {
-                take!(self.max_grad_norm, 10.0) as f32
+                take!(self.max_grad_norm, clip) as f32
             },
             bounded_steps,
         })

@@ -67,6 +67,15 @@ impl Policy {
         self.facts.masked
     }
 
+    /// The weights of a table, tiles or linear features: for each feature, one for each action.
+    /// A network and twin estimators have no such list.
+    pub fn weights(&self) -> Option<&[f64]> {
+        match &self.models[..] {
+            [Model::Linear(model)] => Some(&model.weights),
+            _ => None,
+        }
+    }
+
     /// Gives back the user's own features, which no file holds.
     pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
         self.models.iter_mut().try_for_each(|model| model.attach(extensions))

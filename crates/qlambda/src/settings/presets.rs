@@ -15,8 +15,13 @@ pub struct Preset {
     network_toml: &'static str,
 }
 
+/// What lets a network learn from each step as it comes, with no replay to steady it.
+const STEADY_NETWORK: &str = "layer_norm = true
+                              normalize_obs = true
+                              scale_rewards = true";
+
 const fn preset(name: &'static str, summary: &'static str, toml: &'static str) -> Preset {
-    Preset { name, summary, toml, network_toml: "" }
+    Preset { name, summary, toml, network_toml: STEADY_NETWORK }
 }
 
 impl Preset {
@@ -66,14 +71,16 @@ impl Preset {
             "Deep Q-network: replay and a target network",
             "approximator = 'network'
              source = 'replay'",
-        ),
+        )
+        .for_networks(""),
         preset(
             "dqn-lambda",
             "λ-returns over blocks of replay, with no target network",
             "approximator = 'network'
              source = 'replay'
              td_lambda = 0.8",
-        ),
+        )
+        .for_networks(""),
         preset(
             "pqn",
             "Parallel Q-network: λ-returns over rollouts, LayerNorm, no replay",

@@ -91,6 +91,12 @@ impl Batch {
         (self.samples_per_update, self.shuffled) = (samples_per_update, true);
     }
 
+    /// Each sample's share of an update. It is the same in an episode's short last update, or
+    /// the returns of short episodes would count for more than those of long ones.
+    pub fn sample_weight(&self) -> f64 {
+        1.0 / self.samples_per_update as f64
+    }
+
     pub fn has_updates(&self) -> bool {
         self.updates_left > 0
     }

@@ -1,0 +1,14 @@
+//! The engine through its public interface. One binary, since each would be linked anew.
+
+mod allocation;
+mod clocks;
+mod combinations;
+mod endings;
+mod exploring;
+mod identities;
+mod judging;
+mod reference_dqn;
+mod refusals;
+mod resuming;
+mod storage;
+mod support;

@@ -1,0 +1,152 @@
+//! Run folders are never overwritten, and damage is noticed.
+
+use std::{collections::HashSet, fs, path::Path};
+
+use qlambda::{Agent, Config, Environment, Error, Goal, Policy, settings::Preset};
+
+use crate::support::*;
+
+fn small_dqn() -> Agent {
+    builtin("CartPole-v1", "dqn", "net_arch = [4], train_freq = 100, eval_every = 0")
+}
+
+#[test]
+fn only_an_agents_own_past_is_replaced() {
+    let run = tempfile::tempdir().unwrap();
+    let mut agent = small_dqn();
+    agent.save(run.path()).unwrap();
+    agent.learn(10).unwrap().save(run.path()).unwrap();
+    assert_error(small_dqn().save(run.path()), "never overwritten");
+    assert_error(small_dqn().in_folder(run.path()), "never overwritten");
+
+    let mut loaded = Agent::load(run.path()).unwrap();
+    agent.learn(10).unwrap().save(run.path()).unwrap();
+    assert_error(loaded.save(run.path()), "never overwritten");
+    assert_eq!(Policy::load(run.path()).unwrap().steps(), 20);
+}
+
+#[test]
+fn two_agents_never_write_one_run() {
+    let run = tempfile::tempdir().unwrap();
+    let mut first = small_dqn().in_folder(run.path()).unwrap();
+    first.advance(Goal::steps(10), &mut ()).unwrap();
+    assert_error(Agent::resume(run.path(), &Config::default()), "another process");
+    first.checkpoint().unwrap();
+    let mut second = Agent::resume(run.path(), &Config::default()).unwrap();
+    second.connect(Environment::builtin("CartPole-v1").unwrap()).unwrap();
+    second.learn(10).unwrap();
+    assert_error(first.learn(10), "was changed");
+}
+
+#[test]
+fn a_run_goes_on_only_with_its_own_settings() {
+    let run = tempfile::tempdir().unwrap();
+    let agent = builtin("CartPole-v1", "dqn", "n_envs = 4, target_update_interval = 1000")
+        .in_folder(run.path())
+        .unwrap();
+    assert_eq!(Agent::resume(run.path(), agent.config()).unwrap().settings(), agent.settings());
+    assert_error(
+        Agent::resume(run.path(), &config("dqn", "gamma = 0.5")),
+        "gamma = 0.5: it was started with 0.99",
+    );
+    assert_error(Agent::resume(run.path(), &Config::new("pqn")), "agent");
+}
+
+#[test]
+fn every_agents_config_repeats_its_run() {
+    for (preset, env) in Preset::ALL
+        .iter()
+        .flat_map(|preset| ["CartPole-v1", "qlambda/Chain-v0"].map(|env| (preset, env)))
+    {
+        let mut agent = builtin(env, preset.name, "seed = 3");
+        let config: Config = agent.config().to_string().parse().unwrap();
+        let mut again =
+            Agent::new(Environment::builtin(config.env.as_deref().unwrap()).unwrap(), &config)
+                .unwrap();
+        assert_eq!(again.settings(), agent.settings());
+        assert_eq!(
+            again.learn(1100).unwrap().fingerprint(),
+            agent.learn(1100).unwrap().fingerprint()
+        );
+    }
+}
+
+fn chunks(run: &Path) -> HashSet<std::path::PathBuf> {
+    fs::read_dir(run.join("checkpoint/chunks"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
+}
+
+#[test]
+fn full_pages_of_replay_are_written_once() {
+    let run = tempfile::tempdir().unwrap();
+    let settings = "net_arch = [], train_freq = '100k', eval_every = 0, buffer_size = '1M'";
+    let mut agent = builtin("CartPole-v1", "dqn", settings).in_folder(run.path()).unwrap();
+    agent.learn(300_000).unwrap();
+    let before = chunks(run.path());
+    agent.learn(10).unwrap();
+    let after = chunks(run.path());
+    // Two pages of records, and one each of observations and next observations, are full.
+    assert_eq!((before.intersection(&after).count(), after.len()), (4, before.len()));
+    assert_eq!(Agent::load(run.path()).unwrap().fingerprint(), agent.fingerprint());
+}
+
+#[test]
+fn damage_to_a_checkpoint_is_an_error_that_names_the_file() {
+    let run = tempfile::tempdir().unwrap();
+    small_dqn().learn(20_000).unwrap().save(run.path()).unwrap();
+    for path in chunks(run.path()).into_iter().chain([run.path().join("checkpoint/state.bin")]) {
+        let whole = fs::read(&path).unwrap();
+        let mut flipped = whole.clone();
+        flipped[whole.len() / 2] ^= 1;
+        for damaged in [&flipped, &whole[..whole.len() / 2], &[]] {
+            fs::write(&path, damaged).unwrap();
+            assert_error(Agent::load(run.path()), &format!("{} is damaged", path.display()));
+        }
+        fs::write(&path, whole).unwrap();
+    }
+    assert_eq!(Agent::load(run.path()).unwrap().steps(), 20_000);
+}
+
+#[test]
+fn a_policy_file_gives_the_same_values_and_shows_any_flipped_bit() {
+    for (env, name, settings) in VARIED_AGENTS {
+        let policy = builtin(env, name, settings).learn(500).unwrap().policy();
+        let (bytes, observation) =
+            (policy.to_bytes(), vec![0.0; policy.spaces().observations.width()]);
+        let read = Policy::from_bytes(&bytes).unwrap();
+        assert_eq!(
+            read.state_value(&observation, None).unwrap(),
+            policy.state_value(&observation, None).unwrap()
+        );
+        for at in (0..bytes.len()).step_by(bytes.len() / 50) {
+            let mut flipped = bytes.clone();
+            flipped[at] ^= 4;
+            assert!(
+                Policy::from_bytes(&flipped).map_or(true, |read| read.to_bytes() == bytes),
+                "byte {at}"
+            );
+        }
+    }
+}
+
+#[test]
+fn divergence_names_its_step_and_leaves_the_last_save() {
+    for (name, settings) in [
+        ("sarsa-lambda", "learning_rate = 5, traces = 'accumulating'"),
+        ("dqn", "optimizer = 'sgd', max_grad_norm = inf, learning_rate = 50"),
+    ] {
+        let run = tempfile::tempdir().unwrap();
+        let mut agent = builtin("CartPole-v1", name, &format!("checkpoint_every = 5, {settings}"))
+            .in_folder(run.path())
+            .unwrap();
+        let Err(Error::Diverged { step, .. }) = agent.learn(100_000) else {
+            panic!("{name} should diverge")
+        };
+        assert_error(agent.save(run.path()), "diverged");
+        let mut saved = Agent::load(run.path()).unwrap();
+        assert!((step.saturating_sub(5)..=step).contains(&saved.steps()));
+        assert!(saved.q_values(&[0.0; 4]).unwrap().iter().all(|value| value.is_finite()));
+    }
+}

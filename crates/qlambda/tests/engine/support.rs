@@ -1,0 +1,74 @@
+//! Short ways to make agents and to feed them.
+
+use qlambda::{Agent, Config, Ending, Environment, Space, Spaces, Step};
+
+/// `settings` is the inside of a TOML inline table, as in `gamma = 0.5, n_steps = 3`.
+pub fn config(agent: &str, settings: &str) -> Config {
+    let table =
+        qlambda::settings::parse_value(&format!("{{{}}}", settings.trim_end_matches([',', ' '])));
+    let mut config = Config::new(agent);
+    for (key, value) in table.as_table().expect("the settings are TOML") {
+        config.set(key, value).unwrap();
+    }
+    config
+}
+
+pub fn builtin(env: &str, agent: &str, settings: &str) -> Agent {
+    Agent::new(Environment::builtin(env).unwrap(), &config(agent, settings)).unwrap()
+}
+
+/// An agent for the test's own loop over numbered states.
+pub fn tabular(states: usize, actions: usize, agent: &str, settings: &str) -> Agent {
+    Agent::for_spaces(&Spaces::new(Space::discrete(states), actions), &config(agent, settings))
+        .unwrap()
+}
+
+/// Feeds one transition to stream 0, and gives the action that the agent chose for it.
+pub fn feed(agent: &mut Agent, state: usize, reward: f64, next: usize, ending: Ending) -> usize {
+    let action = agent.explore(&[state as f32], None, 0).unwrap();
+    agent.observe(Step { reward, ending }, &[next as f32], None, 0).unwrap();
+    action as usize
+}
+
+pub fn q(agent: &mut Agent, state: usize) -> Vec<f64> {
+    agent.q_values(&[state as f32]).unwrap().to_vec()
+}
+
+#[track_caller]
+pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    assert!(
+        close && found.len() == expected.len(),
+        "{found:?} is not within {tolerance} of {expected:?}"
+    );
+}
+
+#[track_caller]
+pub fn assert_error<T>(result: qlambda::Result<T>, words: &str) {
+    let message =
+        result.err().unwrap_or_else(|| panic!("no error, but expected `{words}`")).to_string();
+    assert!(message.contains(words), "`{message}` lacks `{words}`");
+}
+
+/// One of each source, kind of trace and approximator, small enough to run often.
+pub const VARIED_AGENTS: &[(&str, &str, &str)] = &[
+    ("qlambda/MaximizationBias-v0", "double-q", ""),
+    ("qlambda/RandomWalk-v0", "expected-sarsa", "use_model = true, exploration = 'boltzmann'"),
+    ("qlambda/RandomWalk-v0", "td-lambda", "traces = 'dutch'"),
+    ("MountainCar-v0", "sarsa-lambda", "n_envs = 3"),
+    ("CartPole-v1", "sarsa", "n_steps = 4, features = 'fourier', fourier_order = 2"),
+    ("CartPole-v1", "monte-carlo", "tiles = 3, tilings = 4"),
+    (
+        "CartPole-v1",
+        "dqn",
+        "net_arch = [16], learning_starts = 100, buffer_size = 700, batch_size = 8",
+    ),
+    (
+        "Acrobot-v1",
+        "dqn",
+        "net_arch = [16], learning_starts = 100, n_envs = 2, n_steps = 3, double = true, tau = 0.1, optimizer = 'rmsprop', batch_size = 8",
+    ),
+    ("CartPole-v1", "pqn", "net_arch = [16], n_envs = 4"),
+    ("CartPole-v1", "dqn-lambda", "net_arch = [16], learning_starts = 100, batch_size = 8"),
+    ("CartPole-v1", "stream-q", "net_arch = [16]"),
+];
