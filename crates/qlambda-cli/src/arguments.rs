@@ -27,6 +27,8 @@ pub enum Command {
     Resume(Resume),
     /// Play a run's policy, and report its returns
     Eval(Eval),
+    /// Run a textbook experiment on all cores, and write its plot and table
+    Study(Study),
     /// Show what can be chosen
     #[command(subcommand)]
     List(Topic),
@@ -151,12 +153,26 @@ pub struct Eval {
     pub env_args: EnvArgs,
 }
 
+#[derive(Args)]
+pub struct Study {
+    /// One of `qlambda list studies`
+    pub name: String,
+    /// The folder for NAME.svg and NAME.csv
+    #[arg(long, value_name = "DIR", default_value = "studies")]
+    pub out: PathBuf,
+    /// Runs for each curve [default: as many as were published]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    pub runs: Option<u64>,
+}
+
 #[derive(Subcommand)]
 pub enum Topic {
     /// The named presets
     Agents,
     /// The environments that need no module
     Envs,
+    /// The experiments of `qlambda study`
+    Studies,
     /// Every setting, with its default
     Settings {
         /// Show only what this agent would use

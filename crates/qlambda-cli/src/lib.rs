@@ -6,8 +6,10 @@ mod eval;
 mod host;
 mod list;
 mod output;
+mod plot;
 mod progress;
 mod signals;
+mod study;
 mod train;
 
 use std::ffi::OsString;
@@ -57,6 +59,7 @@ fn execute(command: Command, context: &Context) -> Result<Report> {
         Command::Train(arguments) => train::train(arguments, context),
         Command::Resume(arguments) => train::resume(arguments, context),
         Command::Eval(arguments) => eval::eval(arguments, context),
+        Command::Study(arguments) => study::study(arguments, context),
         Command::List(topic) => list::list(topic, context),
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     Context,
     arguments::Topic,
     output::{Report, columns},
+    study::STUDIES,
 };
 
 /// The runs whose settings the reference gives as defaults: three unlike agents.
@@ -28,6 +29,9 @@ pub fn list(topic: Topic, context: &Context) -> Result<Report> {
     match topic {
         Topic::Agents => {
             Ok(table("agents", Preset::ALL.iter().map(|preset| (preset.name, preset.summary))))
+        }
+        Topic::Studies => {
+            Ok(table("studies", STUDIES.iter().map(|study| (study.name, study.title))))
         }
         Topic::Envs => {
             let others = context.host.other_ids();

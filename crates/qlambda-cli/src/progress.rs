@@ -31,6 +31,12 @@ impl Monitor for &Signals {
     }
 }
 
+/// A bar that draws only on a terminal, and clears itself.
+pub fn bar(length: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    ProgressBar::new(length).with_style(style)
+}
+
 pub struct TrainingDisplay<'a> {
     signals: &'a Signals,
     bar: ProgressBar,
@@ -42,9 +48,7 @@ pub struct TrainingDisplay<'a> {
 
 impl<'a> TrainingDisplay<'a> {
     pub fn new(signals: &'a Signals, first_step: u64, budget: u64) -> Self {
-        let style = ProgressStyle::with_template("{bar:16.cyan/dim} {wide_msg}")
-            .expect("the template is valid");
-        let bar = ProgressBar::new(budget).with_style(style);
+        let bar = bar(budget, "{bar:16.cyan/dim} {wide_msg}");
         Self {
             signals,
             bar,
