@@ -1,6 +1,7 @@
 """The agent."""
 
 import json
+import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self, SupportsFloat
@@ -15,6 +16,7 @@ from qlambda._functions import Functions, UserFunction
 from qlambda._policy import PathLike, Policy, optional_count
 from qlambda._results import Evaluation, Progress
 from qlambda._settings import split_settings
+from qlambda._signals import sigterm_as_exit
 from qlambda._sources import EnvLike, Source, members, source
 from qlambda._spaces import Spaces
 from qlambda._values import count
@@ -79,7 +81,10 @@ class Agent(Acting):
             native = _native.Agent.resume(Path(out or ""), keys, functions)
         else:
             native = _native.Agent.for_spaces(spaces, keys, functions, optional_path(out))
-        return cls.__new__(cls)._adopt(native, settings)
+        made = cls.__new__(cls)._adopt(native, settings)
+        # No call marks the end of the user's loop, so its last steps are saved when the agent goes.
+        weakref.finalize(made, native.checkpoint_if_unsaved)
+        return made
 
     @classmethod
     def load(
@@ -107,8 +112,8 @@ class Agent(Acting):
     def _adopt(self, native: _native.Agent, settings: Mapping[str, Any]) -> Self:
         self._values, self._spaces = native, Spaces(**native.spaces())
         self._features = settings["features"] if callable(settings.get("features")) else None
-        self._training_envs = set()
-        self._is_connected = False
+        self._names, self._training_envs = native.names(), set()
+        self._is_connected = native.settings()["source"] == "dataset"
         return self
 
     def _connect(
@@ -178,10 +183,11 @@ class Agent(Acting):
         if not self._is_connected:
             self._connect()
         try:
-            while self._values.advance(total, target_return, callback is not None):
-                if callback is not None and not self._call_back(callback):
-                    break
-        except KeyboardInterrupt:
+            with sigterm_as_exit(self._values.has_folder()):
+                while self._values.advance(total, target_return, callback is not None):
+                    if callback is not None and not self._call_back(callback):
+                        break
+        except (KeyboardInterrupt, SystemExit):
             self._values.checkpoint()
             raise
         self._values.checkpoint()

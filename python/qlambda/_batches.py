@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from qlambda._models import Row, model_rows
-from qlambda._native import BadOutput
-from qlambda._spaces import Spaces, as_numbers
+from qlambda._models import played_model
+from qlambda._native import BadOutput, Mdp
+from qlambda._spaces import Spaces, as_mask, as_numbers
 
 Env = gym.Env[Any, Any]
 
@@ -42,7 +42,7 @@ class Batch:
 
     def put_mask(self, lane: int, mask: Any, *, ended: bool) -> None:
         if mask is not None:
-            mask, shape = as_numbers(mask, np.bool_, "action mask"), self.masks.shape[1:]
+            mask, shape = as_mask(mask), self.masks.shape[1:]
             if mask.shape != shape:
                 raise BadOutput(f"the action mask has shape {mask.shape}, but must have {shape}")
             self.masks[lane], self.masked = mask, True
@@ -51,7 +51,7 @@ class Batch:
         else:
             self.masks[lane] = True
 
-    def model(self) -> list[Row] | None:
+    def model(self) -> Mdp | None:
         return None
 
 
@@ -84,7 +84,7 @@ class EnvBatch(Batch):
             output = self.envs[lane].step(action)
             try:
                 obs, reward, terminated, truncated, info = output
-                self.results[lane] = reward, terminated, truncated
+                self.results[lane] = reward, bool(terminated), bool(truncated)
             except (TypeError, ValueError):
                 raise BadOutput(
                     "`step` must return (observation, reward, terminated, truncated, info) "
@@ -101,8 +101,8 @@ class EnvBatch(Batch):
         if mask is not None or self.masked:
             self.put_mask(lane, mask, ended=ended)
 
-    def model(self) -> list[Row] | None:
-        return model_rows(self.envs[0])
+    def model(self) -> Mdp | None:
+        return played_model(self.envs[0])
 
 
 def wrapper_attribute(env: Env, name: str) -> Any:

@@ -23,10 +23,13 @@ class Policy(Acting):
     """A greedy policy. It needs no environment, never changes, and is safe between threads."""
 
     _values: _native.Policy
+    report: dict[str, Any] | None = None
+    """What `fit` found, on the policy that it returns."""
 
     def __init__(self, values: _native.Policy, features: UserFunction | None = None) -> None:
         """Use `Policy.load` or `Agent.policy`."""
         self._spaces, self._features = Spaces(**values.spaces()), features
+        self._names = values.names()
         self._values = values.with_functions(Functions.of(values.spaces, features))
 
     @classmethod
@@ -42,6 +45,17 @@ class Policy(Acting):
     def steps(self) -> int:
         """The steps of training that its weights had."""
         return self._values.steps()
+
+    @property
+    def features(self) -> list[str] | None:
+        """The columns that make an observation, if it came from a table."""
+        return self._names.features if self._names else None
+
+    @property
+    def actions(self) -> list[Any]:
+        """The label of each action, in the order of `q_values`."""
+        size, first = self._spaces.actions
+        return self._names.actions() if self._names else list(range(first, first + size))
 
     @property
     def weights(self) -> NDArray[np.float64] | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from qlambda._acting import Acting
 from qlambda._functions import Functions
 from qlambda._policy import Policy
 from qlambda._values import plain
@@ -23,6 +24,8 @@ def split_settings(
     for key in GOAL_KEYS:
         if key in keys:
             raise ValueError(f"`{key}` is an argument of `learn`, not a setting")
+    if isinstance(keys.get("policy"), Acting) and not isinstance(keys["policy"], Policy):
+        raise ValueError("`policy` takes a fixed policy, not an agent; pass `agent.policy()`")
     saved = keys.pop("policy")._values if isinstance(keys.get("policy"), Policy) else None
     functions = {key: keys.pop(key) for key in ("features", "policy") if callable(keys.get(key))}
     plain_keys = {key: plain(value, key) for key, value in keys.items()}

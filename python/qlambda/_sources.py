@@ -13,16 +13,16 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from qlambda._batches import Batch, Env, EnvBatch
-from qlambda._native import BadOutput, builtin_ids
+from qlambda._native import BadOutput, builtin_ids, is_file
 from qlambda._values import plain
 from qlambda._vector import Vector, vector_batch
 
-EnvLike = str | Callable[..., Env] | Env | Vector
+EnvLike = str | os.PathLike[str] | Callable[..., Env] | Env | Vector
 
 
 @dataclass(frozen=True)
 class Source:
-    """With no `make`, the id is of a built-in environment. With no id, no file can name it."""
+    """With no `make`, the id is a built-in one or a file. With no id, no file can name it."""
 
     make: Callable[[int], Batch] | None = None
     id: str | None = None
@@ -32,8 +32,8 @@ class Source:
 
 def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
     args = dict(args or {})
-    if isinstance(env, str):
-        return from_id(env, args)
+    if isinstance(env, str | os.PathLike):
+        return from_id(os.fspath(env), args)
     if isinstance(env, gym.Env | VectorEnv):
         if args:
             raise ValueError("`env_args` is for making an environment, and this one is made")
@@ -48,7 +48,7 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
 
 
 def from_id(env_id: str, args: dict[str, Any]) -> Source:
-    if env_id in builtin_ids():
+    if env_id in builtin_ids() or is_file(env_id):
         return Source(None, env_id, plain(args, "env_args"))
     make = maker(lambda: make_by_id(env_id, args))
     try:
@@ -93,7 +93,8 @@ def make_by_id(env_id: str, args: dict[str, Any]) -> Env:
         extra = ' (qlambda\'s extra "box2d" installs it)' if "box2d" in str(error) else ""
         raise BadOutput(f"cannot make `{env_id}`: {error}{extra}") from None
     except gym.error.Error as error:
-        raise BadOutput(f"cannot make `{env_id}`: {error}") from None
+        hint = "" if module else " For a simulator that my_sim.py registers, write my_sim:Id-v0."
+        raise BadOutput(f"cannot make `{env_id}`: {error}{hint}") from None
     except (TypeError, ValueError, KeyError, AssertionError) as error:
         if not args:
             raise

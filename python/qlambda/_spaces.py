@@ -60,7 +60,7 @@ class Spaces:
     ) -> NDArray[np.bool_] | None:
         if mask is None:
             return None
-        array, shape = as_numbers(mask, np.bool_, "action mask"), (*batch, self.actions[0])
+        array, shape = as_mask(mask), (*batch, self.actions[0])
         if array.shape not in (shape, shape[-1:]):
             raise ValueError(f"the action mask has shape {array.shape}, but must have {shape}")
         return np.broadcast_to(array, shape).flatten()
@@ -80,3 +80,13 @@ def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:
         return np.asarray(value, dtype)
     except (TypeError, ValueError):
         raise BadOutput(f"the {what} is not an array of numbers: {value!r:.200}") from None
+
+
+def as_mask(mask: Any) -> NDArray[Any]:
+    if getattr(mask, "dtype", None) == np.bool_:
+        return np.asarray(mask)
+    numbers = as_numbers(mask, np.float64, "action mask")
+    # A mask of 0 and -inf, meant for adding to values, would be read the wrong way round.
+    if not {0.0, 1.0}.issuperset(numbers.ravel().tolist()):
+        raise BadOutput(f"an action mask holds 1 for allowed and 0 for not, but this is {mask}")
+    return numbers.astype(np.bool_)

@@ -20,6 +20,9 @@ class TextbookEnv(gym.Env[int, int]):
         self.observation_space = gym.spaces.Discrete((spaces.states or (1, 0))[0])
         self.action_space = gym.spaces.Discrete(spaces.actions[0])
         self._max_episode_steps, self._elapsed = self._task.max_episode_steps, 0
+        self.initial_state_distrib = np.zeros((spaces.states or (1, 0))[0])
+        for state, chance in self._task.starts():
+            self.initial_state_distrib[state] = chance
         self.P: dict[int, dict[int, list[tuple[float, int, float, bool]]]] = {}
         for state, action, after, probability, reward, ended in self._task.model():
             outcomes = self.P.setdefault(state, {}).setdefault(action, [])

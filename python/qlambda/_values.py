@@ -30,3 +30,9 @@ def count(value: Any, name: str) -> int:
         if 0 <= number < 2**63 and number == int(number):
             return int(number)
     raise ValueError(f"`{name}` must be a whole number from 0 up, not {value!r:.100}")
+
+
+def number(value: Any, name: str) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return float(value)
+    raise ValueError(f"`{name}` must be a number, not {value!r:.100}")

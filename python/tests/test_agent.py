@@ -2,8 +2,10 @@
 
 import _thread
 import pickle
+import signal
 import threading
 import traceback
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -139,3 +141,33 @@ def test_the_own_loop_learns_and_saves():
 def test_bad_input_raises_value_error(attempt, words):
     with pytest.raises(ValueError, match=words):
         attempt()
+
+
+def test_evaluation_has_its_own_environments_limit_and_needs_it_again():
+    longer = gym.make("MountainCar-v0", max_episode_steps=300)
+    agent = qlambda.Agent("MountainCar-v0", out="run", eval_env=longer)
+    assert agent.evaluate(1) == qlambda.Evaluation([-300], capped=0)
+    with pytest.raises(ValueError, match="`eval_env` again"):
+        qlambda.Agent.load("run").learn(1)
+
+
+def test_a_deleted_or_edited_log_costs_neither_the_run_nor_the_edit():
+    qlambda.Agent("CartPole-v1", out="run").learn(500)
+    next(Path("run").glob("events.*")).unlink()
+    edited = Path("run/episodes.csv").read_bytes().replace(b"\n", b"\r\n")
+    Path("run/episodes.csv").write_bytes(edited)
+    with pytest.warns(RuntimeWarning, match="begins anew"):
+        qlambda.Agent("CartPole-v1", out="run", resume=True).learn(500)
+    assert Path("run/episodes.csv.changed-1").read_bytes() == edited
+    assert int(rows("run/episodes.csv")[0]["step"]) > 500
+
+
+def test_the_end_of_an_own_loop_and_sigterm_are_saved():
+    agent = qlambda.Agent.for_spaces(gym.spaces.Discrete(1), gym.spaces.Discrete(1), out="loop")
+    agent.explore(0)
+    agent.observe(1, 0, True, False)
+    del agent
+    assert qlambda.Policy.load("loop").steps == 1
+    with pytest.raises(SystemExit, match="143"):
+        qlambda.Agent("CartPole-v1", out="run").learn(5000, lambda _: signal.raise_signal(15))
+    assert qlambda.Policy.load("run").steps == 1000

@@ -140,3 +140,14 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere():
         while b"left" not in shown:
             shown += os.read(screen, 4096)
     assert "░" in shown.decode(errors="ignore")
+
+
+def test_a_run_is_not_mistaken_for_another():
+    command("train CartPole-v1 --steps 1k --set gamma=0.9 --out run")
+    for line, words in [
+        ("train CartPole-v1 --steps 2k --out run --resume", "gamma"),
+        ("resume run --env gymnasium:CartPole-v0", "cannot go on in"),
+        ("train --config run/config.toml --agent q-learning", "only the name"),
+    ]:
+        assert words in command(line, status=2).stderr
+    command("train --config run/config.toml --set exploration=boltzmann")

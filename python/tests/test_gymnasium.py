@@ -111,6 +111,7 @@ def test_discrete_spaces_keep_their_start():
         (lambda obs, reward, *rest: (obs, np.inf, *rest), "reward is inf"),
         (lambda obs, reward, *rest: (obs, None, *rest), "reward"),
         (lambda *output: output[:4], "must return"),
+        (lambda *output: (*output[:4], {"action_mask": [0, -np.inf]}), "1 for allowed"),
         (lambda obs, *rest: (obs, 1, False, False, {"action_mask": [0, 0]}), "allows no action"),
         (lambda *output: (*output[:4], {"action_mask": [1]}), "mask has shape"),
     ],
@@ -160,3 +161,8 @@ def test_an_environment_that_does_not_repeat_itself_begins_a_new_episode():
     with pytest.warns(RuntimeWarning, match="did not repeat itself"):
         qlambda.Agent(noisy(), out="run", resume=True).learn(3)
     assert [row["step"] for row in rows("run/episodes.csv")] == ["3", "7"]
+
+
+def test_none_is_not_an_ending():
+    env = Faulty(lambda obs, reward, *_: (obs, reward, None, None, {}), at=1)
+    assert qlambda.Agent(env).learn(2).progress.episodes == 0

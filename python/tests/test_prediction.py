@@ -78,3 +78,30 @@ def test_functions_must_be_given_again_and_must_make_sense():
         qlambda.Policy.load("run")
     with pytest.raises(ValueError, match="must sum to 1"):
         qlambda.Agent(agent="td", policy=lambda state: [0.5, 0.6], **WALK).learn(1)
+
+
+def test_the_model_target_of_state_values_has_no_noise_left():
+    agent = qlambda.Agent(agent="td", use_model=True, learning_rate=1, policy=LEANING, **WALK)
+    np.testing.assert_allclose(agent.learn(5000).state_values(STATES), exact(LEANING)[0], atol=1e-9)
+
+
+def test_state_values_never_count_the_wrong_actions():
+    agent = qlambda.Agent("qlambda/MaximizationBias-v0", "sarsa", policy="uniform").learn(1000)
+    assert agent.state_values(0) == pytest.approx(agent.q_values(0)[:2].mean())
+    with pytest.raises(ValueError, match="load the agent"):
+        agent.policy().state_values(0)
+
+
+def test_returns_that_hardly_vary_are_still_learned():
+    spaces, rng = [gym.spaces.Discrete(1)] * 2, np.random.default_rng(0)
+    agent = qlambda.Agent.for_spaces(*spaces, "td", approximator="network")
+    for _ in range(5000):
+        agent.explore(0)
+        agent.observe(rng.normal(100, 0.01), 0, True, False)
+    assert agent.state_values(0) == pytest.approx(100, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["sarsa-lambda", "q-lambda", "td-lambda", "monte-carlo"])
+def test_raw_linear_features_do_not_diverge_by_default(name):
+    agent = qlambda.Agent("Acrobot-v1", name, approximator="linear").learn(20_000)
+    assert np.abs(agent.policy().weights).max() < 1000

@@ -1,6 +1,7 @@
 //! `eval`.
 
-use qlambda::{Config, Result, Trial};
+use indicatif::HumanCount;
+use qlambda::{Config, Evaluation, Result, Trial};
 use serde_json::json;
 
 use crate::{
@@ -8,41 +9,83 @@ use crate::{
     arguments::Eval,
     host::choose,
     output::{Report, figure, note},
+    transition_log::TransitionLog,
 };
 
 pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
-    let (policy, run) = (arguments.policy.load()?, &arguments.policy.run);
+    let (policy, run, mut signals) =
+        (arguments.policy.load()?, &arguments.policy.run, &context.signals);
     let config = if run.is_dir() { Config::of_run(run)? } else { Config::default() };
-    let environment = choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
-    // The run's cap was chosen for its own environment's time limit.
-    let is_own = environment
-        .name()
-        .is_some_and(|(id, args)| Some(id) == config.env.as_deref() && *args == config.env_args);
-    let max_steps = arguments.max_steps.or(config.settings.eval_max_steps.filter(|_| is_own));
-    let trial = Trial { episodes: arguments.episodes as usize, seed: arguments.seed, max_steps };
-    let evaluation = policy.evaluate(environment, trial, &mut &context.signals)?;
+    let mut environment =
+        choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
+    let max_steps = arguments.max_steps.or(config.settings.eval_max_steps);
+    let trial = Trial {
+        episodes: arguments.episodes as usize,
+        seed: arguments.seed,
+        max_steps,
+        epsilon: arguments.epsilon,
+    };
+    let spec = environment.make(1)?.spec();
+    let has_costs = spec.schema.as_ref().is_some_and(|schema| schema.has_costs());
+    let evaluation = match &arguments.log {
+        None => policy.evaluate(&mut environment, trial, &mut signals)?,
+        Some(path) => {
+            let mut log = TransitionLog::create(path, spec, signals)?;
+            policy
+                .evaluate(&mut environment, trial, &mut log)
+                .and_then(|evaluation| log.finish().map(|()| evaluation))?
+        }
+    };
+    let exact = policy.exact_returns(&mut environment, trial, &mut signals)?;
 
-    let (mean, returns, capped) =
-        (evaluation.mean_return(), &evaluation.returns, evaluation.capped);
-    let [least, most] =
-        [f64::min, f64::max].map(|pick| figure(returns.iter().copied().fold(mean, pick)));
-    let (error, episodes) = (figure(evaluation.standard_error()), returns.len());
-    let mut text = format!(
-        "Mean return {} ± {error} (standard error) over {episodes} episodes, from {least} to {most}.\n",
-        figure(mean)
-    );
-    if capped > 0 {
+    let (word, sign) = if has_costs { ("cost", -1.0) } else { ("return", 1.0) };
+    let mut text = summary(&evaluation, word, sign, policy.steps());
+    let mut json = json!({
+        "mean_return": evaluation.mean_return(),
+        "standard_error": evaluation.standard_error(),
+        "capped": evaluation.capped,
+        "policy_steps": policy.steps(),
+        "exact_return": exact.map(|exact| exact.policy),
+        "optimal_return": exact.map(|exact| exact.optimal),
+        "gap": exact.map(|exact| (exact.optimal - exact.policy).max(0.0)),
+        "returns": evaluation.returns,
+    });
+    if has_costs {
+        json["mean_cost"] = (0.0 - evaluation.mean_return()).into();
+    }
+    if let Some(exact) = exact {
+        let [own, best, gap] =
+            [sign * exact.policy, sign * exact.optimal, (exact.optimal - exact.policy).max(0.0)]
+                .map(|value| figure(value + 0.0));
         text += &format!(
-            "{capped} of them hit the cap on steps, and count with what they had earned by then.\n"
+            "By the model, its exact mean {word} is {own} and the best possible is {best}: a gap of {gap}.\n"
         );
+    }
+    if evaluation.capped > 0 {
         note("warning: episodes were stopped before they ended; --max-steps raises the cap");
     }
-    let json = json!({
-        "mean_return": mean,
-        "standard_error": evaluation.standard_error(),
-        "capped": capped,
-        "policy_steps": policy.steps(),
-        "returns": returns,
-    });
     Ok(Report { text, json })
+}
+
+fn summary(evaluation: &Evaluation, word: &str, sign: f64, steps: u64) -> String {
+    let (mean, error, episodes) = (
+        sign * evaluation.mean_return() + 0.0,
+        figure(evaluation.standard_error()),
+        evaluation.returns.len(),
+    );
+    let [least, most] = [f64::min, f64::max].map(|pick| {
+        figure(evaluation.returns.iter().map(|total| sign * total + 0.0).fold(mean, pick))
+    });
+    let mut text = format!(
+        "Mean {word} {} ± {error} (standard error) over {episodes} episodes, from {least} to {most}, for the policy of step {}.\n",
+        figure(mean),
+        HumanCount(steps)
+    );
+    if evaluation.capped > 0 {
+        text += &format!(
+            "{} of them hit the cap on steps, and count with what they had earned by then.\n",
+            evaluation.capped
+        );
+    }
+    text
 }

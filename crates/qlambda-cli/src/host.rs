@@ -1,6 +1,6 @@
 //! Where environments come from: Rust alone, or Python as well.
 
-use qlambda::{Builtin, Config, Environment, Error, Result, settings::Table};
+use qlambda::{Config, DataTable, Environment, Error, Result, settings::Table};
 
 use crate::arguments::EnvArgs;
 
@@ -8,6 +8,11 @@ use crate::arguments::EnvArgs;
 pub trait Host {
     /// The environment that an `ENV` argument stands for.
     fn environment(&self, id: &str, args: &Table) -> Result<Environment>;
+
+    /// The logged data that `name` stands for, if it is of a kind that only this host reads.
+    fn dataset(&self, _name: &std::path::Path) -> Result<Option<DataTable>> {
+        Ok(None)
+    }
 
     /// The ids that it knows besides the built-in ones.
     fn other_ids(&self) -> Vec<String> {
@@ -23,13 +28,15 @@ pub struct RustOnly;
 
 impl Host for RustOnly {
     fn environment(&self, id: &str, args: &Table) -> Result<Environment> {
-        Builtin::named(id)?.environment(args)
+        Environment::from_id(id, args)
     }
 }
 
 /// The module that making `id` would import.
 pub(crate) fn imported_module(id: &str) -> Option<&str> {
-    id.split_once(':').map(|(module, _)| module).filter(|&module| module != "gymnasium")
+    id.split_once(':')
+        .map(|(module, _)| module)
+        .filter(|&module| module != "gymnasium" && !Environment::is_file(id))
 }
 
 /// Refuses an id that came from a file and would import a module. Importing runs code, and
@@ -60,7 +67,8 @@ pub(crate) fn choose(
             ));
         }
     };
-    let task = |id: &str| id.rsplit(':').next().map(str::to_owned);
-    let is_own = config.env.as_deref().is_none_or(|own| task(own) == task(id));
-    host.environment(id, &args.over(if is_own { config.env_args.clone() } else { Table::new() }))
+    host.environment(
+        id,
+        &args.over(if config.is_for(id) { config.env_args.clone() } else { Table::new() }),
+    )
 }

@@ -3,14 +3,17 @@
 
 mod arguments;
 mod eval;
+mod fit;
 mod host;
 mod list;
 mod output;
 mod plot;
 mod progress;
 mod signals;
+mod solve;
 mod study;
 mod train;
+mod transition_log;
 
 use std::ffi::OsString;
 
@@ -37,9 +40,9 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
         }
     };
     let context = Context { host, signals: Signals::install() };
-    match execute(arguments.command, &context) {
+    match execute(arguments.command, arguments.json, &context) {
         Ok(report) => {
-            report.print(arguments.json);
+            report.inspect(|report| report.print(arguments.json));
             context.signals.exit_status().unwrap_or(0)
         }
         Err(error) => {
@@ -54,12 +57,16 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
     }
 }
 
-fn execute(command: Command, context: &Context) -> Result<Report> {
-    match command {
+fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<Report>> {
+    let report = match command {
+        Command::Predict(arguments) => return fit::predict(arguments, as_json),
+        Command::Solve(arguments) => solve::solve(arguments, context),
+        Command::Fit(arguments) => fit::fit(arguments, context),
         Command::Train(arguments) => train::train(arguments, context),
         Command::Resume(arguments) => train::resume(arguments, context),
         Command::Eval(arguments) => eval::eval(arguments, context),
         Command::Study(arguments) => study::study(arguments, context),
         Command::List(topic) => list::list(topic, context),
-    }
+    };
+    report.map(Some)
 }

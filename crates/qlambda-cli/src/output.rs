@@ -45,9 +45,31 @@ pub fn figure(value: f64) -> String {
     }
 }
 
-/// Two columns, the first padded to its widest entry.
-pub fn columns<'a>(rows: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> String {
-    let width = rows.clone().map(|(left, _)| left.len()).max().unwrap_or(0);
-    rows.map(|(left, right)| format!("{left:width$}  {right}").trim_end().to_owned() + "\n")
-        .collect()
+/// Rows of cells, each padded to the widest in its column.
+pub fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let header = (!header.is_empty()).then(|| header.iter().map(|&name| name.into()).collect());
+    let rows: Vec<Vec<String>> = header.into_iter().chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}
+
+/// Two columns with no header.
+pub fn columns<'a>(rows: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    grid(&[], rows.map(|(left, right)| vec![left.into(), right.into()]))
+}
+
+/// Refuses to write a result over the file that it came from.
+pub fn require_distinct(out: &Path, input: &Path) -> qlambda::Result<()> {
+    match (out.canonicalize(), input.canonicalize()) {
+        (Ok(out), Ok(input)) if out == input => Err(qlambda::Error::Invalid(format!(
+            "--out would overwrite the input, {}",
+            input.display()
+        ))),
+        _ => Ok(()),
+    }
 }

@@ -97,6 +97,12 @@ impl Monitor for TrainingDisplay<'_> {
         self.signals.poll(progress)
     }
 
+    fn begin(&mut self, stage: &str, steps: u64) {
+        self.bar.suspend(|| note(stage));
+        self.bar.set_length(steps);
+        (self.budget, self.started, self.next_line) = (steps, Instant::now(), LINE_INTERVALS[0]);
+    }
+
     fn warn(&mut self, message: &str) {
         let mut signals = self.signals;
         self.bar.suspend(|| signals.warn(message));

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanCount;
-use qlambda::{Agent, Config, Error, Goal, Isa, Result, Stop, is_run};
+use qlambda::{
+    Agent, Config, Environment, Error, Goal, Isa, Result, Space, Stop, is_run,
+    settings::{Preset, Source},
+};
 use serde_json::json;
 
 use crate::{
@@ -16,28 +19,37 @@ use crate::{
 
 pub fn train(arguments: Train, context: &Context) -> Result<Report> {
     let mut config = arguments.settings.read()?;
-    config.agent = arguments.agent.or(config.agent);
+    if let Some(name) = arguments.agent {
+        let differs = Some(Preset::named(&name)?.name) != config.agent.as_deref();
+        if config.is_record && differs {
+            return Err(Error::Invalid(format!(
+                "a run's config.toml sets all that makes its agent what it is, so --agent {name} would change only the name"
+            )));
+        }
+        config.agent = Some(name);
+    }
     config.steps = arguments.goal.steps.or(config.steps);
     config.target_return = arguments.goal.target_return.or(config.target_return);
     let environment = choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
-    (config.env, config.env_args) =
-        environment.name().map(|(id, args)| (Some(id.into()), args.clone())).unwrap_or_default();
+    let mut agent = Agent::new(environment, &config)?;
+    let goal = agent.goal(config.steps, config.target_return);
+    agent.set_goal(goal)?;
 
-    let folder = arguments.out.clone().unwrap_or_else(|| default_folder(&config));
+    let folder = arguments.out.clone().unwrap_or_else(|| default_folder(agent.config()));
     if arguments.resume && is_run(&folder) {
+        // With every default filled in, a setting that was left out cannot pass for the run's own.
+        let config = agent.config().clone();
+        drop(agent);
         let mut agent = Agent::resume(&folder, &config)?;
         agent.connect(choose(
             context.host,
             config.env.as_deref(),
             &EnvArgs::default(),
-            agent.config(),
+            &config,
         )?)?;
-        let goal = agent.goal(config.steps, config.target_return);
+        let goal = Goal { steps: goal.steps.max(agent.goal_after(0).steps), ..goal };
         return work(agent, goal, &folder, context);
     }
-    let mut agent = Agent::new(environment, &config)?;
-    let goal = agent.goal(config.steps, config.target_return);
-    agent.set_goal(goal)?;
     let folder =
         if arguments.out.is_some() || arguments.resume { folder } else { unused_folder(&folder)? };
     work(agent.in_folder(&folder)?, goal, &folder, context)
@@ -45,12 +57,18 @@ pub fn train(arguments: Train, context: &Context) -> Result<Report> {
 
 pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
     let mut agent = Agent::resume(&arguments.run, &Config::default())?;
-    agent.connect(choose(
-        context.host,
-        arguments.env.as_deref(),
-        &EnvArgs::default(),
-        agent.config(),
-    )?)?;
+    if agent.settings().source != Some(Source::Dataset) {
+        agent.connect(choose(
+            context.host,
+            arguments.env.as_deref(),
+            &EnvArgs::default(),
+            agent.config(),
+        )?)?;
+    } else if agent.config().steps.is_none() {
+        return Err(Error::Invalid(
+            "a fitted table is exact, so there is nothing to go on with".into(),
+        ));
+    }
     let (saved, asked) = (agent.config(), arguments.goal);
     let goal = match asked.steps {
         Some(steps) if steps < agent.goal_after(0).steps => {
@@ -67,12 +85,17 @@ pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
 
 /// The same for the same command, so that `train --resume` finds it again.
 fn default_folder(config: &Config) -> PathBuf {
-    let agent = config.agent.as_deref().unwrap_or(qlambda::settings::Preset::DEFAULT);
-    let name = format!(
-        "{}-{agent}-seed{}",
-        config.env.as_deref().unwrap_or("run"),
-        config.seed.unwrap_or(0)
-    );
+    let agent = config.agent.as_deref().unwrap_or(Preset::DEFAULT);
+    let env = config.env.as_deref().unwrap_or("run");
+    let task = if Environment::is_file(env) {
+        Path::new(env).file_stem().unwrap_or_default().to_string_lossy()
+    } else {
+        env.into()
+    };
+    folder_name(&format!("{task}-{agent}-seed{}", config.seed.unwrap_or(0)))
+}
+
+pub fn folder_name(name: &str) -> PathBuf {
     Path::new("runs")
         .join(name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-").trim_start_matches('-'))
 }
@@ -96,7 +119,7 @@ pub fn unused_folder(wanted: &Path) -> Result<PathBuf> {
 fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Result<Report> {
     agent.set_goal(goal)?;
     let Config { env, agent: name, seed, .. } = agent.config();
-    let (env, name) = (env.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default());
+    let (env, name) = (env.as_deref().unwrap_or("its log"), name.as_deref().unwrap_or_default());
     let aim =
         goal.target_return.map(|target| format!(" until a return of {target}")).unwrap_or_default();
     let from = if agent.steps() > 0 {
@@ -122,10 +145,10 @@ fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Resul
         "solved": agent.is_solved(),
         "best_return": progress.best_return,
     });
-    Ok(Report { text: summary(&agent, goal, stop, folder), json })
+    Ok(Report { text: summary(&mut agent, goal, stop, folder), json })
 }
 
-fn summary(agent: &Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
+fn summary(agent: &mut Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
     let progress = agent.progress();
     let effort = format!("{} steps and {:.1} s", HumanCount(progress.steps), progress.seconds);
     let mut text = match (stop, goal.target_return) {
@@ -150,6 +173,8 @@ fn summary(agent: &Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
         _ => String::new(),
     };
 
+    text += &estimated_values(agent).unwrap_or_default();
+
     let run = quoted_path(folder);
     let named = agent.config().env.as_deref().filter(|id| imported_module(id).is_some());
     let env = named.map(|id| format!(" --env {}", quoted(id))).unwrap_or_default();
@@ -158,7 +183,7 @@ fn summary(agent: &Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
         goal.target_return.map(|x| format!(" --target-return {x}")),
     );
     let mut next = Vec::new();
-    if agent.settings().backup.is_some() {
+    if agent.settings().policy.is_none() && agent.config().env.is_some() {
         next.push((format!("  qlambda eval {run}{env}"), "# play 100 fresh episodes"));
     }
     match stop {
@@ -173,4 +198,21 @@ fn summary(agent: &Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
     }
     next.push((format!("  tensorboard --logdir {run}"), "# see the curves"));
     text + "\nNext:\n" + &columns(next.iter().map(|(command, why)| (command.as_str(), *why)))
+}
+
+/// What a run that evaluates a given policy found, for the first few discrete states.
+fn estimated_values(agent: &mut Agent) -> Option<String> {
+    const SHOWN: usize = 20;
+    let (Space::Discrete(states), Some(_)) =
+        (agent.spaces().observations.clone(), &agent.settings().policy)
+    else {
+        return None;
+    };
+    let value = |state| agent.state_value(&[state as f32], None).map_or("?".into(), figure);
+    let values: Vec<String> = (states.start..).take(states.n.min(SHOWN)).map(value).collect();
+    Some(format!(
+        "The given policy's values, by state: {}{}\n",
+        values.join(", "),
+        if states.n > SHOWN { ", ..." } else { "" }
+    ))
 }

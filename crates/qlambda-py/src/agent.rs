@@ -15,7 +15,7 @@ use crate::{
     errors::to_python,
     functions::Functions,
     monitor::PythonMonitor,
-    policy::{Floats, Masks, Policy, mask_slice, per_row},
+    policy::{Floats, Masks, Names, Policy, mask_slice, per_row},
 };
 
 #[pyclass(frozen)]
@@ -130,6 +130,11 @@ impl Agent {
         Ok(self.lock()?.spaces().into())
     }
 
+    fn names(&self) -> PyResult<Option<Names>> {
+        let agent = self.lock()?;
+        Ok(Names::of(agent.schema(), agent.spaces()))
+    }
+
     fn config<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         from_table(py, &self.lock()?.config().to_table())
     }
@@ -179,6 +184,14 @@ impl Agent {
         self.with(py, qlambda::Agent::checkpoint)
     }
 
+    fn checkpoint_if_unsaved(&self, py: Python) -> PyResult<()> {
+        self.with(py, |agent| if agent.has_unsaved_steps() { agent.checkpoint() } else { Ok(()) })
+    }
+
+    fn has_folder(&self) -> PyResult<bool> {
+        Ok(self.lock()?.folder().is_some())
+    }
+
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
         self.with(py, |agent| agent.save(path))
     }
@@ -203,8 +216,9 @@ impl Agent {
         max_steps: Option<u64>,
     ) -> PyResult<(Vec<f64>, usize)> {
         let (agent, mut monitor) = (&mut *self.lock()?, PythonMonitor::default());
-        let result =
-            py.detach(|| agent.evaluate_with(Trial { episodes, seed, max_steps }, &mut monitor));
+        let result = py.detach(|| {
+            agent.evaluate_with(Trial { seed, max_steps, ..Trial::of(episodes) }, &mut monitor)
+        });
         monitor.finish(result).map(|evaluation| (evaluation.returns, evaluation.capped))
     }
 

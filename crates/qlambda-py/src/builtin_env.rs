@@ -7,7 +7,6 @@ use qlambda::{BUILTIN_ENVS, Builtin, Ending, Env, UserError};
 
 use crate::{
     convert::{PlainSpaces, to_table},
-    environment::PlainRow,
     errors::to_python,
 };
 
@@ -76,15 +75,22 @@ impl BuiltinEnv {
         self.env().snapshot()
     }
 
-    fn model(&self) -> Vec<PlainRow> {
-        let Some(mdp) = self.env().model() else { return Vec::new() };
-        let choices = (0..mdp.states())
-            .flat_map(|state| mdp.choices(state).map(move |choice| (state, choice)));
-        let rows = choices.flat_map(|(state, (action, outcomes))| {
-            outcomes.iter().map(move |o| {
-                (state, action, o.next_state as usize, o.probability, o.reward, o.terminated)
-            })
-        });
-        rows.collect()
+    /// State, action, next state, probability, reward and whether it ends.
+    fn model(&self) -> Vec<(usize, usize, usize, f64, f64, bool)> {
+        let (Some(mdp), mut rows) = (self.env().model(), Vec::new()) else { return Vec::new() };
+        for (state, action) in (0..mdp.states())
+            .flat_map(|state| mdp.offered(state).map(move |action| (state, action)))
+        {
+            let outcomes = mdp.outcomes(state, action).into_iter().flatten();
+            rows.extend(
+                outcomes
+                    .map(|o| (state, action, o.next_state, o.probability, o.reward, o.terminated)),
+            );
+        }
+        rows
+    }
+
+    fn starts(&self) -> Vec<(usize, f64)> {
+        self.env().model().map(|mdp| mdp.starts().to_vec()).unwrap_or_default()
     }
 }

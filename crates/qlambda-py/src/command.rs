@@ -1,15 +1,16 @@
 //! The command line, with Gymnasium's environments.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::Path};
 
 use pyo3::prelude::*;
-use qlambda::{Environment, Error, settings::Table};
+use qlambda::{DataTable, Environment, Error, settings::Table};
 use qlambda_cli::Host;
 
 use crate::{
     convert::from_table,
     environment::Source,
     errors::{set_up, to_python},
+    tables::Data,
 };
 
 struct PythonHost;
@@ -22,6 +23,14 @@ impl Host for PythonHost {
                 .call_method1("source", (id, from_table(py, args)?))?;
             Ok(source.extract::<Source>()?.into_environment())
         })?
+    }
+
+    fn dataset(&self, name: &Path) -> qlambda::Result<Option<DataTable>> {
+        set_up("reading the dataset", |py| {
+            let found: Option<Data> =
+                py.import("qlambda._minari")?.call_method1("find", (name,))?.extract()?;
+            found.map(|data| data.read(py, &[])).transpose()
+        })
     }
 
     fn other_ids(&self) -> Vec<String> {

@@ -4,23 +4,20 @@ use std::sync::Arc;
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::{intern, prelude::*, types::PyDict};
-use qlambda::{
-    Builtin, Ending, EnvSpec, Environment, Frames, Mdp, MdpRow, Restart, Step, UserError, VecEnv,
-};
+use qlambda::{Ending, EnvSpec, Environment, Frames, Mdp, Restart, Step, UserError, VecEnv};
 
 use crate::{
     convert::{PlainSpaces, to_table},
     errors::{call, set_up, to_python},
+    planning,
 };
-
-pub type PlainRow = (usize, usize, usize, f64, f64, bool);
 
 /// The fields of `qlambda._sources.Source`.
 #[derive(FromPyObject)]
 pub struct Source<'py> {
     id: Option<String>,
     args: Bound<'py, PyDict>,
-    /// Makes a batch; `None` for a built-in environment.
+    /// Makes a batch; `None` for a built-in environment or a file.
     make: Option<Py<PyAny>>,
     single_use: bool,
 }
@@ -30,7 +27,7 @@ impl Source<'_> {
         let args =
             to_table(&self.args).map_err(|error| qlambda::Error::Invalid(error.to_string()))?;
         let Some(make) = self.make else {
-            return Builtin::named(self.id.as_deref().unwrap_or_default())?.environment(&args);
+            return Environment::from_id(self.id.as_deref().unwrap_or_default(), &args);
         };
         let mut environment = Environment::from_batches(move |lanes| {
             set_up("making the environment", |py| {
@@ -51,6 +48,11 @@ pub fn pair(env: Source, eval_env: Option<Source>) -> PyResult<Environment> {
         Some(other) => environment.evaluated_on(other.into_environment().map_err(to_python)?),
         None => environment,
     })
+}
+
+#[pyfunction]
+pub fn is_file(id: &str) -> bool {
+    Environment::is_file(id)
 }
 
 #[pyfunction]
@@ -79,6 +81,7 @@ impl Batch {
             spaces: object.getattr("spaces")?.extract::<PlainSpaces>()?.into(),
             max_episode_steps: object.getattr("max_episode_steps")?.extract()?,
             reward_threshold: object.getattr("reward_threshold")?.extract()?,
+            schema: None,
         };
         let restart = match object.getattr("restart_kind")?.extract::<String>()?.as_str() {
             "same-step" => Restart::SameStep,
@@ -162,16 +165,12 @@ impl VecEnv for Batch {
     }
 
     fn model(&mut self) -> Result<Option<Arc<Mdp>>, UserError> {
-        let rows: Option<Vec<PlainRow>> =
-            call(|py| self.object.call_method0(py, "model")?.extract(py))?;
-        let row = |(state, action, next_state, probability, reward, terminated)| MdpRow {
-            state,
-            action,
-            next_state,
-            probability,
-            reward,
-            terminated,
-        };
-        Ok(rows.map(|rows| Mdp::new(rows.into_iter().map(row))).transpose()?.map(Arc::new))
+        call(|py| {
+            Ok(self
+                .object
+                .call_method0(py, "model")?
+                .extract::<Option<Py<planning::Mdp>>>(py)?
+                .map(|mdp| mdp.get().0.clone()))
+        })
     }
 }

@@ -9,7 +9,9 @@ mod environment;
 mod errors;
 mod functions;
 mod monitor;
+mod planning;
 mod policy;
+mod tables;
 
 #[pyo3::pymodule]
 mod _native {
@@ -20,9 +22,10 @@ mod _native {
         agent::Agent,
         builtin_env::{BuiltinEnv, builtin_ids},
         command::{main, require_no_import},
-        environment::spaces_of,
+        environment::{is_file, spaces_of},
         errors::{BadOutput, DivergenceError},
-        policy::Policy,
+        planning::{Mdp, Solution, fit},
+        policy::{Names, Policy},
     };
 
     #[pymodule_init]

@@ -4,11 +4,15 @@ use std::path::PathBuf;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use qlambda::{Spaces, Trial};
+use qlambda::{Schema, Space, Spaces, Trial};
 
 use crate::{
-    convert::PlainSpaces, environment::Source, errors::to_python, functions::Functions,
+    convert::PlainSpaces,
+    environment::Source,
+    errors::to_python,
+    functions::Functions,
     monitor::PythonMonitor,
+    tables::{Data, labels},
 };
 
 pub type Floats<'py> = PyReadonlyArray1<'py, f32>;
@@ -65,6 +69,10 @@ impl Policy {
         self.0.weights().map(<[f64]>::to_vec)
     }
 
+    fn names(&self) -> Option<Names> {
+        Names::of(self.0.schema(), self.0.spaces())
+    }
+
     fn steps(&self) -> u64 {
         self.0.steps()
     }
@@ -103,11 +111,54 @@ impl Policy {
         seed: u64,
         max_steps: Option<u64>,
     ) -> PyResult<(Vec<f64>, usize)> {
-        let (environment, mut monitor) =
+        let (mut environment, mut monitor) =
             (env.into_environment().map_err(to_python)?, PythonMonitor::default());
         let result = py.detach(|| {
-            self.0.evaluate(environment, Trial { episodes, seed, max_steps }, &mut monitor)
+            self.0.evaluate(
+                &mut environment,
+                Trial { seed, max_steps, ..Trial::of(episodes) },
+                &mut monitor,
+            )
         });
         monitor.finish(result).map(|evaluation| (evaluation.returns, evaluation.capped))
+    }
+}
+
+/// The user's names for a policy's features and actions.
+#[pyclass(frozen)]
+pub struct Names {
+    schema: Schema,
+    /// Whether they are of a log. Those of an MDP file go with numbered states.
+    #[pyo3(get)]
+    is_fitted: bool,
+}
+
+impl Names {
+    pub fn of(schema: Option<&Schema>, spaces: &Spaces) -> Option<Self> {
+        Some(Self {
+            schema: schema?.clone(),
+            is_fitted: matches!(spaces.observations, Space::Box { .. }),
+        })
+    }
+}
+
+#[pymethods]
+impl Names {
+    #[getter]
+    fn features(&self) -> Vec<&str> {
+        self.schema.features().map(|(name, _)| name).collect()
+    }
+
+    #[getter]
+    fn has_costs(&self) -> bool {
+        self.schema.has_costs()
+    }
+
+    fn actions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        labels(py, self.schema.actions())
+    }
+
+    fn encode<'py>(&self, py: Python<'py>, data: Data) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        Ok(self.schema.encode(&data.read(py, &[])?).map_err(to_python)?.into_pyarray(py))
     }
 }

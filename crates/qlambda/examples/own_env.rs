@@ -63,7 +63,7 @@ fn main() -> qlambda::Result<()> {
         println!("with {stock:2} in stock, order {}", policy.act(&[stock as f32], Some(&fits))?);
     }
     let profit =
-        policy.evaluate(Environment::from_fn(Shop::new), qlambda::Trial::of(100), &mut ())?;
+        policy.evaluate(&mut Environment::from_fn(Shop::new), qlambda::Trial::of(100), &mut ())?;
     println!("profit in 100 days: {:.0}", profit.mean_return());
     Ok(())
 }

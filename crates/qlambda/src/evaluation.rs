@@ -1,15 +1,19 @@
-//! Plays whole episodes greedily, and reports their returns.
+//! Plays whole episodes with a fixed policy, and reports their returns.
+
+use rand::RngExt;
 
 use crate::{
-    Environment, Error, Policy, Result,
-    behaviour::best_action,
+    Environment, Error, ExactReturns, Policy, Result, Sample,
+    behaviour::uniform,
     env::{Runner, first_allowed},
     error::ensure,
     monitor::{Monitor, Progress, Pulse},
-    plan::EVALUATION_CAP,
-    random::Seeds,
+    policy::Bridge,
+    random::{self, Seeds, pick},
 };
 
+/// Steps after which an episode is stopped, if nothing else limits it.
+const DEFAULT_CAP: u64 = 10_000;
 const MAX_EPISODES: usize = 100_000_000;
 
 /// The result of playing a policy.
@@ -48,27 +52,46 @@ pub struct Trial {
     pub episodes: usize,
     /// Decides the episodes. They are never ones that training used.
     pub seed: u64,
-    /// Steps after which an episode is stopped. By default the agent's `eval_max_steps`, or for
-    /// a policy the environment's time limit or else 10,000.
+    /// Steps after which an episode is stopped. By default an agent's `eval_max_steps`, or the
+    /// environment's time limit, or else 10,000.
     pub max_steps: Option<u64>,
+    /// The probability of a random action, for collecting data.
+    pub epsilon: f64,
 }
 
 impl Trial {
-    /// This many episodes from seed 0.
+    /// This many greedy episodes from seed 0.
     pub fn of(episodes: usize) -> Self {
-        Self { episodes, seed: 0, max_steps: None }
+        Self { episodes, seed: 0, max_steps: None, epsilon: 0.0 }
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_EPISODES).contains(&self.episodes),
+            "an evaluation needs 1 to {MAX_EPISODES} episodes, not {}",
+            self.episodes
+        );
+        ensure!(self.max_steps != Some(0), "an episode needs at least one step");
+        ensure!(
+            (0.0..=1.0).contains(&self.epsilon),
+            "`epsilon` must be from 0 to 1, not {}",
+            self.epsilon
+        );
+        Ok(())
     }
 }
 
-/// Writes the action values of a batch of observations.
-type Predict<'a> = dyn FnMut(&[f32], &mut Vec<f64>) -> Result<()> + 'a;
+/// Gives the index of the action for an observation and its mask.
+type Choose<'a> = dyn FnMut(&[f32], &[bool]) -> Result<usize> + 'a;
 
 /// Plays episodes of one family of seeds, and adds them up.
 pub(crate) struct Player<'a> {
     pub runner: &'a mut Runner,
-    pub values: &'a mut Predict<'a>,
+    pub choose: &'a mut Choose<'a>,
     pub needs_mask: bool,
-    pub max_steps: u64,
+    pub max_steps: Option<u64>,
+    /// Whether the monitor is shown each transition.
+    pub reports_steps: bool,
     pub pulse: Pulse<'a>,
     pub progress: Progress,
 }
@@ -96,23 +119,47 @@ impl Player<'_> {
             "this agent was trained with action masks, but the environment gives none"
         );
         let mut playing: Vec<bool> = (0..runner.lanes()).map(|lane| lane < counted).collect();
-        let (mut returns, mut actions, mut values) =
+        let (mut returns, mut actions, mut before) =
             (vec![0.0; counted], vec![0; playing.len()], Vec::new());
-        for _ in 0..self.max_steps {
+        for steps_left in
+            (0..self.max_steps.or(runner.spec.max_episode_steps).unwrap_or(DEFAULT_CAP)).rev()
+        {
             runner.restart(|lane, ended| ended.then_some(lane_seeds[lane])).map_err(failure)?;
-            (self.values)(&runner.frames.observations, &mut values)?;
-            for (lane, values) in values.chunks_exact(runner.spec.spaces.actions.n).enumerate() {
+            for (lane, action) in actions.iter_mut().enumerate() {
                 let mask = runner.mask(lane);
-                actions[lane] = if playing[lane] {
-                    best_action(values, Some(mask))
+                *action = if playing[lane] {
+                    (self.choose)(runner.observation(lane), mask)?
                 } else {
                     first_allowed(mask)
                 };
             }
+            if self.reports_steps {
+                before.clone_from(&runner.frames.observations);
+            }
             runner.step(&actions).map_err(failure)?;
             for (lane, playing) in playing.iter_mut().enumerate().filter(|(_, playing)| **playing) {
-                returns[lane] += runner.frames.steps[lane].reward;
+                let (step, next_observation) =
+                    (runner.frames.steps[lane], runner.observation(lane));
+                returns[lane] += step.reward;
                 *playing = !runner.has_ended(lane);
+                if self.reports_steps {
+                    self.pulse.monitor.transition(
+                        first + lane,
+                        Sample {
+                            observation: &before[lane * next_observation.len()..]
+                                [..next_observation.len()],
+                            action: runner.spec.spaces.actions.number(actions[lane]),
+                            reward: step.reward,
+                            next_observation,
+                            ending: if *playing && steps_left == 0 {
+                                crate::Ending::Truncated
+                            } else {
+                                step.ending
+                            },
+                            next_mask: runner.frames.masked.then(|| runner.mask(lane)),
+                        },
+                    )?;
+                }
             }
             if self.pulse.is_due() {
                 self.pulse.poll(&self.progress)?;
@@ -128,10 +175,10 @@ impl Player<'_> {
 }
 
 impl Policy {
-    /// Plays greedily in a new copy of `environment`.
+    /// Plays in a new copy of `environment`.
     pub fn evaluate(
         &self,
-        mut environment: Environment,
+        environment: &mut Environment,
         trial: Trial,
         monitor: &mut dyn Monitor,
     ) -> Result<Evaluation> {
@@ -144,26 +191,56 @@ impl Policy {
         trial: Trial,
         monitor: &mut dyn Monitor,
     ) -> Result<Evaluation> {
-        ensure!(
-            (1..=MAX_EPISODES).contains(&trial.episodes),
-            "an evaluation needs 1 to {MAX_EPISODES} episodes, not {}",
-            trial.episodes
-        );
-        ensure!(trial.max_steps != Some(0), "an episode needs at least one step");
-        self.require_action_values()?;
-        self.spaces().require_same(&runner.spec.spaces)?;
-        let (mut actor, mut result) = (self.actor(), Evaluation::default());
+        trial.check()?;
+        let (spec, mut result) = (runner.spec.clone(), Evaluation::default());
+        let (mut bridge, mut rng) =
+            (Bridge::new(self, &spec)?, random::stream(trial.seed, "trial actions"));
+        let mut chances = vec![0.0; spec.spaces.actions.n];
         let mut player = Player {
-            max_steps: trial.max_steps.or(runner.spec.max_episode_steps).unwrap_or(EVALUATION_CAP),
             runner,
-            values: &mut |observations, values| {
-                actor.q_values(observations).map(|found| found.clone_into(values))
+            choose: &mut |observation, mask| {
+                if trial.epsilon == 0.0 || !rng.random_bool(trial.epsilon) {
+                    return bridge.choose(observation, Some(mask));
+                }
+                uniform(Some(mask), &mut chances);
+                Ok(pick(chances.iter().copied(), rng.random()))
             },
             needs_mask: self.needs_mask(),
+            max_steps: trial.max_steps,
+            reports_steps: true,
             pulse: Pulse::new(monitor),
             progress: Progress { steps: self.steps(), ..Progress::default() },
         };
         player.play(Seeds::new(trial.seed, "trial"), trial.episodes, &mut result)?;
         Ok(result)
+    }
+
+    /// What the mean return of `trial` tends to, and the most that it could, if `environment` has
+    /// a model that says where episodes begin.
+    pub fn exact_returns(
+        &self,
+        environment: &mut Environment,
+        trial: Trial,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Option<ExactReturns>> {
+        trial.check()?;
+        let (spec, model) = (environment.make(1)?.spec(), environment.model()?);
+        let Some(model) =
+            model.filter(|model| !model.starts().is_empty() && model.spaces() == spec.spaces)
+        else {
+            return Ok(None);
+        };
+        let steps = [trial.max_steps, spec.max_episode_steps]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(DEFAULT_CAP);
+        ExactReturns::of(
+            &model,
+            &Bridge::new(self, &spec)?.in_model(&model, trial.epsilon)?,
+            steps,
+            monitor,
+        )
+        .map(Some)
     }
 }

@@ -24,11 +24,13 @@
 mod agent;
 mod approximator;
 mod behaviour;
+mod data;
 mod env;
 mod error;
 mod evaluation;
 mod extensions;
 mod features;
+mod fit;
 mod learner;
 mod mdp;
 mod monitor;
@@ -38,22 +40,26 @@ mod random;
 mod run;
 mod schedule;
 pub mod settings;
+mod solve;
 mod source;
 mod space;
 mod target;
 
 pub use agent::{Agent, Goal, Stop};
+pub use data::{Cells, DataTable, Labels, Schema, TableWriter};
 pub use env::{
     BUILTIN_ENVS, Builtin, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Restart, Step, VecEnv,
 };
 pub use error::{BadOutput, Error, Result, UserError, suggestion};
 pub use evaluation::{Evaluation, Trial};
 pub use extensions::{Extensions, Features, PolicyFunction};
+pub use fit::{Coverage, Estimate, Fit, FitOptions, FitReport, LOG_COLUMNS, fit};
 pub use learner::{Dataset, Diagnostics, Sample};
-pub use mdp::{Mdp, MdpRow, Outcome};
+pub use mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome};
 pub use monitor::{Monitor, Progress};
 pub use policy::{Actor, Policy};
 pub use qlambda_nn::Isa;
 pub use run::{FORMAT_VERSION, is_run};
 pub use settings::{Config, Settings};
+pub use solve::{ExactReturns, Method, Problem, Solution, StatePolicy, solve};
 pub use space::{Discrete, Space, Spaces};

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{Diagnostics, Error, Result};
+use crate::{Diagnostics, Error, Result, Sample};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -47,6 +47,14 @@ pub trait Monitor {
     /// Called every `callback_every` steps.
     fn callback(&mut self, _progress: &Progress) -> ControlFlow<()> {
         ControlFlow::Continue(())
+    }
+
+    /// A stage of [`fit`](crate::fit) begins, which will take this many steps.
+    fn begin(&mut self, _stage: &str, _steps: u64) {}
+
+    /// Called with each step that [`Policy::evaluate`](crate::Policy::evaluate) plays.
+    fn transition(&mut self, _episode: usize, _sample: Sample) -> Result<()> {
+        Ok(())
     }
 
     /// Something happened that the user should know, and the work goes on.

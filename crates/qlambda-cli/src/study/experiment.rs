@@ -74,10 +74,12 @@ impl Point {
         let (count, diverged) =
             (values.clone().count() as f64, values.clone().filter(Option::is_none).count());
         let mean = values.clone().sum::<Option<f64>>().map(|sum| sum / count);
-        let squares =
-            |mean: f64| values.clone().flatten().map(|value| (value - mean).powi(2)).sum::<f64>();
+        // Squares of values that are blowing up would overflow.
+        let spread = |mean: f64| {
+            values.clone().flatten().fold(0.0, |norm: f64, value| norm.hypot(value - mean))
+        };
         let standard_error =
-            mean.filter(|_| count > 1.0).map(|mean| (squares(mean) / (count - 1.0) / count).sqrt());
+            mean.filter(|_| count > 1.0).map(|mean| spread(mean) / ((count - 1.0) * count).sqrt());
         Self { x, mean, standard_error, diverged }
     }
 }
@@ -198,7 +200,7 @@ fn outcomes(task: &Builtin, args: &Table, action: usize) -> Result<Dataset> {
         .ok_or_else(|| Error::Invalid(format!("{} has no model", task.id)))?;
     let mut dataset = Dataset::new(model.spaces())?;
     for state in 0..model.states() {
-        for outcome in model.outcomes(state, action).unwrap_or_default() {
+        for outcome in model.outcomes(state, action).into_iter().flatten() {
             dataset.push(Sample {
                 observation: &[state as f32],
                 action: action as i64,

@@ -18,9 +18,9 @@ impl Agent {
             spaces: &training.spec.spaces,
             feed: Feed::Environments(training.lanes()),
             can_evaluate: environment.can_evaluate(),
-            max_episode_steps: training.spec.max_episode_steps,
         };
         let mut agent = Self::for_task(&task, config)?;
+        agent.state.learner.schema.clone_from(&training.spec.schema);
         agent.connect_runner(environment, training)?;
         Ok(agent)
     }
@@ -28,19 +28,26 @@ impl Agent {
     /// An agent for the user's own loop of [`explore`](Self::explore) and
     /// [`observe`](Self::observe).
     pub fn for_spaces(spaces: &Spaces, config: &Config) -> Result<Self> {
-        Self::for_task(
-            &Task { spaces, feed: Feed::Caller, can_evaluate: false, max_episode_steps: None },
-            config,
-        )
+        Self::for_task(&Task { spaces, feed: Feed::Caller, can_evaluate: false }, config)
     }
 
     /// An agent that learns from fixed transitions. Each of its steps is one round of updates.
     pub fn for_dataset(dataset: &Dataset, config: &Config) -> Result<Self> {
-        let (spaces, feed) = (&dataset.spaces, Feed::Dataset(dataset.len()));
-        let mut agent = Self::for_task(
-            &Task { spaces, feed, can_evaluate: false, max_episode_steps: None },
-            config,
-        )?;
+        Self::for_transitions(dataset, false, config)
+    }
+
+    /// The main agent of a fit, for which the settings of fitting are in effect.
+    pub(crate) fn for_log(dataset: &Dataset, config: &Config) -> Result<Self> {
+        Self::for_transitions(dataset, true, config)
+    }
+
+    fn for_transitions(dataset: &Dataset, is_fit: bool, config: &Config) -> Result<Self> {
+        let task = Task {
+            spaces: &dataset.spaces,
+            feed: Feed::Dataset { dataset, is_fit },
+            can_evaluate: false,
+        };
+        let mut agent = Self::for_task(&task, config)?;
         agent.state.learner.load(dataset);
         Ok(agent)
     }
@@ -54,7 +61,13 @@ impl Agent {
         learner.attach(&config.extensions)?;
         let agent = Some(config.preset()?.name.to_owned());
         let state = State {
-            config: Config { agent, seed: Some(seed), settings, ..config.clone() },
+            config: Config {
+                agent,
+                seed: Some(seed),
+                settings,
+                inherited: Default::default(),
+                ..config.clone()
+            },
             running,
             learner,
             journal: if let Feed::Environments(lanes) = task.feed {
@@ -62,6 +75,7 @@ impl Agent {
             } else {
                 None
             },
+            evaluates_elsewhere: false,
             tally: Tally::new(),
             judge: Judge::new(seed),
             diagnostics: None,
@@ -86,11 +100,35 @@ impl Agent {
             .lanes();
         let training = Runner::new(environment.make(lanes)?)?;
         self.spaces().require_same(&training.spec.spaces)?;
+        let names = self.state.learner.schema.as_ref().zip(training.spec.schema.as_ref());
+        ensure!(
+            names.is_none_or(|(own, given)| own == given),
+            "the file's states or actions are not those that the agent was trained on, in the same order"
+        );
         ensure!(
             training.lanes() == lanes,
             "the agent was trained in {lanes} environments at once, but {} were given",
             training.lanes()
         );
+        let keeps_evaluation = environment.evaluates_elsewhere() || !self.state.evaluates_elsewhere;
+        ensure!(
+            keeps_evaluation || self.state.running.eval_every == 0,
+            "this run was evaluated in an environment of its own; pass that `eval_env` again"
+        );
+        let config = self.config();
+        if let Some((id, args)) = environment.name().filter(|&(id, args)| {
+            !config.is_for(id) || config.env.is_some() && *args != config.env_args
+        }) {
+            let own = config.env.as_deref().unwrap_or_default();
+            ensure!(
+                self.folder().is_none(),
+                "this run is of {own} with {{{}}}, so it cannot go on in {id} with {{{}}}",
+                config.env_args.to_string().trim(),
+                args.to_string().trim()
+            );
+            // Returns in another task cannot be compared with the new ones.
+            self.state.judge.best = None;
+        }
         self.connect_runner(environment, training)
     }
 
@@ -119,7 +157,10 @@ impl Agent {
         if self.state.running.eval_every > 0 && envs.source.can_evaluate() {
             envs.for_evaluation()?;
         }
-        (self.state.config.env, self.state.config.env_args) = name.unwrap_or_default();
+        if let Some(name) = name {
+            (self.state.config.env, self.state.config.env_args) = name;
+        }
+        self.state.evaluates_elsewhere = envs.source.evaluates_elsewhere();
         self.envs = Some(envs);
         Ok(())
     }

@@ -57,6 +57,8 @@ struct State {
     learner: Learner,
     /// `None` for an agent that was not made for an environment.
     journal: Option<Journal>,
+    /// Whether evaluation has an environment of its own kind, which no file records.
+    evaluates_elsewhere: bool,
     tally: Tally,
     judge: Judge,
     diagnostics: Option<Diagnostics>,
@@ -114,6 +116,11 @@ impl Agent {
         &self.state.learner.spaces
     }
 
+    /// The user's names for its features and actions, if it came from a table.
+    pub fn schema(&self) -> Option<&crate::Schema> {
+        self.state.learner.schema.as_deref()
+    }
+
     /// The folder that it logs and saves to, if it has one.
     pub fn folder(&self) -> Option<&Path> {
         self.store.home()
@@ -155,6 +162,7 @@ impl Agent {
     }
 
     /// The value of one observation: under the setting `policy`, or else the best allowed action's.
+    /// With no `mask`, a discrete state takes the one that it had in training.
     pub fn state_value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
         check_situation(self.spaces(), false, observation, mask)?;
         self.state.learner.state_value(observation, mask)
@@ -163,6 +171,9 @@ impl Agent {
     /// The best allowed action under the current weights, in the action space's own numbering.
     pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
         check_situation(self.spaces(), self.state.learner.masked, observation, mask)?;
+        if self.state.learner.support.is_some() {
+            return self.policy().act(observation, mask);
+        }
         let actions = self.spaces().actions;
         Ok(actions.number(best_action(self.q_values(observation)?, mask)))
     }
@@ -175,8 +186,12 @@ impl Agent {
     /// As [`evaluate`](Self::evaluate), with a choice of episodes and a way to stop.
     pub fn evaluate_with(&mut self, trial: Trial, monitor: &mut dyn Monitor) -> Result<Evaluation> {
         let runner = self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?;
-        let max_steps = trial.max_steps.or(Some(self.state.running.eval_max_steps));
+        let max_steps = trial.max_steps.or(self.state.running.eval_max_steps);
         self.state.learner.policy().evaluate_in(runner, Trial { max_steps, ..trial }, monitor)
+    }
+
+    pub(crate) fn learner_mut(&mut self) -> &mut Learner {
+        &mut self.state.learner
     }
 
     fn require_unbroken(&self) -> Result<()> {

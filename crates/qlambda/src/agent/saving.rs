@@ -60,7 +60,10 @@ impl Agent {
 
     /// Writes a whole run folder. It may replace only an earlier save of this same agent.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let saved = self.write(|store, contents| store.save(Some(path.as_ref()), contents));
+        if self.store.is_home(path.as_ref()) {
+            return self.checkpoint();
+        }
+        let saved = self.write(|store, contents| store.save_copy(path.as_ref(), contents));
         self.store.release();
         saved
     }
@@ -72,9 +75,14 @@ impl Agent {
         saved
     }
 
+    /// Whether it has a folder, and has learned since it last saved there.
+    pub fn has_unsaved_steps(&self) -> bool {
+        self.folder().is_some() && self.broken.is_none() && self.steps() > self.timers.saved_steps
+    }
+
     fn save_home(&mut self) -> Result<()> {
         if self.folder().is_some() {
-            self.write(|store, contents| store.save(None, contents))?;
+            self.write(|store, contents| store.save_home(contents))?;
         }
         (self.timers.saved_at, self.timers.saved_steps) = (Instant::now(), self.steps());
         Ok(())

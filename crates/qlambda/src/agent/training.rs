@@ -3,6 +3,7 @@
 use super::{Agent, Envs, State, no_environment};
 use crate::{
     Error, Monitor, Result, Step,
+    behaviour::best_action,
     error::ensure,
     evaluation::Player,
     learner::{Learner, Outcome, failure},
@@ -85,6 +86,11 @@ impl Agent {
     pub fn set_goal(&mut self, goal: Goal) -> Result<()> {
         if let Some(target) = goal.target_return {
             ensure!(target.is_finite(), "the target return must be finite, not {target}");
+            let can_evaluate = self.envs.as_ref().is_none_or(|envs| envs.source.can_evaluate());
+            ensure!(
+                can_evaluate,
+                "a target return is confirmed by evaluation, which needs `eval_env`"
+            );
             ensure!(
                 self.state.running.eval_every > 0,
                 "a target return is confirmed by evaluation, but `eval_every` is 0"
@@ -121,6 +127,7 @@ impl Agent {
         }
         self.set_goal(goal)?;
         self.store.acquire()?;
+        self.store.logs.warnings.drain(..).for_each(|warning| monitor.warn(&warning));
         self.timers.set_running(true);
         let result = self.run(goal, &mut Pulse::new(monitor));
         self.timers.set_running(false);
@@ -256,9 +263,10 @@ impl Agent {
         let mut player = Player {
             runner: self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?,
             needs_mask: learner.masked,
-            values: &mut |observations, values| {
-                learner.values(observations).map(|found| found.clone_into(values))
+            choose: &mut |observation, mask| {
+                Ok(best_action(learner.values(observation)?, Some(mask)))
             },
+            reports_steps: false,
             max_steps: running.eval_max_steps,
             pulse: Pulse::new(pulse.monitor),
             progress,

@@ -17,6 +17,12 @@ impl Moments {
         self.squared_deviations += deviation * (sample - self.mean);
     }
 
+    /// As [`scale`](Self::scale), for numbers that are scaled but not centred. However little
+    /// they vary, their mean must not come out huge.
+    pub fn uncentred_scale(&self) -> f64 {
+        self.scale().max(self.mean.abs() / 4.0)
+    }
+
     /// The standard deviation, or 1 while every sample has been the same.
     pub fn scale(&self) -> f64 {
         if self.squared_deviations > 0.0 {

@@ -1,5 +1,7 @@
 //! A neural network in `f32`, with the scaling of its inputs and outputs.
 
+use std::collections::BTreeMap;
+
 use qlambda_nn::{Floats, Network, Optimizer, Rule, Workspace};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -90,7 +92,7 @@ impl Scaling {
     }
 
     fn unit(&self) -> f64 {
-        self.returns.as_ref().map_or(1.0, Moments::scale)
+        self.returns.as_ref().map_or(1.0, Moments::uncentred_scale)
     }
 }
 
@@ -100,7 +102,7 @@ pub(crate) struct NetworkEstimator {
     target: Option<Network>,
     optimizer: Optimizer,
     bounded_steps: bool,
-    traces: Vec<Trace>,
+    traces: BTreeMap<usize, Trace>,
     #[serde(skip)]
     gradient: Option<Floats>,
     #[serde(skip)]
@@ -143,7 +145,7 @@ impl NetworkEstimator {
             optimizer: Optimizer::new(plan.rule, plan.max_grad_norm, &network),
             online: NetworkModel { scaling, network },
             bounded_steps: plan.bounded_steps,
-            traces: Vec::new(),
+            traces: BTreeMap::new(),
             gradient: None,
             scratch: Scratch::default(),
         }
@@ -188,11 +190,11 @@ impl Estimate for NetworkEstimator {
 
     fn step_along_trace(&mut self, step: TraceStep, mut rate: f64) -> f64 {
         let (error, network) = ((step.target - step.value) / self.unit(), &mut self.online.network);
-        while self.traces.len() <= step.stream {
-            self.traces.push(Trace { values: network.zeros(), decay: 0.0 });
-        }
         let chosen = (0..network.outputs()).map(|output| f32::from(output == step.output));
-        let trace = &mut self.traces[step.stream];
+        let trace = self
+            .traces
+            .entry(step.stream)
+            .or_insert_with(|| Trace { values: network.zeros(), decay: 0.0 });
         trace.values.mix(
             trace.decay,
             self.scratch.backward(network, chosen, &mut self.gradient),
@@ -206,7 +208,7 @@ impl Estimate for NetworkEstimator {
     }
 
     fn clear_trace(&mut self, stream: usize) {
-        if let Some(trace) = self.traces.get_mut(stream) {
+        if let Some(trace) = self.traces.get_mut(&stream) {
             trace.decay = 0.0;
         }
     }

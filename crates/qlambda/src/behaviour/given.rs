@@ -52,7 +52,7 @@ impl GivenPolicy {
             }
             Self::Greedy { policy, scratch } => {
                 probabilities.fill(0.0);
-                probabilities[super::best_action(policy.values(observation, scratch)?, mask)] = 1.0;
+                probabilities[policy.choose(observation, mask, scratch)?] = 1.0;
             }
             Self::Function(function) => {
                 function

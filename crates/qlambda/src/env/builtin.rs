@@ -80,15 +80,9 @@ impl Builtin {
 
     /// One copy of the task.
     pub fn make(&self, args: &Table) -> Result<Box<dyn Env>> {
-        let mut arguments = Arguments { given: args, known: Vec::new() };
+        let mut arguments = Arguments::new(args);
         let env = (self.make)(&mut arguments).map_err(|error| invalid!("{}: {error}", self.id))?;
-        if let Some(key) = args.keys().find(|key| !arguments.known.contains(&key.as_str())) {
-            let known = arguments.known.join(", ");
-            return Err(invalid!(
-                "the built-in {} has no argument `{key}`; it takes {known}",
-                self.id
-            ));
-        }
+        arguments.refuse_unknown(&format!("the built-in {}", self.id))?;
         Ok(env)
     }
 
@@ -106,7 +100,20 @@ pub(super) struct Arguments<'a> {
     known: Vec<&'static str>,
 }
 
-impl Arguments<'_> {
+impl<'a> Arguments<'a> {
+    pub fn new(given: &'a Table) -> Self {
+        Self { given, known: Vec::new() }
+    }
+
+    pub fn refuse_unknown(&self, task: &str) -> Result<()> {
+        match self.given.keys().find(|key| !self.known.contains(&key.as_str())) {
+            Some(key) => {
+                Err(invalid!("{task} has no argument `{key}`; it takes {}", self.known.join(", ")))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn optional<T: Setting>(&mut self, key: &'static str) -> Result<Option<T>> {
         self.known.push(key);
         self.given

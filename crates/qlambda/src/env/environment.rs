@@ -28,6 +28,20 @@ impl Environment {
         Builtin::named(id)?.environment(&Table::new())
     }
 
+    /// Whether `id` is one that [`from_id`](Self::from_id) takes for a file.
+    pub fn is_file(id: &str) -> bool {
+        [".csv", ".tsv", ".npz"].iter().any(|ending| id.to_lowercase().ends_with(ending))
+    }
+
+    /// A built-in task, or an MDP file.
+    pub fn from_id(id: &str, args: &Table) -> Result<Self> {
+        if Self::is_file(id) {
+            super::tabular::from_file(id.as_ref(), args)
+        } else {
+            Builtin::named(id)?.environment(args)
+        }
+    }
+
     /// Calls `make` for each copy that is needed.
     pub fn from_fn<E: Env + 'static>(mut make: impl FnMut() -> E + Send + 'static) -> Self {
         Self::from_boxed_fn(move || Ok(Box::new(make())))
@@ -72,6 +86,15 @@ impl Environment {
     /// Makes a batch, with `lanes` environments if that can be chosen.
     pub fn make(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
         (self.make)(lanes)
+    }
+
+    /// Its transition probabilities, if it has a model.
+    pub fn model(&mut self) -> Result<Option<std::sync::Arc<crate::Mdp>>> {
+        self.make(1)?.model().map_err(crate::Error::user("reading the environment's model"))
+    }
+
+    pub(crate) fn evaluates_elsewhere(&self) -> bool {
+        matches!(self.evaluation, Evaluation::Other(_))
     }
 
     pub(crate) fn can_evaluate(&self) -> bool {

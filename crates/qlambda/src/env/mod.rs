@@ -8,7 +8,7 @@ mod runner;
 mod tabular;
 mod textbook;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 pub use builtin::{BUILTIN_ENVS, Builtin};
 pub use environment::Environment;
@@ -16,7 +16,7 @@ pub(crate) use runner::{Runner, first_allowed};
 use serde::{Deserialize, Serialize};
 pub use tabular::MdpEnv;
 
-use crate::{Mdp, Spaces, UserError};
+use crate::{Mdp, Schema, Spaces, UserError};
 
 /// Whether and why a step ended its episode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,12 +80,23 @@ pub struct EnvSpec {
     pub max_episode_steps: Option<u64>,
     /// The mean return at which the task counts as solved.
     pub reward_threshold: Option<f64>,
+    /// The user's names for its states and actions, if it came from a file.
+    pub schema: Option<Arc<Schema>>,
 }
 
 impl EnvSpec {
     /// A task with no time limit and no threshold.
     pub fn new(spaces: Spaces) -> Self {
-        Self { spaces, max_episode_steps: None, reward_threshold: None }
+        Self { spaces, max_episode_steps: None, reward_threshold: None, schema: None }
+    }
+
+    /// Each number of an observation as text, or a state's name if it has one.
+    pub fn describe(&self, observation: &[f32]) -> impl Iterator<Item = Cow<'_, str>> {
+        let names = self.schema.as_ref().and_then(|schema| schema.features().next()?.1);
+        observation.iter().map(move |&number| match names {
+            Some(names) => names.text(names.numbering().observed(number)),
+            None => number.to_string().into(),
+        })
     }
 }
 

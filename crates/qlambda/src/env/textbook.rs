@@ -24,7 +24,7 @@ fn task(
     limit: Option<u64>,
 ) -> Result<MdpEnv> {
     let starts: Vec<_> = starts.iter().map(|&state| (state, 1.0)).collect();
-    MdpEnv::new(Arc::new(Mdp::new(rows)?), &starts, limit)
+    MdpEnv::new(Arc::new(Mdp::new(rows)?.with_starts(&starts)?), limit)
 }
 
 /// Actions go left and right from the middle. Leaving pays `left_reward` or 1.

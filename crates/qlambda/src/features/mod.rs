@@ -1,16 +1,19 @@
 //! From an observation to the features of a linear model.
 
 mod fourier;
+mod lookup;
 mod tiles;
 mod unit;
 
 use std::sync::Arc;
 
 pub(crate) use fourier::Fourier;
+pub(crate) use lookup::Lookup;
 use serde::{Deserialize, Serialize};
 pub(crate) use tiles::Tiles;
+use unit::Unit;
 
-use crate::{BadOutput, Discrete, Extensions, Features, Result, UserError, error::ensure};
+use crate::{BadOutput, Discrete, Extensions, Features, Result, Space, UserError, error::ensure};
 
 /// A feature that is not zero. Only these are ever listed, so cost follows their number.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -32,6 +35,10 @@ pub(crate) enum Encoder {
         states: Discrete,
         rows: Vec<Vec<f64>>,
     },
+    /// One feature for each distinct observation of a dataset.
+    Lookup(Lookup),
+    /// Each number from -1 to 1 across its bounds, and a constant.
+    Scaled(Vec<Unit>),
     Tiles(Tiles),
     Fourier(Fourier),
     Function {
@@ -42,11 +49,17 @@ pub(crate) enum Encoder {
 }
 
 impl Encoder {
+    pub fn scaled(low: &[f32], high: &[f32]) -> Self {
+        Self::Scaled(Unit::for_bounds(low, high))
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::OneHot(states) => states.n,
             Self::Raw { width } => *width,
             Self::Rows { rows, .. } => rows.first().map_or(0, Vec::len),
+            Self::Lookup(table) => table.count(),
+            Self::Scaled(units) => units.len() + 1,
             Self::Tiles(tiles) => tiles.count(),
             Self::Fourier(fourier) => fourier.count(),
             Self::Function { count, .. } => *count,
@@ -55,12 +68,33 @@ impl Encoder {
 
     /// Whether every feature is 0 or 1.
     pub fn is_binary(&self) -> bool {
-        matches!(self, Self::OneHot(_) | Self::Tiles(_))
+        match self {
+            Self::Rows { rows, .. } => rows.iter().flatten().all(|&x| x == 0.0 || x == 1.0),
+            _ => matches!(self, Self::OneHot(_) | Self::Lookup(_) | Self::Tiles(_)),
+        }
+    }
+
+    /// How large the squared length of the features may get, where that is known to be over 1.
+    pub fn squared_length(&self, space: &Space) -> f64 {
+        let bound = |(low, high): (&f32, &f32)| {
+            Some(low.abs().max(high.abs())).filter(|&size| size < unit::NO_BOUND).unwrap_or(3.0)
+        };
+        match (self, space) {
+            (Self::Raw { .. }, Space::Box { low, high, .. }) => {
+                low.iter().zip(high).map(|pair| f64::from(bound(pair)).powi(2)).sum()
+            }
+            (Self::Rows { rows, .. }, _) => {
+                rows.iter().map(|row| row.iter().map(|x| x * x).sum()).fold(0.0, f64::max)
+            }
+            _ => 1.0,
+        }
+        .max(1.0)
     }
 
     /// Multiplies the learning rate, so that a rate of 1 just removes an error.
     pub fn rate_scale(&self) -> f64 {
         match self {
+            Self::Scaled(units) => 1.0 / (units.len() + 1) as f64,
             Self::Tiles(tiles) => 1.0 / tiles.tilings() as f64,
             _ => 1.0,
         }
@@ -76,6 +110,17 @@ impl Encoder {
             Self::Rows { states, rows } => {
                 push_nonzero(rows[states.observed(observation[0])].iter().copied(), active);
             }
+            Self::Lookup(table) => {
+                active.push(Active { index: table.find(observation), value: 1.0 })
+            }
+            Self::Scaled(units) => push_nonzero(
+                units
+                    .iter()
+                    .zip(observation)
+                    .map(|(unit, &x)| 2.0 * unit.apply(x) - 1.0)
+                    .chain([1.0]),
+                active,
+            ),
             Self::Tiles(tiles) => tiles.encode(observation, active),
             Self::Fourier(fourier) => fourier.encode(observation, active),
             Self::Function { count, function } => {

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 /// Environments write "no bound" as infinity or as some huge number.
-const NO_BOUND: f32 = 1e9;
+pub(super) const NO_BOUND: f32 = 1e9;
 
 /// A bounded range is scaled. An open one is squashed by `x / (1 + |x|)`, which keeps the most
 /// detail near its bound or near zero, and never loses order.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     Between { low: f64, scale: f64 },
     Beyond { bound: f64 },
     Open,

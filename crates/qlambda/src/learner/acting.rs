@@ -53,6 +53,7 @@ impl Learner {
         self.masked |= masks.is_some();
         let (mut abandoned, mut undecided) = (false, false);
         for (_, stream, observation, mask) in rows() {
+            self.known_masks.note(&self.spaces, observation, mask);
             abandoned |= self.arrive(stream, observation, mask);
             undecided |= self.streams[stream].promised.is_none();
         }

@@ -3,6 +3,7 @@
 use super::Learner;
 use crate::{
     Ending, Result, Spaces,
+    approximator::Estimator,
     error::{ensure, invalid},
     settings::Clock,
     source::{Layout, Record, Source, Transition, Transitions},
@@ -30,7 +31,7 @@ pub struct Sample<'a> {
 pub struct Dataset {
     pub(crate) spaces: Spaces,
     /// Stored with γ = 1.
-    rows: Transitions,
+    pub(crate) rows: Transitions,
 }
 
 impl Dataset {
@@ -97,6 +98,16 @@ impl Learner {
                 discounted_return = 0.0;
             }
             self.source.push(0, transition, 0);
+        }
+    }
+
+    /// Gives a linear model these weights.
+    pub fn set_weights(&mut self, weights: Vec<f64>) {
+        for estimator in &mut self.estimators {
+            if let Estimator::Linear(linear) = estimator {
+                linear.online.weights.clone_from(&weights);
+            }
+            estimator.update_target(1.0);
         }
     }
 

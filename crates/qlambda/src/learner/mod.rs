@@ -2,6 +2,7 @@
 
 mod acting;
 mod dataset;
+mod model;
 mod statistics;
 mod targets;
 mod update;
@@ -14,9 +15,10 @@ use serde::{Deserialize, Serialize};
 pub use statistics::Diagnostics;
 
 use crate::{
-    Error, Extensions, Mdp, Policy, Result, Spaces, UserError,
+    Error, Extensions, Mdp, Policy, Result, Schema, Spaces, UserError,
     approximator::{ApproximatorPlan, Estimator, Weights, predict_mean},
     behaviour::{Behaviour, Mask, Situation, best_value},
+    policy::{Facts, KnownMasks, Support},
     random::{self, Rng},
     schedule::Schedule,
     settings::{Backup, Clock, Correction, Double, Loss},
@@ -86,6 +88,11 @@ pub(crate) struct Learner {
     pub target_updates: u64,
     /// Whether a mask was ever given. From then on one is required.
     pub masked: bool,
+    known_masks: KnownMasks,
+    /// The user's names, if the data or the model came from a table.
+    pub schema: Option<Arc<Schema>>,
+    /// The actions that a fitted policy keeps to.
+    pub support: Option<Support>,
     rule: Rule,
     /// One, or two twins.
     estimators: Vec<Estimator>,
@@ -138,6 +145,9 @@ impl Learner {
             updates: 0,
             target_updates: 0,
             masked: false,
+            schema: None,
+            support: None,
+            known_masks: KnownMasks::default(),
             rule,
             behaviour,
             source,
@@ -196,6 +206,8 @@ impl Learner {
         if self.rule.backup.is_none() {
             return Ok(values[0]);
         }
+        let mask = mask.or(self.known_masks.of(&self.spaces, observation));
+        crate::policy::check_situation(&self.spaces, self.masked, observation, mask)?;
         if !matches!(self.behaviour, Behaviour::Given { .. }) {
             return Ok(best_value(values, mask));
         }
@@ -210,7 +222,20 @@ impl Learner {
     /// A copy of the current weights.
     pub fn policy(&self) -> Policy {
         let models = self.estimators.iter().map(|estimator| estimator.model()).collect();
-        Policy::new(self.spaces.clone(), models, self.has_action_values(), self.masked, self.steps)
+        let facts = Facts {
+            spaces: self.spaces.clone(),
+            has_action_values: self.has_action_values(),
+            follows_given: matches!(self.behaviour, Behaviour::Given { .. }),
+            masked: self.masked,
+            steps: self.steps,
+            schema: self.schema.clone(),
+        };
+        Policy {
+            facts,
+            models,
+            support: self.support.clone(),
+            known_masks: self.known_masks.clone(),
+        }
     }
 
     pub fn require_finite_weights(&self) -> Result<()> {

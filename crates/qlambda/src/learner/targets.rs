@@ -2,14 +2,14 @@
 
 use rand::RngExt;
 
-use super::{Learner, Rule};
+use super::Learner;
 use crate::{
-    BadOutput, Mdp, Space, UserError,
+    UserError,
     approximator::Weights,
     behaviour::{Situation, best_value, greedy},
     random::pick,
     settings::{Backup, Correction, Double},
-    source::{Record, Transition, Transitions},
+    source::{Transition, Transitions},
     target::{Horizon, Link, NextAction, expectation, lambda_returns, window_return},
 };
 
@@ -25,20 +25,14 @@ pub(super) struct NextStates {
     /// The weight of each action's value in the backup.
     pub policy: Vec<f64>,
     pub links: Vec<Link>,
-    mask: Vec<bool>,
+    pub mask: Vec<bool>,
 }
 
 impl Learner {
     /// Fills `targets` for the batch's samples, and `scratch.next` for its next states.
     pub(super) fn compute_targets(&mut self) -> Result<(), UserError> {
         if self.rule.use_model {
-            let model = self.model.as_ref().ok_or("`use_model` needs the environment's model")?;
-            self.scratch.next.expand(
-                &self.batch.rows,
-                model,
-                &self.spaces.observations,
-                &self.rule,
-            )?;
+            self.expand_outcomes()?;
         }
         self.predict_next_states()?;
         self.link_next_states()?;
@@ -127,54 +121,6 @@ impl Learner {
                 link = link.carried(rule.correction, next);
             }
             links.push(link);
-        }
-        Ok(())
-    }
-}
-
-impl NextStates {
-    /// Replaces the one outcome that each row saw by all that the model allows.
-    fn expand(
-        &mut self,
-        rows: &Transitions,
-        model: &Mdp,
-        space: &Space,
-        rule: &Rule,
-    ) -> Result<(), UserError> {
-        let Space::Discrete(states) = space else {
-            return Err("a model needs discrete observations".into());
-        };
-        self.outcomes.clear();
-        self.outcomes.layout = rows.layout;
-        self.origins.clear();
-        self.mask.resize(model.actions(), true);
-        for row in 0..rows.len() {
-            let Transition { observation, record, next_observation, next_mask } = rows.get(row);
-            if let Some(seen) = next_mask.filter(|_| record.discount > 0.0) {
-                model.write_mask(states.observed(next_observation[0]), &mut self.mask);
-                if seen != self.mask {
-                    return Err(BadOutput(
-                        "the action mask differs from the actions that the model offers".into(),
-                    )
-                    .into());
-                }
-            }
-            let outcomes = model.outcomes(states.observed(observation[0]), record.action.into());
-            for outcome in outcomes
-                .ok_or_else(|| BadOutput("the model lacks an action that was taken".into()))?
-            {
-                let state = outcome.next_state as usize;
-                model.write_mask(state, &mut self.mask);
-                let discount =
-                    crate::Ending::from_flags(outcome.terminated, false).discount(rule.gamma);
-                self.outcomes.push(Transition {
-                    observation,
-                    record: Record { reward: outcome.reward, discount, last: true, ..record },
-                    next_observation: &[states.number(state) as f32],
-                    next_mask: Some(&self.mask),
-                });
-                self.origins.push((row, outcome.probability));
-            }
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Plans how actions are chosen.
 
-use super::{Planner, take};
+use super::{Feed, Planner, take};
 use crate::{
     Policy, Result, Space,
     behaviour::{Behaviour, GivenPolicy},
@@ -25,6 +25,10 @@ impl Planner<'_> {
             let epsilon =
                 if may_explore { self.epsilon(0.1, 0.1) } else { Schedule::constant(0.0) };
             return Ok(Behaviour::Given { policy: self.given_policy(choice)?, epsilon });
+        }
+        if matches!(self.task.feed, Feed::Dataset { .. }) && rule.backup != Some(Backup::Expected) {
+            // Nothing acts, and no target depends on how it would.
+            return Ok(Behaviour::EpsilonGreedy(Schedule::constant(0.0)));
         }
         Ok(match take!(self.exploration, Exploration::Epsilon) {
             Exploration::Boltzmann => {

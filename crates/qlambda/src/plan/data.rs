@@ -12,12 +12,12 @@ impl Planner<'_> {
     pub(super) fn source(&mut self, returns: &Returns) -> Result<Source> {
         let layout = Layout::of(self.task.spaces);
         let window = returns.horizon.length();
-        if let Feed::Dataset(transitions) = self.task.feed {
+        if let Feed::Dataset { dataset, .. } = self.task.feed {
             ensure!(
                 returns.source == settings::Source::Dataset,
                 "an agent for a dataset needs source = \"dataset\""
             );
-            return self.dataset(transitions, window);
+            return self.dataset(dataset.len(), window);
         }
         let lanes = self.lanes()?;
         Ok(match returns.source {
@@ -53,7 +53,7 @@ impl Planner<'_> {
             settings::Source::Replay => self.replay(lanes, window)?,
             settings::Source::Dataset => {
                 return Err(invalid!(
-                    "source = \"dataset\" needs an agent that is made for a dataset"
+                    "source = \"dataset\" is for `fit`, and for `Agent::for_dataset` in Rust"
                 ));
             }
         })

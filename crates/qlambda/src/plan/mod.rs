@@ -11,7 +11,7 @@ mod values;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, Extensions, Result, Settings, Spaces,
+    Config, Dataset, Extensions, Result, Settings, Spaces,
     error::{ensure, invalid},
     learner::LearnerPlan,
     settings::{Approximator, Interval},
@@ -19,25 +19,25 @@ use crate::{
 
 /// No single part may need more memory than this.
 const MAX_BYTES: f64 = 64.0 * (1u64 << 30) as f64;
-pub(crate) const EVALUATION_CAP: u64 = 10_000;
 
 /// What settings are checked against.
 pub(crate) struct Task<'a> {
     pub spaces: &'a Spaces,
-    pub feed: Feed,
+    pub feed: Feed<'a>,
     pub can_evaluate: bool,
-    pub max_episode_steps: Option<u64>,
 }
 
 /// Where transitions come from.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Feed {
+#[derive(Clone, Copy)]
+pub(crate) enum Feed<'a> {
     /// A batch of this many environments.
     Environments(usize),
     /// The user's own loop.
     Caller,
-    /// A dataset of this many transitions.
-    Dataset(usize),
+    Dataset {
+        dataset: &'a Dataset,
+        is_fit: bool,
+    },
 }
 
 /// The settings of everything around the learner.
@@ -45,7 +45,7 @@ pub(crate) enum Feed {
 pub(crate) struct Running {
     pub eval_every: u64,
     pub eval_episodes: usize,
-    pub eval_max_steps: u64,
+    pub eval_max_steps: Option<u64>,
     pub checkpoint_every: Interval,
     pub callback_every: u64,
 }
@@ -83,9 +83,9 @@ use take;
 impl Plan {
     pub fn new(config: &Config, task: &Task) -> Result<Self> {
         task.spaces.validate()?;
-        config.settings.check_ranges()?;
+        config.settings.clone().or(config.inherited.clone()).check_ranges()?;
         let (preset, user) = (config.preset()?, &config.settings);
-        let wanted = user.clone().or(preset.settings());
+        let wanted = user.clone().or(config.inherited.clone()).or(preset.settings());
         let mut planner = Planner {
             task,
             extensions: &config.extensions,
@@ -100,7 +100,7 @@ impl Plan {
         let encoder = planner.encoder()?;
         let returns = planner.returns(encoder.as_ref())?;
         let source = planner.source(&returns)?;
-        let rule = planner.rule(&returns)?;
+        let rule = planner.rule(&returns, encoder.as_ref())?;
         let behaviour = planner.behaviour(&rule)?;
         let approximator = planner.approximator(encoder, &returns, &rule)?;
         let running = planner.running(rule.backup.is_some())?;
@@ -114,8 +114,13 @@ impl Plan {
 
     /// How many environments to ask for, which must be known before their spaces are.
     pub fn lanes(config: &Config) -> Result<usize> {
-        config.settings.check_ranges()?;
-        Ok(config.settings.n_envs.or(config.preset()?.settings().n_envs).unwrap_or(1))
+        config.settings.clone().or(config.inherited.clone()).check_ranges()?;
+        Ok(config
+            .settings
+            .n_envs
+            .or(config.inherited.n_envs)
+            .or(config.preset()?.settings().n_envs)
+            .unwrap_or(1))
     }
 }
 
@@ -136,14 +141,15 @@ impl Planner<'_> {
             eval_every == 0 || has_action_values,
             "`eval_every` needs action values: state values give no policy to evaluate"
         );
+        if let Feed::Dataset { is_fit: true, .. } = self.task.feed {
+            (self.in_effect.holdout, self.in_effect.min_support) =
+                (self.wanted.holdout, self.wanted.min_support);
+        }
         self.in_effect.threads = self.wanted.threads;
         Ok(Running {
             eval_every,
             eval_episodes: take!(self.eval_episodes, 10),
-            eval_max_steps: take!(
-                self.eval_max_steps,
-                self.task.max_episode_steps.unwrap_or(EVALUATION_CAP)
-            ),
+            eval_max_steps: take!(self.eval_max_steps),
             checkpoint_every: take!(self.checkpoint_every, Interval::Seconds(30)),
             callback_every: take!(self.callback_every, 1_000),
         })
@@ -163,7 +169,7 @@ impl Planner<'_> {
 }
 
 /// Refuses a part that is too large, before any memory is spent on it.
-fn require_memory(bytes: f64, part: &str, advice: &str) -> Result<()> {
+pub(crate) fn require_memory(bytes: f64, part: &str, advice: &str) -> Result<()> {
     let gibibytes = |bytes: f64| bytes / f64::from(1 << 30);
     ensure!(
         bytes <= MAX_BYTES,

@@ -37,7 +37,7 @@ impl Returns {
 
 impl Planner<'_> {
     pub(super) fn returns(&mut self, encoder: Option<&Encoder>) -> Result<Returns> {
-        if let Feed::Dataset(_) = self.task.feed {
+        if let Feed::Dataset { .. } = self.task.feed {
             self.wanted.source = Some(self.user.source.unwrap_or(Source::Dataset));
         }
         let horizon = self.horizon()?;
@@ -111,7 +111,7 @@ impl Planner<'_> {
         })
     }
 
-    pub(super) fn rule(&mut self, returns: &Returns) -> Result<Rule> {
+    pub(super) fn rule(&mut self, returns: &Returns, encoder: Option<&Encoder>) -> Result<Rule> {
         let backup = self.backup()?;
         let one_step = returns.horizon.length() == Some(1);
         let backward_view = returns.traces != Traces::None;
@@ -129,7 +129,7 @@ impl Planner<'_> {
             use_model: take!(self.use_model, false),
             residual,
             loss: if backward_view { Loss::Mse } else { take!(self.loss, Loss::Mse) },
-            learning_rate: self.learning_rate(returns),
+            learning_rate: self.learning_rate(returns, encoder),
             target_updates: self
                 .target_updates(double == Double::Target || (replays && !residual))?,
             max_value: take!(self.max_value),
@@ -138,7 +138,7 @@ impl Planner<'_> {
 
         let frozen = rule.target_updates.is_some();
         ensure!(
-            !(backward_view && frozen),
+            !(backward_view && frozen && double == Double::Off),
             "traces need the prediction and the target to come from the same weights, so they take no target network"
         );
         ensure!(
@@ -221,7 +221,12 @@ impl Planner<'_> {
         Ok(Some(TargetUpdates { clock: take!(self.target_clock, Clock::Steps), every, tau }))
     }
 
-    fn learning_rate(&mut self, returns: &Returns) -> Schedule {
+    fn learning_rate(&mut self, returns: &Returns, encoder: Option<&Encoder>) -> Schedule {
+        let length =
+            encoder.map_or(1.0, |encoder| encoder.squared_length(&self.task.spaces.observations));
+        let predicts = self.wanted.policy.is_some()
+            || self.extensions.has_policy()
+            || self.in_effect.backup.is_none();
         let batched = self
             .in_effect
             .batch_size
@@ -232,8 +237,13 @@ impl Planner<'_> {
                 Some(Optimizer::Obgd) => 1.0,
                 _ if self.is_network() && returns.source == Source::Online => 2.5e-4,
                 _ if self.is_network() => 1e-3,
-                _ if batched => 0.5,
-                _ => 0.1,
+                _ if batched => 0.5 / length,
+                // A state is updated at each visit, so a long episode's one return would swamp all others.
+                _ if returns.horizon == Horizon::Unbounded(1.0) =>
+                    (if predicts { 0.002 } else { 0.02 }) / length,
+                // Here the values are the result, so their noise matters more than speed.
+                _ if predicts => 0.02 / length,
+                _ => 0.1 / length,
             }
         );
         match take!(self.learning_rate_steps, 0) {

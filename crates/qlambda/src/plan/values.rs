@@ -1,11 +1,11 @@
 //! Plans the approximator and its optimiser.
 
-use super::{Planner, require_memory, take, target::Returns};
+use super::{Feed, Planner, require_memory, take, target::Returns};
 use crate::{
     Result, Space,
     approximator::{ApproximatorPlan, LinearPlan, NetworkPlan},
     error::{ensure, invalid},
-    features::{Encoder, Fourier, Tiles},
+    features::{Encoder, Fourier, Lookup, Tiles},
     learner::Rule,
     settings::{Approximator, BatchSize, FeatureChoice, Optimizer, Traces},
 };
@@ -36,6 +36,9 @@ impl Planner<'_> {
         let encoder = match (self.approximator_kind(), &self.task.spaces.observations) {
             (Approximator::Network, _) => None,
             (Approximator::Table, Space::Discrete(states)) => Some(Encoder::OneHot(*states)),
+            (Approximator::Table, _) if matches!(self.task.feed, Feed::Dataset { .. }) => {
+                self.lookup()
+            }
             (Approximator::Table, _) => {
                 return Err(invalid!(
                     "a table needs discrete observations; use approximator = \"tiles\" or \"network\""
@@ -50,6 +53,11 @@ impl Planner<'_> {
             "a function for `features` needs approximator = \"linear\""
         );
         Ok(encoder)
+    }
+
+    fn lookup(&self) -> Option<Encoder> {
+        let Feed::Dataset { dataset, .. } = self.task.feed else { return None };
+        Some(Encoder::Lookup(Lookup::new(&dataset.rows.observations, dataset.rows.layout.width)))
     }
 
     fn bounds(&self, what: &str) -> Result<(Vec<f32>, Vec<f32>)> {
@@ -91,6 +99,10 @@ impl Planner<'_> {
         Ok(match (take!(self.features, default), &self.task.spaces.observations) {
             (FeatureChoice::Raw, Space::Discrete(states)) => Encoder::OneHot(*states),
             (FeatureChoice::Raw, space) => Encoder::Raw { width: space.width() },
+            (FeatureChoice::Scaled, _) => {
+                let (low, high) = self.bounds("scaled features")?;
+                Encoder::scaled(&low, &high)
+            }
             (FeatureChoice::Fourier, _) => {
                 let (low, high) = self.bounds("Fourier features")?;
                 Encoder::Fourier(Fourier::new(
@@ -172,6 +184,7 @@ impl Planner<'_> {
             "adam and rmsprop touch every weight in each update, so they are for networks; tables, tiles and linear features take optimizer = \"sgd\""
         );
         let weights = encoder.count().saturating_mul(outputs);
+        ensure!(weights > 0, "`features` gives no feature");
         ensure!(
             (1..=MAX_WEIGHTS).contains(&weights),
             "there would be {weights} weights, but there must be from 1 to {MAX_WEIGHTS}; use fewer tiles or features, or a network"

@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, path::Path};
 
-use bytemuck::Pod;
+use bytemuck::{NoUninit, Pod};
 use qlambda_nn::{LayerValues, Network};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Facts, Policy};
+use super::{Facts, KnownMasks, Policy, Support};
 use crate::{
     Result, UserError,
     approximator::{LinearModel, Model, NetworkModel, Scaling},
@@ -31,6 +31,7 @@ struct Header {
 struct Description {
     facts: Facts,
     models: Vec<Outline>,
+    support: Option<Support<Outline>>,
 }
 
 /// A model without its weights.
@@ -48,7 +49,7 @@ struct Tensor {
 }
 
 impl Tensor {
-    fn new<T: Pod>(name: String, dtype: Dtype, shape: &[usize], values: &[T]) -> Self {
+    fn new<T: NoUninit>(name: String, dtype: Dtype, shape: &[usize], values: &[T]) -> Self {
         Self { name, dtype, shape: shape.to_vec(), bytes: bytemuck::cast_slice(values).to_vec() }
     }
 }
@@ -92,8 +93,17 @@ impl Policy {
             .models
             .iter()
             .enumerate()
-            .map(|(index, model)| split(index, model, &mut tensors))
+            .map(|(index, model)| split(&index.to_string(), model, &mut tensors))
             .collect();
+        let support = self
+            .support
+            .as_ref()
+            .map(|support| support.with_model(split("support", &support.model, &mut tensors)));
+        if self.known_masks.is_known() {
+            let shape =
+                [self.known_masks.0.len() / self.spaces().actions.n, self.spaces().actions.n];
+            tensors.push(Tensor::new("masks".into(), Dtype::BOOL, &shape, &self.known_masks.0));
+        }
         let write = |description: Description| -> Result<Vec<u8>, UserError> {
             // Going through text gives each `f32` the spelling that reading will see.
             let description = serde_json::from_str(&serde_json::to_string(&description)?)?;
@@ -110,7 +120,8 @@ impl Policy {
                 HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&header)?)]);
             Ok(safetensors::serialize(views, Some(metadata))?)
         };
-        write(Description { facts: self.facts.clone(), models }).expect("shapes match their data")
+        write(Description { facts: self.facts.clone(), models, support })
+            .expect("shapes match their data")
     }
 }
 
@@ -125,7 +136,7 @@ fn checksum(description: &serde_json::Value, mut tensors: Vec<(String, TensorVie
     format!("{:016x}", hasher.digest())
 }
 
-fn split(index: usize, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
+fn split(index: &str, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
     match model {
         Model::Linear(linear) => {
             let shape = [linear.encoder.count(), linear.outputs];
@@ -178,14 +189,27 @@ fn read_policy(header: Header, bytes: &[u8]) -> Result<Policy, UserError> {
     if checksum(&header.description, tensors.tensors()) != header.checksum {
         return Err("its checksum does not match".into());
     }
-    let Description { facts, models } = serde_json::from_value(header.description)?;
+    let Description { facts, models, support } = serde_json::from_value(header.description)?;
     facts.spaces.validate()?;
-    let models =
-        models.into_iter().enumerate().map(|(index, outline)| join(index, outline, &tensors));
-    Ok(Policy { facts, models: models.collect::<Result<_, _>>()? })
+    let models = models
+        .into_iter()
+        .enumerate()
+        .map(|(index, outline)| join(&index.to_string(), outline, &tensors));
+    let support = support.map(|Support { model, threshold, untaken_share }| {
+        join("support", model, &tensors).map(|model| Support { model, threshold, untaken_share })
+    });
+    let masks = tensors
+        .tensor("masks")
+        .map_or(Vec::new(), |masks| masks.data().iter().map(|&byte| byte != 0).collect());
+    Ok(Policy {
+        facts,
+        models: models.collect::<Result<_, _>>()?,
+        support: support.transpose()?,
+        known_masks: KnownMasks(masks),
+    })
 }
 
-fn join(index: usize, outline: Outline, tensors: &SafeTensors) -> Result<Model, UserError> {
+fn join(index: &str, outline: Outline, tensors: &SafeTensors) -> Result<Model, UserError> {
     fn read<T: Pod>(tensors: &SafeTensors, name: String) -> Result<Vec<T>, UserError> {
         Ok(tensors
             .tensor(&name)?

@@ -1,30 +1,42 @@
 //! Learned values on their own: all that is needed to act.
 
+mod bridge;
 mod file;
+mod masks;
+mod predict;
+mod support;
 
+pub(crate) use bridge::Bridge;
+pub(crate) use masks::KnownMasks;
 use serde::{Deserialize, Serialize};
+pub(crate) use support::{Support, SupportScratch};
 
 use crate::{
-    Error, Extensions, Result, Spaces, UserError,
+    Error, Extensions, Result, Schema, Spaces, UserError,
     approximator::{Model, ModelScratch, predict_mean},
-    behaviour::{Mask, best_action, best_value},
+    behaviour::{Mask, best_action},
     error::{ensure, invalid},
 };
 
 /// A greedy policy. It needs no environment, never changes, and can be shared between threads.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Policy {
-    facts: Facts,
+    pub(crate) facts: Facts,
     /// The values are the mean of these.
-    models: Vec<Model>,
+    pub(crate) models: Vec<Model>,
+    pub(crate) support: Option<Support>,
+    pub(crate) known_masks: KnownMasks,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Facts {
-    spaces: Spaces,
-    has_action_values: bool,
-    masked: bool,
-    steps: u64,
+pub(crate) struct Facts {
+    pub spaces: Spaces,
+    pub has_action_values: bool,
+    /// Whether the values are those of a policy that was given, which this one does not hold.
+    pub follows_given: bool,
+    pub masked: bool,
+    pub steps: u64,
+    pub schema: Option<std::sync::Arc<Schema>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -32,6 +44,7 @@ pub(crate) struct PolicyScratch {
     model: ModelScratch,
     values: Vec<f64>,
     spare: Vec<f64>,
+    support: SupportScratch,
 }
 
 /// A [`Policy`] with memory of its own, so that it acts without allocating.
@@ -42,14 +55,13 @@ pub struct Actor<'a> {
 }
 
 impl Policy {
-    pub(crate) fn new(
-        spaces: Spaces,
-        models: Vec<Model>,
-        has_action_values: bool,
-        masked: bool,
-        steps: u64,
-    ) -> Self {
-        Self { facts: Facts { spaces, has_action_values, masked, steps }, models }
+    /// The user's names for its features and actions, if it came from a table.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.facts.schema.as_deref()
+    }
+
+    pub(crate) fn into_model(mut self) -> Model {
+        self.models.swap_remove(0)
     }
 
     /// The spaces that it was trained for.
@@ -99,14 +111,50 @@ impl Policy {
 
     /// The value of one observation: the best allowed action's, if there are action values.
     pub fn state_value(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
-        check_situation(self.spaces(), false, observation, mask)?;
+        let Facts { spaces, has_action_values, follows_given, masked, .. } = &self.facts;
+        ensure!(
+            !(*has_action_values && *follows_given),
+            "these are the action values of a given policy, and only the agent holds that policy; load the agent for its state values"
+        );
+        check_situation(spaces, false, observation, None)?;
+        let mask = mask.or(self.known_masks.of(spaces, observation));
+        check_situation(spaces, *masked && *has_action_values, observation, mask)?;
         let scratch = &mut PolicyScratch::default();
-        let values = self.values(observation, scratch).map_err(Error::user("predicting"))?;
-        Ok(best_value(values, mask.filter(|_| self.facts.has_action_values)))
+        let best = self
+            .choose(observation, mask.filter(|_| *has_action_values), scratch)
+            .map_err(Error::user("predicting"))?;
+        Ok(scratch.values[best])
     }
 
     pub(crate) fn require_action_values(&self) -> Result<()> {
         require_action_values(self.facts.has_action_values)
+    }
+
+    /// The actions that `mask` allows and the data supports.
+    pub(crate) fn allowed<'s>(
+        &self,
+        observation: &[f32],
+        mask: Mask<'s>,
+        scratch: &'s mut PolicyScratch,
+    ) -> Result<Mask<'s>, UserError> {
+        self.support.as_ref().map_or(Ok(mask), |support| {
+            support.allowed(observation, mask, &mut scratch.support).map(Some)
+        })
+    }
+
+    /// The index of the action for one checked observation. Its values are left in `scratch`.
+    pub(crate) fn choose(
+        &self,
+        observation: &[f32],
+        mask: Mask,
+        scratch: &mut PolicyScratch,
+    ) -> Result<usize, UserError> {
+        self.values(observation, scratch)?;
+        let mut mask = mask;
+        if let Some(support) = &self.support {
+            mask = Some(support.allowed(observation, mask, &mut scratch.support)?);
+        }
+        Ok(best_action(&scratch.values, mask))
     }
 
     /// The values of checked observations.
@@ -115,7 +163,7 @@ impl Policy {
         observations: &[f32],
         scratch: &'s mut PolicyScratch,
     ) -> Result<&'s [f64], UserError> {
-        let PolicyScratch { model, values, spare } = scratch;
+        let PolicyScratch { model, values, spare, .. } = scratch;
         predict_mean(self.models.len(), values, spare, |index, values| {
             self.models[index].predict(observations, model, values)
         })?;
@@ -134,7 +182,12 @@ impl Actor<'_> {
     pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
         let Facts { spaces, masked, .. } = &self.policy.facts;
         check_situation(spaces, *masked, observation, mask)?;
-        Ok(spaces.actions.number(best_action(self.q_values(observation)?, mask)))
+        self.policy.require_action_values()?;
+        Ok(spaces.actions.number(
+            self.policy
+                .choose(observation, mask, &mut self.scratch)
+                .map_err(Error::user("predicting"))?,
+        ))
     }
 
     /// As [`Policy::q_values`].
@@ -162,7 +215,7 @@ pub(crate) fn check_situation(
 ) -> Result<()> {
     ensure!(
         mask.is_some() || !needs_mask,
-        "this agent was trained with action masks, so it needs a mask to act"
+        "this agent was trained with action masks, so it needs a mask"
     );
     let checked = spaces
         .observations

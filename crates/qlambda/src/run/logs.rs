@@ -7,8 +7,10 @@ use std::{
     path::Path,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{folder::LockedFolder, tensorboard::EventWriter};
-use crate::{Error, Result, error::invalid};
+use crate::{Error, Result};
 
 pub(super) const LOG_FILES: [&str; 3] =
     ["episodes.csv", "evaluations.csv", "events.out.tfevents.0.qlambda"];
@@ -17,21 +19,55 @@ const EVALUATIONS: usize = 1;
 const EVENTS: usize = 2;
 const BUFFER_BYTES: usize = 1 << 16;
 
-pub(super) type Lengths = [u64; 3];
+/// How much of a log was written, and its checksum.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Extent {
+    bytes: u64,
+    checksum: u32,
+}
+
+impl Extent {
+    fn with(self, more: &[u8]) -> Self {
+        Self {
+            bytes: self.bytes + more.len() as u64,
+            checksum: crc32c::crc32c_append(self.checksum, more),
+        }
+    }
+
+    fn begins(self, path: &Path) -> bool {
+        let mut sum = crc32c::Crc32cWriter::new(io::sink());
+        let read = File::open(path).and_then(|file| io::copy(&mut file.take(self.bytes), &mut sum));
+        self == Self { bytes: read.unwrap_or(0), checksum: sum.crc32c() }
+    }
+}
+
+pub(super) type Extents = [Extent; 3];
 
 pub(crate) struct Logs {
     logs: [Log; 3],
     events: EventWriter,
+    pub warnings: Vec<String>,
 }
 
 struct Log {
     pending: Vec<u8>,
-    written: u64,
+    written: Extent,
     /// The run's own file, or a temporary one for an agent that has no folder.
     file: Option<File>,
 }
 
 impl Log {
+    fn at(index: usize, written: Extent) -> Self {
+        let mut pending = Vec::with_capacity(2 * BUFFER_BYTES);
+        match index {
+            _ if written.bytes > 0 => {}
+            EPISODES => pending.extend(b"step,return,length\n"),
+            EVALUATIONS => pending.extend(b"step,return,deviation,episodes,capped\n"),
+            _ => EventWriter::header(&mut pending),
+        }
+        Self { pending, written, file: None }
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         if self.pending.is_empty() {
             return Ok(());
@@ -40,26 +76,19 @@ impl Log {
             Some(file) => file,
             absent => absent.insert(tempfile::tempfile()?),
         };
-        file.seek(SeekFrom::Start(self.written))?;
+        file.seek(SeekFrom::Start(self.written.bytes))?;
         file.write_all(&self.pending)?;
-        self.written += self.pending.len() as u64;
+        self.written = self.written.with(&self.pending);
         self.pending.clear();
         Ok(())
     }
 }
 
 impl Logs {
-    /// Logs that go on from these lengths, once they are given their files.
-    pub(super) fn at(lengths: Lengths) -> Self {
-        let log =
-            |written| Log { pending: Vec::with_capacity(2 * BUFFER_BYTES), written, file: None };
-        let mut logs = lengths.map(log);
-        if lengths == [0; 3] {
-            logs[EPISODES].pending.extend(b"step,return,length\n");
-            logs[EVALUATIONS].pending.extend(b"step,return,deviation,episodes,capped\n");
-            EventWriter::header(&mut logs[EVENTS].pending);
-        }
-        Self { logs, events: EventWriter::default() }
+    /// Logs that go on from these extents, once they are given their files.
+    pub(super) fn at(extents: Extents) -> Self {
+        let logs = std::array::from_fn(|index| Log::at(index, extents[index]));
+        Self { logs, events: EventWriter::default(), warnings: Vec::new() }
     }
 
     pub fn episode(&mut self, step: u64, episode_return: f64, length: u64) {
@@ -86,15 +115,15 @@ impl Logs {
         self.logs.iter().any(|log| log.pending.len() > BUFFER_BYTES)
     }
 
-    /// The lengths with all that is pending.
-    pub(super) fn lengths(&self) -> Lengths {
-        self.logs.each_ref().map(|log| log.written + log.pending.len() as u64)
+    /// The extents with all that is pending.
+    pub(super) fn extents(&self) -> Extents {
+        self.logs.each_ref().map(|log| log.written.with(&log.pending))
     }
 
     /// Whether the files in `run` hold exactly what was written so far.
     pub(super) fn match_files(&self, run: &Path) -> bool {
         let length = |name| run.join(name).metadata().map_or(0, |file| file.len());
-        self.logs.iter().zip(LOG_FILES).all(|(log, name)| length(name) == log.written)
+        self.logs.iter().zip(LOG_FILES).all(|(log, name)| length(name) == log.written.bytes)
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
@@ -107,13 +136,13 @@ impl Logs {
 
     /// Goes on in the folder's own files, cut back to what was written so far.
     pub(super) fn attach(&mut self, folder: &LockedFolder) -> Result<()> {
-        self.require_whole(&folder.path)?;
+        self.restart_changed(&folder.path, true)?;
         for (log, name) in self.logs.iter_mut().zip(LOG_FILES) {
             let path = folder.path.join(name);
             let file =
                 File::options().read(true).write(true).create(true).truncate(false).open(&path);
             log.file = Some(
-                file.and_then(|file| file.set_len(log.written).map(|()| file))
+                file.and_then(|file| file.set_len(log.written.bytes).map(|()| file))
                     .map_err(Error::io(&path))?,
             );
         }
@@ -122,27 +151,38 @@ impl Logs {
 
     /// Goes on in temporary copies of the files in `run`.
     pub(super) fn copy_from(&mut self, run: &Path) -> Result<()> {
-        self.require_whole(run)?;
-        for (log, name) in self.logs.iter_mut().zip(LOG_FILES).filter(|(log, _)| log.written > 0) {
+        self.restart_changed(run, false)?;
+        for (log, name) in
+            self.logs.iter_mut().zip(LOG_FILES).filter(|(log, _)| log.written.bytes > 0)
+        {
             let (path, mut copy) =
                 (run.join(name), tempfile::tempfile().map_err(Error::io(&std::env::temp_dir()))?);
             File::open(&path)
-                .and_then(|file| io::copy(&mut file.take(log.written), &mut copy))
+                .and_then(|file| io::copy(&mut file.take(log.written.bytes), &mut copy))
                 .map_err(Error::io(&path))?;
             log.file = Some(copy);
         }
         Ok(())
     }
 
-    fn require_whole(&self, run: &Path) -> Result<()> {
-        for (log, name) in self.logs.iter().zip(LOG_FILES) {
-            let (path, expected) = (run.join(name), log.written);
-            let found = path.metadata().map_or(0, |file| file.len());
-            if found < expected {
-                return Err(invalid!(
-                    "{} has {found} bytes, but had {expected} at the last save",
+    /// Begins anew each log that was deleted or edited, since that must not cost the run.
+    fn restart_changed(&mut self, run: &Path, set_aside: bool) -> Result<()> {
+        for (index, name) in LOG_FILES.into_iter().enumerate() {
+            let path = run.join(name);
+            if !self.logs[index].written.begins(&path) {
+                self.logs[index] = Log::at(index, Extent::default());
+                let mut warning = format!(
+                    "{} is missing or was changed since the last save, so it begins anew",
                     path.display()
-                ));
+                );
+                let unused = (1..)
+                    .map(|number| run.join(format!("{name}.changed-{number}")))
+                    .find(|path| !path.exists());
+                if let Some(aside) = unused.filter(|_| set_aside && path.exists()) {
+                    std::fs::rename(&path, &aside).map_err(Error::io(&path))?;
+                    warning += &format!("; the old one is now {}", aside.display());
+                }
+                self.warnings.push(warning);
             }
         }
         Ok(())
@@ -153,7 +193,7 @@ impl Logs {
             folder.replace_with(name, |copy| {
                 if let Some(file) = &mut log.file {
                     file.rewind()?;
-                    io::copy(&mut file.take(log.written), copy)?;
+                    io::copy(&mut file.take(log.written.bytes), copy)?;
                 }
                 copy.write_all(&log.pending)
             })?;

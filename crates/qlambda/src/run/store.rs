@@ -9,7 +9,7 @@ use super::{
     checkpoint::{self, Generation},
     folder::LockedFolder,
     is_run,
-    logs::{LOG_FILES, Lengths, Logs},
+    logs::{Extents, LOG_FILES, Logs},
 };
 use crate::{Config, Error, Policy, Result, error::ensure};
 
@@ -38,19 +38,19 @@ pub(crate) struct Contents<'a, T> {
 
 #[derive(Serialize, Deserialize)]
 struct Checkpoint<T> {
-    log_lengths: Lengths,
+    log_extents: Extents,
     state: T,
 }
 
 impl Store {
     pub fn homeless() -> Self {
-        Self { logs: Logs::at([0; 3]), home: None, ancestors: Vec::new() }
+        Self { logs: Logs::at(Extents::default()), home: None, ancestors: Vec::new() }
     }
 
     /// Reads a run without claiming its folder.
     pub fn load<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
-        let (Checkpoint { log_lengths, state }, generation) = checkpoint::read(run)?;
-        let mut logs = Logs::at(log_lengths);
+        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
+        let mut logs = Logs::at(log_extents);
         logs.copy_from(run)?;
         Ok((Self { logs, home: None, ancestors: vec![generation] }, state))
     }
@@ -59,9 +59,9 @@ impl Store {
     pub fn resume<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
         ensure!(is_run(run), "{} holds no saved run", run.display());
         let folder = LockedFolder::new(run)?;
-        let (Checkpoint { log_lengths, state }, generation) = checkpoint::read(run)?;
+        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
         let mut store =
-            Self { logs: Logs::at(log_lengths), home: None, ancestors: vec![generation] };
+            Self { logs: Logs::at(log_extents), home: None, ancestors: vec![generation] };
         store.move_into(&folder, generation)?;
         Ok((store, state))
     }
@@ -74,7 +74,7 @@ impl Store {
     pub fn settle<T: Serialize>(&mut self, path: &Path, contents: Contents<T>) -> Result<()> {
         let folder = self.claim(path)?;
         // With the checkpoint as the first file, a kill at any moment leaves a run or nothing.
-        let generation = write_checkpoint(&folder, [0; 3], &contents)?;
+        let generation = write_checkpoint(&folder, Extents::default(), &contents)?;
         self.move_into(&folder, generation)?;
         write_readable(&folder, &contents)
     }
@@ -120,35 +120,28 @@ impl Store {
         Ok(())
     }
 
-    /// Saves to `path`, or to the home folder if there is one.
-    pub fn save<T: Serialize>(&mut self, path: Option<&Path>, contents: Contents<T>) -> Result<()> {
-        let is_home = |path: &Path| {
-            self.home().is_some_and(|home| {
-                home.canonicalize().ok() == path.canonicalize().ok() && home.exists()
-            })
-        };
-        if let Some(path) = path.filter(|path| !is_home(path)) {
-            let folder = self.claim(path)?;
-            return self.copy_to(&folder, &contents);
-        }
+    pub fn is_home(&self, path: &Path) -> bool {
+        self.home().is_some_and(|home| {
+            home.canonicalize().is_ok_and(|home| Some(home) == path.canonicalize().ok())
+        })
+    }
+
+    pub fn save_home<T: Serialize>(&mut self, contents: Contents<T>) -> Result<()> {
         self.flush(true)?;
         if let Some(Home { path, generation, lock: Some(folder) }) = &mut self.home {
             self.logs.sync().map_err(Error::io(path))?;
-            *generation = write_checkpoint(folder, self.logs.lengths(), &contents)?;
+            *generation = write_checkpoint(folder, self.logs.extents(), &contents)?;
             write_readable(folder, &contents)?;
         }
         Ok(())
     }
 
-    fn copy_to<T: Serialize>(
-        &mut self,
-        folder: &LockedFolder,
-        contents: &Contents<T>,
-    ) -> Result<()> {
-        self.logs.copy_to(folder)?;
-        let generation = write_checkpoint(folder, self.logs.lengths(), contents)?;
-        self.ancestors.push(generation);
-        write_readable(folder, contents)
+    /// Saves to a folder other than the home.
+    pub fn save_copy<T: Serialize>(&mut self, path: &Path, contents: Contents<T>) -> Result<()> {
+        let folder = self.claim(path)?;
+        self.logs.copy_to(&folder)?;
+        self.ancestors.push(write_checkpoint(&folder, self.logs.extents(), &contents)?);
+        write_readable(&folder, &contents)
     }
 
     fn claim(&self, path: &Path) -> Result<LockedFolder> {
@@ -159,7 +152,7 @@ impl Store {
         Ok(folder)
     }
 
-    fn require_free(&self, path: &Path) -> Result<()> {
+    pub fn require_free(&self, path: &Path) -> Result<()> {
         let shown = path.display();
         ensure!(!path.as_os_str().is_empty(), "the run's folder needs a name");
         ensure!(!path.is_file(), "{shown} is a file, but a run needs a folder");
@@ -185,10 +178,10 @@ impl Store {
 
 fn write_checkpoint<T: Serialize>(
     folder: &LockedFolder,
-    log_lengths: Lengths,
+    log_extents: Extents,
     contents: &Contents<T>,
 ) -> Result<Generation> {
-    checkpoint::write(folder, &Checkpoint { log_lengths, state: contents.state })
+    checkpoint::write(folder, &Checkpoint { log_extents, state: contents.state })
 }
 
 /// The files that other programs read. All follow from the checkpoint, so they come after it.

@@ -4,7 +4,8 @@ use super::{Key, Settings, Value, is_none};
 use crate::error::{Result, invalid, suggestion};
 
 /// Keys of Stable-Baselines3's DQN that have another name or no place here.
-const FOREIGN_KEYS: [(&str, &str); 13] = [
+const FOREIGN_KEYS: [(&str, &str); 14] = [
+    ("device", "it runs on the CPU"),
     ("exploration_fraction", "use `exploration_steps`, which counts steps"),
     ("policy_kwargs", "use `net_arch` and `optimizer`"),
     ("optimizer_class", "use `optimizer`"),
@@ -48,6 +49,9 @@ impl Settings {
         Err(match FOREIGN_KEYS.iter().find(|(foreign, _)| *foreign == name) {
             Some((_, advice)) => {
                 invalid!("`{key}` is a setting of Stable-Baselines3, not of qlambda; {advice}")
+            }
+            None if ["lr", "alpha"].contains(&name.as_str()) => {
+                invalid!("unknown setting `{key}`; did you mean `learning_rate`?")
             }
             None => invalid!(
                 "unknown setting `{key}`{}",

@@ -300,6 +300,8 @@ impl Setting for Compound {
 pub enum FeatureChoice {
     /// The observation's own numbers, or one feature for each discrete state.
     Raw,
+    /// Each number from -1 to 1 across its bounds, and a constant.
+    Scaled,
     /// Cosines of the observation.
     Fourier,
     /// One row of features for each discrete state.
@@ -310,11 +312,16 @@ pub enum FeatureChoice {
 
 impl Setting for FeatureChoice {
     fn expected() -> String {
-        "raw, fourier, a list with a row of features for each state, or a function".into()
+        "raw, scaled, fourier, a list with a row of features for each state, or a function".into()
     }
 
     fn from_value(value: &Value) -> Option<Self> {
-        let words = [("raw", Self::Raw), ("fourier", Self::Fourier), ("function", Self::Function)];
+        let words = [
+            ("raw", Self::Raw),
+            ("scaled", Self::Scaled),
+            ("fourier", Self::Fourier),
+            ("function", Self::Function),
+        ];
         let word = words.into_iter().find(|(word, _)| is_word(value, word));
         word.map(|(_, choice)| choice).or_else(|| Vec::from_value(value).map(Self::Rows))
     }
@@ -322,6 +329,7 @@ impl Setting for FeatureChoice {
     fn to_value(&self) -> Value {
         match self {
             Self::Raw => "raw".into(),
+            Self::Scaled => "scaled".into(),
             Self::Fourier => "fourier".into(),
             Self::Rows(rows) => rows.to_value(),
             Self::Function => "function".into(),

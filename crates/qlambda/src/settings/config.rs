@@ -4,7 +4,7 @@ use std::{fmt, fs::File, io::Read, path::Path, str::FromStr};
 
 use super::{Preset, Setting, Settings, Table, Value, assign::normalized, is_none};
 use crate::{
-    Extensions,
+    Environment, Extensions,
     error::{Error, Result, ensure, invalid},
     run::{FORMAT_VERSION, require_known_format},
 };
@@ -28,6 +28,10 @@ pub struct Config {
     pub target_return: Option<f64>,
     /// What overrides the preset.
     pub settings: Settings,
+    /// What `settings` in turn override, and what is dropped if it then has no effect.
+    pub inherited: Settings,
+    /// Whether this was read from a run's own record, which lists every setting.
+    pub is_record: bool,
     /// The user's own code, which no file can hold.
     pub extensions: Extensions,
 }
@@ -64,7 +68,10 @@ impl Config {
             if is_none(value) { Ok(None) } else { T::read(key, value).map(Some) }
         }
         match normalized(key).as_str() {
-            "format_version" => require_known_format(u64::read(key, value)?)?,
+            "format_version" => {
+                require_known_format(u64::read(key, value)?)?;
+                self.is_record = true;
+            }
             "env" => self.env = optional(key, value)?,
             "agent" => self.agent = optional(key, value)?,
             "seed" => self.seed = optional(key, value)?,
@@ -78,6 +85,18 @@ impl Config {
             _ => self.settings.set(key, value)?,
         }
         Ok(())
+    }
+
+    /// Whether `id` is this config's environment, or it names none. A module before the id only
+    /// says where the task is found.
+    pub fn is_for(&self, id: &str) -> bool {
+        // A file may have moved.
+        let task = |id: &str| {
+            id.rsplit(if Environment::is_file(id) { &['/', '\\'][..] } else { &[':'] })
+                .next()
+                .map(str::to_owned)
+        };
+        self.env.as_deref().is_none_or(|own| task(own) == task(id))
     }
 
     pub(crate) fn preset(&self) -> Result<&'static Preset> {

@@ -24,6 +24,7 @@ settings! {
         /// The value of everything before learning. A high one draws the agent to what is untried.
         initial_value: f64, Finite;
         /// The weights before learning: for each feature or state, one for each action.
+        /// `initial_value` is added to what they give.
         initial_weights: Vec<f64>, Finite, needs "an approximator other than \"network\"";
         /// Overlapping grids. The learning rate is shared among them, so it needs no dividing.
         tilings: usize, Within(1.0, 1024.0), needs TILES;
@@ -135,6 +136,14 @@ settings! {
         exploration_steps: u64, Any, needs EPSILON;
         /// The difference in value that makes an action e times as likely.
         temperature: f64, Positive, needs "exploration = \"boltzmann\"";
+    }
+    "Fitting" {
+        /// The data that an action needs in a state before the policy or its targets may use it:
+        /// for a table a count, by default 5, and otherwise a share of the steps taken there. An action
+        /// with 30% of the commonest one's data always passes. 0 lifts the limit.
+        min_support: f64, Within(0.0, 1e9), needs "`fit`";
+        /// The share of episodes, by default 0.2, that are kept aside to estimate the policy's value.
+        holdout: f64, Within(0.0, 0.5), needs "`fit`";
     }
     "Running" {
         /// Steps between evaluations of the greedy policy; 0 means never.

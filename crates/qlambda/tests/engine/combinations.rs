@@ -34,7 +34,11 @@ fn task() -> MdpEnv {
             terminated: next.is_none(),
         }
     });
-    MdpEnv::new(Arc::new(Mdp::new(rows).unwrap()), &[(0, 1.0), (1, 1.0), (2, 1.0)], None).unwrap()
+    MdpEnv::new(
+        Arc::new(Mdp::new(rows).unwrap().with_starts(&[(0, 1.0), (1, 1.0), (2, 1.0)]).unwrap()),
+        None,
+    )
+    .unwrap()
 }
 
 /// The same task with its state as a vector, for tiles.

@@ -100,7 +100,7 @@ fn a_models_probabilities_must_sum_to_one() {
             terminated: false,
         })
     };
-    assert_error(Mdp::new(thirds(0.3)), "action 0 in state 0");
-    let outcome = Mdp::new(thirds(0.333)).unwrap().outcomes(0, 0).unwrap()[0];
+    assert_error(Mdp::new(thirds(0.3)), "action `0` in state `0`");
+    let outcome = Mdp::new(thirds(0.333)).unwrap().outcomes(0, 0).unwrap().next().unwrap();
     assert_close(&[outcome.probability, outcome.reward], &[1.0, 1.0], 1e-15);
 }

@@ -47,7 +47,7 @@ impl<P: Physics> Env for Classic<P> {
     fn spec(&self) -> EnvSpec {
         let (max_episode_steps, reward_threshold) =
             (self.max_episode_steps, self.physics.threshold());
-        EnvSpec { spaces: P::spaces(), max_episode_steps, reward_threshold }
+        EnvSpec { max_episode_steps, reward_threshold, ..EnvSpec::new(P::spaces()) }
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), UserError> {

@@ -1,0 +1,129 @@
+//! `fit` and `predict`.
+
+use std::path::Path;
+
+use indicatif::HumanCount;
+use qlambda::{DataTable, FitOptions, FitReport, LOG_COLUMNS, Result, TableWriter};
+use serde_json::json;
+
+use crate::{
+    Context,
+    arguments::{Fit, Predict},
+    output::{Report, figure, grid, note, quoted_path, require_distinct},
+    progress::TrainingDisplay,
+    train::{folder_name, unused_folder},
+};
+
+pub fn fit(arguments: Fit, context: &Context) -> Result<Report> {
+    let mut config = arguments.settings.read()?;
+    config.steps = arguments.steps.or(config.steps);
+    let source = &arguments.data;
+    let known = if source.is_file() { None } else { context.host.dataset(source)? };
+    let data = known.map_or_else(|| DataTable::read(source, LOG_COLUMNS), Ok)?;
+    let default = || {
+        unused_folder(&folder_name(&format!(
+            "{}-fit",
+            source.file_stem().unwrap_or_default().to_string_lossy()
+        )))
+    };
+    let folder = arguments.out.clone().map_or_else(default, Ok)?;
+
+    let options = FitOptions {
+        features: arguments.features,
+        order_by: arguments.order_by,
+        out: Some(folder.clone()),
+    };
+    let fitted =
+        qlambda::fit(data, &options, &config, &mut TrainingDisplay::new(&context.signals, 0, 0));
+    if fitted.is_err() && arguments.out.is_none() {
+        // Removes the folder only if nothing was put in it.
+        folder.ancestors().for_each(|folder| _ = std::fs::remove_dir(folder));
+    }
+    let qlambda::Fit { agent, report } = fitted?;
+    let mut json = json!(report);
+    (json["run"], json["updates"]) = (folder.to_string_lossy().into(), agent.updates().into());
+    Ok(Report { text: summary(&report, &folder), json })
+}
+
+fn summary(report: &FitReport, folder: &Path) -> String {
+    let percent = |share: f64| format!("{:.1}%", 100.0 * share);
+    let feature = |name: &String| {
+        if report.categorical.contains(name) {
+            format!("{name} (categories)")
+        } else {
+            name.clone()
+        }
+    };
+    let features = report.features.iter().map(feature).collect::<Vec<_>>().join(", ");
+    let (steps, episodes) =
+        (HumanCount(report.transitions as u64), HumanCount(report.episodes as u64));
+    let rows = report.coverage.iter().map(|entry| {
+        vec![
+            entry.action.clone(),
+            percent(entry.logged),
+            percent(entry.supported),
+            percent(entry.chosen),
+        ]
+    });
+    let estimate = report.estimate.map_or("No episodes were held out, so the policy's value was not estimated.\n".into(), |estimate| {
+        let (measure, held) = (if report.costs { "cost" } else { "return" }, HumanCount(estimate.episodes as u64));
+        format!(
+            "Mean {measure} from the starts of {held} held-out episodes, discounted by {}:\n  fitted policy  {} (an estimate)\n  the log        {}\n",
+            report.gamma,
+            figure(estimate.policy_value),
+            figure(estimate.log_value),
+        )
+    });
+    format!(
+        "Fitted on {steps} steps in {episodes} episodes, with approximator = {}.\nFeatures: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n{estimate}\nNext:\n  qlambda predict {} STATES.csv",
+        report.approximator,
+        grid(&["action", "logged", "has enough data", "chosen"], rows),
+        percent(report.agreement),
+        quoted_path(folder),
+    )
+}
+
+/// With no `--out`, the table itself is the result.
+pub fn predict(arguments: Predict, as_json: bool) -> Result<Option<Report>> {
+    let policy = arguments.policy.load()?;
+    let schema = policy.table_schema();
+    let states = DataTable::read_verbatim(
+        &arguments.states,
+        &schema.features().map(|(name, _)| name).collect::<Vec<_>>(),
+    )?;
+    let mut table = match &arguments.out {
+        Some(out) => {
+            require_distinct(out, &arguments.states).and_then(|()| TableWriter::create(out))?
+        }
+        None if as_json => {
+            return Err(qlambda::Error::Invalid(
+                "--json needs --out, since the table is otherwise the output".into(),
+            ));
+        }
+        None => TableWriter::to_stream(std::io::stdout(), "standard output"),
+    };
+    let unseen = match policy
+        .predict(&states, &mut table)
+        .and_then(|unseen| table.finish().map(|()| unseen))
+    {
+        Err(qlambda::Error::Io { source, .. })
+            if source.kind() == std::io::ErrorKind::BrokenPipe =>
+        {
+            0
+        }
+        written => written?,
+    };
+    if unseen > 0 {
+        note(format_args!(
+            "warning: {unseen} rows are states that the log never showed; each took the nearest one that it did"
+        ));
+    }
+    Ok(arguments.out.map(|out| Report {
+        text: format!(
+            "Wrote actions for {} rows to {}.",
+            HumanCount(states.rows() as u64),
+            out.display()
+        ),
+        json: json!({ "out": out.to_string_lossy(), "rows": states.rows(), "unseen": unseen }),
+    }))
+}

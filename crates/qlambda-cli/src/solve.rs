@@ -1,0 +1,109 @@
+//! `solve`.
+
+use std::{path::Path, sync::Arc};
+
+use qlambda::{
+    DataTable, Environment, Error, Mdp, Policy, Problem, Result, Solution, StatePolicy,
+    settings::Table,
+};
+use serde_json::json;
+
+use crate::{
+    Context,
+    arguments::Solve,
+    output::{Report, figure, grid, note, require_distinct},
+};
+
+/// A larger solution is only shown in part.
+const SHOWN_STATES: usize = 30;
+
+pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
+    if let Some(out) = &arguments.out {
+        require_distinct(out, Path::new(&arguments.mdp))?;
+    }
+    let mdp = read_model(&arguments, context)?;
+    let problem = Problem {
+        tolerance: arguments.tolerance,
+        horizon: arguments.horizon.map(|periods| periods as usize),
+        policy: arguments.policy.as_deref().map(|policy| read_policy(policy, &mdp)).transpose()?,
+        method: arguments.method,
+        max_iterations: arguments.max_iterations,
+        threads: arguments.threads,
+        ..Problem::new(arguments.gamma)
+    };
+    let solution = qlambda::solve(&mdp, &problem, &mut &context.signals)?;
+    let mut text = summary(&solution, &problem);
+    match &arguments.out {
+        Some(out) => {
+            solution.write(out)?;
+            text += &format!("\nWrote {}.", out.display());
+        }
+        None if solution.values.len() > SHOWN_STATES.min(mdp.states()) => {
+            text += "\n--out values.csv writes them all."
+        }
+        None => {}
+    }
+    if let Some(bound) = solution.error_bound.filter(|&bound| bound > problem.tolerance) {
+        note(format_args!(
+            "warning: the error bound {bound:.1e} is above the tolerance, because of rounding or --max-iterations"
+        ));
+    }
+    let json = json!({
+        "error_bound": solution.error_bound,
+        "iterations": solution.iterations,
+        "states": mdp.states(),
+        "actions": mdp.actions(),
+    });
+    Ok(Report { text, json })
+}
+
+fn read_model(arguments: &Solve, context: &Context) -> Result<Arc<Mdp>> {
+    let (name, args) = (&arguments.mdp, arguments.env_args.over(Table::new()));
+    let is_file = Environment::is_file(name) || Path::new(name).exists();
+    match (is_file, args.is_empty(), arguments.terminal.is_empty()) {
+        (true, true, _) => Ok(Arc::new(Mdp::read(name, &arguments.terminal)?)),
+        (false, _, true) => context.host.environment(name, &args)?.model()?.ok_or_else(|| {
+            Error::Invalid(format!("{name} has no model to solve; use `qlambda train`"))
+        }),
+        _ => {
+            Err(Error::Invalid("--terminal is for a file, and --env-arg for an environment".into()))
+        }
+    }
+}
+
+fn read_policy(path: &Path, mdp: &Mdp) -> Result<StatePolicy> {
+    if path == Path::new("uniform") {
+        Ok(StatePolicy::Uniform)
+    } else if path.is_dir() || path.extension().is_some_and(|ending| ending == "safetensors") {
+        Policy::load(path)?.in_model(mdp)
+    } else {
+        StatePolicy::from_table(DataTable::read(path, &["state", "action"])?, mdp)
+    }
+}
+
+fn summary(solution: &Solution, problem: &Problem) -> String {
+    let mdp = solution.mdp();
+    let task = if problem.policy.is_some() { "Evaluated the policy in" } else { "Solved" };
+    let accuracy = match solution.error_bound {
+        Some(bound) => format!("Every value is within {bound:.1e} of the true one."),
+        None => "No bound on the error could be proved.".into(),
+    };
+    let period = if problem.horizon.is_some() { " The first period:" } else { "" };
+    let rows = solution
+        .values
+        .iter()
+        .zip(solution.policy())
+        .take(SHOWN_STATES.min(mdp.states()))
+        .enumerate()
+        .map(|(state, (&value, action))| {
+            let action = action.map(|action| mdp.action_labels().text(action)).unwrap_or_default();
+            vec![mdp.state_labels().text(state).into(), figure(value), action.into()]
+        });
+    let table = grid(&["state", if mdp.has_costs() { "cost" } else { "value" }, "action"], rows);
+    format!(
+        "{task} {} states and {} actions in {} iterations. {accuracy}{period}\n\n{table}",
+        mdp.states(),
+        mdp.actions(),
+        solution.iterations
+    )
+}

@@ -1,0 +1,138 @@
+//! `qlambda._native.Mdp`, `Solution` and `fit`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::{prelude::*, types::PyDict};
+use qlambda::{FitOptions, LOG_COLUMNS, MDP_COLUMNS, Problem, StatePolicy};
+
+use crate::{
+    agent::config,
+    errors::to_python,
+    functions::Functions,
+    monitor::PythonMonitor,
+    policy::Policy,
+    tables::{Data, labels},
+};
+
+#[pyclass(frozen)]
+pub struct Mdp(pub Arc<qlambda::Mdp>);
+
+#[derive(FromPyObject)]
+enum GivenPolicy<'py> {
+    Probabilities(PyReadonlyArray1<'py, f64>),
+    Greedy(PyRef<'py, Policy>),
+    Table(Data<'py>),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options<'py> {
+    gamma: f64,
+    tolerance: f64,
+    horizon: Option<usize>,
+    policy: Option<GivenPolicy<'py>>,
+    method: String,
+    max_iterations: u64,
+    threads: Option<usize>,
+}
+
+#[pymethods]
+impl Mdp {
+    #[new]
+    fn new(
+        py: Python,
+        data: Data,
+        terminal: Vec<String>,
+        starts: Vec<(usize, f64)>,
+    ) -> PyResult<Self> {
+        let table = data.read(py, MDP_COLUMNS)?;
+        let mdp = py.detach(|| {
+            qlambda::Mdp::from_table(table, &terminal)
+                .and_then(|mdp| if starts.is_empty() { Ok(mdp) } else { mdp.with_starts(&starts) })
+        });
+        Ok(Self(Arc::new(mdp.map_err(to_python)?)))
+    }
+
+    fn states<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        labels(py, self.0.state_labels())
+    }
+
+    fn actions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        labels(py, self.0.action_labels())
+    }
+
+    fn solve(&self, py: Python, options: Options) -> PyResult<Solution> {
+        let Options { gamma, tolerance, horizon, policy, method, max_iterations, threads } =
+            options;
+        let policy = match policy {
+            None => Ok(None),
+            Some(GivenPolicy::Table(Data::File(name))) if name.as_os_str() == "uniform" => {
+                Ok(Some(StatePolicy::Uniform))
+            }
+            Some(GivenPolicy::Table(data)) => {
+                StatePolicy::from_table(data.read(py, &["state", "action"])?, &self.0).map(Some)
+            }
+            Some(GivenPolicy::Greedy(policy)) => policy.0.in_model(&self.0).map(Some),
+            Some(GivenPolicy::Probabilities(array)) => {
+                Ok(Some(StatePolicy::Probabilities(array.as_array().to_vec())))
+            }
+        };
+        let (policy, method) = (policy.map_err(to_python)?, method.parse().map_err(to_python)?);
+        let (problem, mut monitor) = (
+            Problem { gamma, tolerance, horizon, policy, method, max_iterations, threads },
+            PythonMonitor::default(),
+        );
+        let solved = py.detach(|| qlambda::solve(&self.0, &problem, &mut monitor));
+        monitor.finish(solved).map(Solution)
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Solution(qlambda::Solution);
+
+#[pymethods]
+impl Solution {
+    fn outcome(&self) -> (Option<f64>, u64, usize) {
+        (self.0.error_bound, self.0.iterations, self.0.mdp().states())
+    }
+
+    fn values<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.0.values)
+    }
+
+    fn q<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(py.detach(|| self.0.q_values()).map_err(to_python)?.into_pyarray(py))
+    }
+
+    /// With -1 for a terminal state.
+    fn policy<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+        PyArray1::from_iter(
+            py,
+            self.0.policy().map(|action| action.map_or(-1, |action| action as i64)),
+        )
+    }
+
+    fn write(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.write(&path)).map_err(to_python)
+    }
+}
+
+/// Gives the policy, and the report as JSON.
+#[pyfunction]
+pub fn fit(
+    py: Python,
+    data: Data,
+    options: (Vec<String>, Option<String>, Option<PathBuf>),
+    keys: &Bound<PyDict>,
+    functions: Functions,
+) -> PyResult<(Policy, String)> {
+    let ((features, order_by, out), config) = (options, config(keys, functions)?);
+    let (table, mut monitor) = (data.read(py, LOG_COLUMNS)?, PythonMonitor::default());
+    let fitted = py.detach(|| {
+        qlambda::fit(table, &FitOptions { features, order_by, out }, &config, &mut monitor)
+    });
+    monitor
+        .finish(fitted)
+        .map(|fit| (Policy(fit.agent.policy()), serde_json::json!(fit.report).to_string()))
+}

@@ -1,0 +1,104 @@
+//! CSV as people and spreadsheets save it.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Cursor, Read},
+    path::Path,
+};
+
+use csv::{ReaderBuilder, StringRecord};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Cells, DataTable, MAX_COLUMNS, MAX_ROWS, column_key};
+use crate::{
+    Result,
+    error::{ensure, invalid},
+};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+const MAX_TITLE_LINES: u64 = 50;
+const MAX_HEADER_BYTES: u64 = 1 << 22;
+
+fn reader<R: Read>(source: R, separator: u8) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(source)
+}
+
+fn cell(text: &str) -> &str {
+    let text = text.trim();
+    // After a space, the reader takes quotes for part of the text.
+    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text)
+}
+
+/// The separator and the index of the record that names the most of `expected`.
+fn find_header(top: &[u8], expected: &[&str]) -> (u8, usize) {
+    let expected: Vec<String> = expected.iter().map(|name| column_key(name)).collect();
+    let mut best = ((0, 0), (SEPARATORS[0], 0));
+    for separator in SEPARATORS {
+        for (index, record) in reader(top, separator).byte_records().flatten().enumerate() {
+            let names =
+                || record.iter().map(|name| column_key(cell(&String::from_utf8_lossy(name))));
+            let found = expected.iter().filter(|name| names().any(|own| own == **name)).count();
+            let score = (found, names().filter(|name| !name.is_empty()).count());
+            if score > best.0 {
+                best = (score, (separator, index));
+            }
+        }
+    }
+    best.1
+}
+
+pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<DataTable> {
+    let shown = path.display();
+    let unreadable = |error: std::io::Error| invalid!("cannot read {shown}: {error}");
+    let mut file = BufReader::new(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(File::open(path).map_err(unreadable)?),
+    );
+    let (mut top, mut limited) = (Vec::new(), file.by_ref().take(MAX_HEADER_BYTES));
+    (0..MAX_TITLE_LINES)
+        .try_for_each(|_| limited.read_until(b'\n', &mut top).map(drop))
+        .map_err(unreadable)?;
+    let (separator, header_index) = find_header(&top, expected);
+
+    let (mut reader, mut record) =
+        (reader(Cursor::new(top).chain(file), separator), StringRecord::new());
+    let mut next = |record: &mut StringRecord| {
+        reader.read_record(record).map_err(|error| match error.kind() {
+            csv::ErrorKind::Utf8 { pos: Some(at), .. } => invalid!(
+                "{shown}, line {}: the text is not UTF-8; save the file as UTF-8",
+                at.line()
+            ),
+            _ => invalid!("cannot read {shown}: {error}"),
+        })
+    };
+    (0..=header_index).try_for_each(|_| next(&mut record).map(drop))?;
+    ensure!(record.len() <= MAX_COLUMNS, "{shown} has over {MAX_COLUMNS} columns");
+    let mut columns: Vec<_> =
+        record.iter().map(|name| (cell(name).to_owned(), empty.clone())).collect();
+    let named = columns.iter().rposition(|(name, _)| !name.is_empty()).map_or(0, |last| last + 1);
+    columns.truncate(named);
+
+    let (mut rows, mut lines) = (0, Vec::<(usize, u64)>::new());
+    while next(&mut record)? {
+        let line = record.position().map_or(0, csv::Position::line);
+        let is_header = || record.iter().zip(&columns).all(|(text, (name, _))| cell(text) == name);
+        if record.iter().all(|text| text.trim().is_empty()) || is_header() {
+            continue;
+        }
+        let fits =
+            record.len() >= named && record.iter().skip(named).all(|text| text.trim().is_empty());
+        ensure!(
+            fits,
+            "{shown}, line {line}: there are {} cells, but the header names {named}",
+            record.len()
+        );
+        ensure!(rows < MAX_ROWS, "{shown} has over {MAX_ROWS} rows");
+        if lines.last().is_none_or(|&(first, start)| start + (rows - first) as u64 != line) {
+            lines.push((rows, line));
+        }
+        columns.iter_mut().zip(&record).for_each(|((_, cells), text)| cells.push(cell(text)));
+        rows += 1;
+    }
+    Ok(DataTable { lines, ..DataTable::new(&shown.to_string(), columns)? })
+}

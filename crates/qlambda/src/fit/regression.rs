@@ -1,0 +1,246 @@
+//! Fitting anything but a table, by gradient steps against a target network.
+
+use rand::seq::index::sample;
+
+use super::{Estimate, Fitting, Log};
+use crate::{
+    Agent, Config, Dataset, Error, Goal, Policy, Result, Settings, Stop,
+    policy::{PolicyScratch, Support, SupportScratch},
+    random,
+    settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
+    source::{Record, Transition},
+};
+
+const BATCH_SIZE: usize = 128;
+/// The model of the log's actions sees, for each step, the action taken and this many others.
+const MAX_UNTAKEN: usize = 7;
+
+/// With this threshold, only the limit relative to the commonest action is left.
+const CAREFUL: f64 = 1.0;
+/// The bold threshold, as a share of what a uniform policy would give each action.
+const BOLD_SHARE: f64 = 0.1;
+/// The share by which the bold policy's estimate must exceed the careful one's.
+const CLEAR_GAIN: f64 = 0.02;
+
+/// Passes through the data, within bounds on the count of updates.
+fn updates(rows: usize, passes: usize, bounds: [u64; 2]) -> u64 {
+    ((rows * passes / BATCH_SIZE) as u64).clamp(bounds[0], bounds[1])
+}
+
+impl Fitting<'_> {
+    /// How rare an action may be and still be trusted cannot be told from the counts alone. So
+    /// where it matters, both a careful and a bold limit are fitted, and held-out episodes decide.
+    pub(super) fn fit_by_regression(
+        &mut self,
+        training: &Log,
+        held_out: Option<&Log>,
+    ) -> Result<(Agent, Option<Estimate>)> {
+        // Bad settings should not wait for the first regression.
+        self.candidate(training, None, true)?;
+        let actions = training.spaces.actions.n;
+        let model = (self.min_support != Some(0.0) && actions > 1)
+            .then(|| self.fit_support(training))
+            .transpose()?;
+        let is_narrow =
+            model.as_ref().map(|careful| rules_out_much(careful, training)).transpose()?
+                == Some(true);
+        let bold = BOLD_SHARE / actions as f64;
+        let thresholds = match self.min_support {
+            Some(given) => vec![given],
+            None if !is_narrow => vec![bold],
+            None if held_out.is_none() => vec![CAREFUL],
+            None => vec![CAREFUL, bold],
+        };
+        let log_values = held_out.map(|held_out| self.value_log(held_out)).transpose()?.flatten();
+        let mut best: Option<(Agent, Option<Estimate>)> = None;
+        for threshold in thresholds {
+            let support = model.clone().map(|model| Support { threshold, ..model });
+            let mut agent = self.candidate(training, support, is_narrow)?;
+            let steps = agent.config().steps.unwrap_or(0);
+            let trained = self.run("Fitting the values", &mut agent, steps);
+            if let Err(Error::Interrupted) = trained {
+                self.save(&mut agent)?;
+            }
+            trained?;
+            let estimate = held_out
+                .map(|held_out| self.estimate(&agent.policy(), held_out, log_values.as_ref()))
+                .transpose()?;
+            let sign = if training.schema.has_costs { -1.0 } else { 1.0 };
+            let beats = |(own, other): (Estimate, Estimate)| {
+                sign * (own.policy_value - other.policy_value)
+                    > CLEAR_GAIN * other.policy_value.abs()
+            };
+            if best.as_ref().is_none_or(|(_, other)| estimate.zip(*other).is_some_and(beats)) {
+                best = Some((agent, estimate));
+            }
+        }
+        Ok(best.expect("there is always a threshold"))
+    }
+
+    /// An untrained agent for the log, with the defaults of fitting.
+    fn candidate(&self, log: &Log, support: Option<Support>, is_narrow: bool) -> Result<Agent> {
+        let steps = self.config.steps.unwrap_or_else(|| self.default_updates(log));
+        let chosen = self.config.settings.clone().or(self.config.inherited.clone());
+        let is_network = chosen.approximator == Some(Approximator::Network);
+        let bootstraps = self.iterations(log) > 1;
+        let defaults = Settings {
+            min_support: Some(support.as_ref().map_or(0.0, |support| support.threshold)),
+            // The max seeks out a network's errors, and twins with small steps give it few.
+            double: (is_network && bootstraps && chosen.gradient != Some(Gradient::Residual))
+                .then_some(Double::Twin),
+            learning_rate: Some(if !is_network {
+                1.0
+            } else if bootstraps && steps >= 20_000 {
+                3e-4
+            } else {
+                1e-3
+            }),
+            // It keeps values bounded away from the data, at the price of following trends less well.
+            layer_norm: Some(is_narrow || !bootstraps),
+            features: self.config.extensions.features.is_none().then_some(FeatureChoice::Scaled),
+            ..self.schedule(log, steps)
+        };
+        let config = Config {
+            inherited: self.config.inherited.clone().or(defaults),
+            steps: Some(steps),
+            ..self.config.clone()
+        };
+        let agent = Agent::for_log(&log.supported(support.as_ref())?, &config)?;
+        Ok(log.adopt(agent, support))
+    }
+
+    /// Rewards must travel back over the horizon, one step with each copy of the target network.
+    fn iterations(&self, log: &Log) -> u64 {
+        let goes_on = log.rows.records.iter().filter(|record| record.discount > 0.0).count() as f64
+            / log.rows.len() as f64;
+        if self.gamma * goes_on == 0.0 { 1 } else { (10.0 / (1.0 - self.gamma)).min(2000.0) as u64 }
+    }
+
+    fn default_updates(&self, log: &Log) -> u64 {
+        match self.iterations(log) {
+            1 => updates(log.rows.len(), 20, [1_000, 50_000]),
+            iterations => updates(log.rows.len(), 80, [10 * iterations.max(200), 100_000]),
+        }
+    }
+
+    fn schedule(&self, log: &Log, steps: u64) -> Settings {
+        Settings {
+            gamma: Some(self.gamma),
+            batch_size: Some(BatchSize::Samples(BATCH_SIZE)),
+            learning_rate_steps: Some(steps),
+            target_update_interval: Some((steps / self.iterations(log)).max(1)),
+            ..Settings::default()
+        }
+    }
+
+    fn run(&mut self, stage: &str, agent: &mut Agent, steps: u64) -> Result<()> {
+        self.monitor.begin(stage, steps);
+        if agent.train(Goal::steps(steps), self.monitor)? == Stop::Budget {
+            Ok(())
+        } else {
+            Err(Error::Interrupted)
+        }
+    }
+
+    /// A network with default settings, for what serves the main fit.
+    fn regress(
+        &mut self,
+        stage: &str,
+        agent: &str,
+        dataset: &Dataset,
+        settings: Settings,
+    ) -> Result<Policy> {
+        let steps = settings.learning_rate_steps.unwrap_or(0);
+        let inherited = Settings { approximator: Some(Approximator::Network), ..settings };
+        let mut agent = Agent::for_dataset(
+            dataset,
+            &Config { inherited, seed: self.config.seed, ..Config::new(agent) },
+        )?;
+        self.run(stage, &mut agent, steps)?;
+        Ok(agent.policy())
+    }
+
+    /// Learns how likely each action was: a bandit that pays 1 for the logged action, 0 for others.
+    fn fit_support(&mut self, log: &Log) -> Result<Support> {
+        let (others, mut rng) = (
+            log.spaces.actions.n - 1,
+            random::stream(self.config.seed.unwrap_or(0), "untaken actions"),
+        );
+        let untaken = others.min(MAX_UNTAKEN);
+        let dataset = log.dataset(|transition, rows| {
+            let taken = usize::from(transition.record.action);
+            let drawn = sample(&mut rng, others, untaken)
+                .into_iter()
+                .map(|other| (taken + 1 + other) % (others + 1));
+            for action in drawn.chain([taken]) {
+                let record = Record {
+                    reward: (action == taken).into(),
+                    action: action as u16,
+                    last: true,
+                    ..Record::default()
+                };
+                rows.push(Transition { record, ..transition });
+            }
+            Ok(())
+        })?;
+        let steps = updates(dataset.len(), 10, [1_000, 30_000]);
+        let settings =
+            Settings { gamma: Some(0.0), target_network: Some(false), ..self.schedule(log, steps) };
+        let model = self
+            .regress("Modelling the logged actions", "q-learning", &dataset, settings)?
+            .into_model();
+        Ok(Support { model, threshold: CAREFUL, untaken_share: untaken as f64 / others as f64 })
+    }
+
+    /// The state values of the log's own policy, if a truncation makes them needed.
+    fn value_log(&mut self, log: &Log) -> Result<Option<Policy>> {
+        let is_cut_short =
+            log.rows.records.iter().any(|record| record.last && record.discount * self.gamma > 0.0);
+        let settings = self.schedule(log, self.default_updates(log));
+        is_cut_short
+            .then(|| self.regress("Valuing the log", "td", &log.supported(None)?, settings))
+            .transpose()
+    }
+
+    /// Fitted Q-evaluation: the same regression, with each next action masked to the policy's.
+    fn estimate(
+        &mut self,
+        policy: &Policy,
+        held_out: &Log,
+        log_values: Option<&Policy>,
+    ) -> Result<Estimate> {
+        let (actions, mut scratch) = (held_out.spaces.actions.n, PolicyScratch::default());
+        let mut only_choice = |observation: &[f32]| {
+            let chosen = policy
+                .choose(observation, None, &mut scratch)
+                .map_err(Error::user("predicting"))?;
+            Ok::<_, Error>(Vec::from_iter((0..actions).map(|action| action == chosen)))
+        };
+        let followed = held_out.dataset(|transition, rows| {
+            only_choice(transition.next_observation)
+                .map(|mask| rows.push(Transition { next_mask: Some(&mask), ..transition }))
+        })?;
+        let settings = self.schedule(held_out, self.default_updates(held_out));
+        let of_policy = self.regress("Valuing the policy", "q-learning", &followed, settings)?;
+        Estimate::new(
+            held_out,
+            self.gamma,
+            |start| of_policy.state_value(start, Some(&only_choice(start)?)),
+            |end| log_values.map_or(Ok(0.0), |values| values.state_value(end, None)),
+        )
+    }
+}
+
+/// Whether `support` bars some action in over a twentieth of the log's states.
+fn rules_out_much(support: &Support, log: &Log) -> Result<bool> {
+    let (mut scratch, mut barred) = (SupportScratch::default(), 0);
+    for transition in log.transitions() {
+        barred += usize::from(
+            support
+                .allowed(transition.observation, None, &mut scratch)
+                .map_err(Error::user("predicting"))?
+                .contains(&false),
+        );
+    }
+    Ok(20 * barred > log.rows.len())
+}

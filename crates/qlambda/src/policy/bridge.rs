@@ -1,0 +1,104 @@
+//! Lets a policy act in an environment. One that came from a table is matched by its names, so
+//! the environment may number things otherwise, or have actions that the table never showed.
+
+use super::{Policy, PolicyScratch};
+use crate::{
+    EnvSpec, Error, Result, StatePolicy,
+    behaviour::{Mask, allows},
+    error::{ensure, invalid},
+};
+
+pub(crate) struct Bridge<'a> {
+    policy: &'a Policy,
+    spec: &'a EnvSpec,
+    /// The environment's index of each of the policy's actions.
+    actions: Vec<usize>,
+    observation: Vec<f32>,
+    mask: Vec<bool>,
+    scratch: PolicyScratch,
+}
+
+impl<'a> Bridge<'a> {
+    pub fn new(policy: &'a Policy, spec: &'a EnvSpec) -> Result<Self> {
+        policy.require_action_values()?;
+        let mut actions: Vec<usize> = (0..policy.spaces().actions.n).collect();
+        if let Some(schema) = policy.schema() {
+            let (own, given) = (schema.features.len(), spec.spaces.observations.width());
+            ensure!(
+                own == given,
+                "the policy takes {own} features, but the environment's observations have {given} numbers"
+            );
+            for (index, action) in actions.iter_mut().enumerate() {
+                let name = schema.actions.text(index);
+                let by_number = || spec.spaces.actions.index(name.parse().ok()?);
+                *action = spec
+                    .schema
+                    .as_ref()
+                    .map_or_else(by_number, |other| other.actions.find(&name))
+                    .ok_or_else(|| invalid!("the environment has no action `{name}`"))?;
+            }
+        } else {
+            policy.spaces().require_same(&spec.spaces)?;
+        }
+        Ok(Self {
+            policy,
+            spec,
+            actions,
+            observation: Vec::new(),
+            mask: Vec::new(),
+            scratch: PolicyScratch::default(),
+        })
+    }
+
+    /// The index of the policy's action, for a checked observation and mask of the environment's.
+    pub fn choose(&mut self, observation: &[f32], mask: Mask) -> Result<usize> {
+        let mut observation = observation;
+        if let Some(schema) = self.policy.schema() {
+            schema
+                .encode_texts(self.spec.describe(observation), &mut self.observation)
+                .map_err(Error::Invalid)?;
+            observation = &self.observation;
+        }
+        self.mask.clear();
+        self.mask.extend(self.actions.iter().map(|&action| allows(mask, action)));
+        if !self.mask.contains(&true) {
+            return Ok(crate::env::first_allowed(mask.unwrap_or_default()));
+        }
+        let own = self
+            .policy
+            .choose(observation, Some(&self.mask), &mut self.scratch)
+            .map_err(Error::user("predicting"))?;
+        Ok(self.actions[own])
+    }
+
+    /// What the policy does in each state of `model`, with the chance `epsilon` of any action.
+    pub fn in_model(&mut self, model: &crate::Mdp, epsilon: f64) -> Result<StatePolicy> {
+        let (numbering, mut mask) = (model.state_labels().numbering(), vec![true; model.actions()]);
+        let mut choose = |state| {
+            model.write_mask(state, &mut mask);
+            mask.contains(&true)
+                .then(|| self.choose(&[numbering.number(state) as f32], Some(&mask)))
+                .transpose()
+        };
+        let actions: Vec<_> = (0..model.states()).map(&mut choose).collect::<Result<_>>()?;
+        if epsilon == 0.0 {
+            return Ok(StatePolicy::Actions(actions));
+        }
+        let mut chances = vec![0.0; model.states() * model.actions()];
+        for (state, row) in chances.chunks_mut(model.actions()).enumerate() {
+            let each = epsilon / model.offered(state).len() as f64;
+            model.offered(state).for_each(|action| {
+                row[action] = each + (1.0 - epsilon) * f64::from(actions[state] == Some(action))
+            });
+        }
+        Ok(StatePolicy::Probabilities(chances))
+    }
+}
+
+impl Policy {
+    /// What it does in each state of `mdp`, for [`solve`](crate::solve) to evaluate.
+    pub fn in_model(&self, mdp: &crate::Mdp) -> Result<StatePolicy> {
+        let spec = EnvSpec { schema: Some(mdp.schema().into()), ..EnvSpec::new(mdp.spaces()) };
+        Bridge::new(self, &spec)?.in_model(mdp, 0.0)
+    }
+}

@@ -1,0 +1,91 @@
+//! Applies a policy to a table of states.
+
+use std::borrow::Cow;
+
+use super::{Policy, PolicyScratch};
+use crate::{
+    DataTable, Error, Labels, Result, Schema, Space, TableWriter,
+    approximator::{LinearModel, Model},
+    data::{Feature, column_key},
+    error::ensure,
+    features::Encoder,
+};
+
+impl Schema {
+    /// The names that logs give to what has none: `state`, or `obs_0`, `obs_1` and so on.
+    pub fn plain(spaces: &crate::Spaces) -> Self {
+        let features = match spaces.observations {
+            Space::Discrete(states) => {
+                vec![Feature { name: "state".into(), categories: Some(Labels::Range(states)) }]
+            }
+            Space::Box { .. } => (0..spaces.observations.width())
+                .map(|at| Feature { name: format!("obs_{at}"), categories: None })
+                .collect(),
+        };
+        Self { features, one_hot: false, actions: Labels::Range(spaces.actions), has_costs: false }
+    }
+}
+
+impl Policy {
+    /// The columns that [`predict`](Self::predict) reads, and the names that it writes.
+    pub fn table_schema(&self) -> Cow<'_, Schema> {
+        self.schema().map_or_else(|| Cow::Owned(Schema::plain(self.spaces())), Cow::Borrowed)
+    }
+
+    /// Writes each row of `states` again, with its action and each action's value. Gives the
+    /// number of rows that a table had never seen, and so took the nearest state's values for.
+    pub fn predict(&self, states: &DataTable, out: &mut TableWriter) -> Result<usize> {
+        self.require_action_values()?;
+        let (schema, mut scratch) = (self.table_schema(), PolicyScratch::default());
+        let names = || (0..schema.actions.count()).map(|action| schema.actions.text(action));
+        let observations = schema.encode(states)?;
+        let mut masks = Vec::new();
+        for name in names().map(|name| format!("mask_{name}")) {
+            ensure!(
+                states.has(&name) || !self.needs_mask() || self.known_masks.is_known(),
+                "this policy was trained with action masks, so {} needs a column `{name}` of 0 and 1",
+                states.source()
+            );
+            masks.push(states.flags(&name)?);
+        }
+
+        let (word, sign) = if schema.has_costs { ("cost", -1.0) } else { ("value", 1.0) };
+        let added: Vec<String> = std::iter::once("action".into())
+            .chain(names().map(|name| format!("{word}_{name}")))
+            .collect();
+        let is_taken = |name: &str| added.iter().any(|own| column_key(own) == column_key(name));
+        let kept = states
+            .columns()
+            .map(|(name, _)| if is_taken(name) { format!("input_{name}") } else { name.into() });
+        out.row(kept.chain(added.iter().cloned()))?;
+        for (row, observation) in observations.chunks(schema.width()).enumerate() {
+            let known = self.known_masks.of(self.spaces(), observation);
+            let allows = |(action, given): (usize, &Option<Vec<bool>>)| {
+                given.as_ref().map_or(known.is_none_or(|known| known[action]), |given| given[row])
+            };
+            let mask: Vec<bool> = masks.iter().enumerate().map(allows).collect();
+            self.spaces()
+                .check_mask(&mask)
+                .map_err(|problem| states.error(row, "mask", problem))?;
+            let action = self
+                .choose(observation, Some(&mask), &mut scratch)
+                .map_err(Error::user("predicting"))?;
+            let shown = |(&value, &counts): (&f64, &bool)| {
+                if counts { format!("{:?}", sign * value + 0.0) } else { String::new() }.into()
+            };
+            let values = scratch.values.iter().zip(&mask).map(shown);
+            out.row(
+                states
+                    .columns()
+                    .map(|(_, cells)| cells.text(row))
+                    .chain([schema.actions.text(action)])
+                    .chain(values),
+            )?;
+        }
+        let Model::Linear(LinearModel { encoder: Encoder::Lookup(table), .. }) = &self.models[0]
+        else {
+            return Ok(0);
+        };
+        Ok(observations.chunks(schema.width()).filter(|row| !table.contains(row)).count())
+    }
+}

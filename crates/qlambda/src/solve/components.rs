@@ -1,0 +1,141 @@
+//! The graph of a model: where one can stay for ever at no cost, and how to get somewhere.
+
+use petgraph::{algo::kosaraju_scc, graph::DiGraph};
+
+use super::NO_CHOICE;
+use crate::Mdp;
+
+/// The largest sets of states within which one can move freely for ever, with no reward.
+pub(super) struct FreeSets {
+    /// The first state of each state's set; itself if it is in none.
+    pub leader: Vec<u32>,
+    /// Whether each choice has no reward and stays in its set.
+    pub is_inner: Vec<bool>,
+}
+
+impl FreeSets {
+    pub fn of(mdp: &Mdp) -> Self {
+        let stays = |choice| {
+            mdp.choice_reward[choice] == 0.0 && mdp.next_states(choice).all(|next| next.is_some())
+        };
+        let mut sets = Self {
+            leader: (0..mdp.states() as u32).collect(),
+            is_inner: (0..mdp.choice_action.len()).map(stays).collect(),
+        };
+        if !sets.is_inner.contains(&true) {
+            return sets;
+        }
+        let arrivals = Arrivals::of(mdp, |_, choice| sets.is_inner[choice]);
+        loop {
+            sets.find_leaders(mdp);
+            let leaves = |&(state, choice): &(usize, usize)| {
+                mdp.next_states(choice)
+                    .flatten()
+                    .any(|next| sets.leader[next] != sets.leader[state])
+            };
+            let mut dropped: Vec<_> = choices_of(mdp)
+                .filter(|&(_, choice)| sets.is_inner[choice])
+                .filter(leaves)
+                .collect();
+            if dropped.is_empty() {
+                return sets;
+            }
+            // Following each loss through now saves a round for every state of a long corridor.
+            while let Some((state, choice)) = dropped.pop() {
+                if std::mem::take(&mut sets.is_inner[choice]) && !sets.holds(mdp, state) {
+                    dropped.extend(arrivals.at(state));
+                }
+            }
+        }
+    }
+
+    pub fn holds(&self, mdp: &Mdp, state: usize) -> bool {
+        self.is_inner[mdp.choices(state)].contains(&true)
+    }
+
+    fn find_leaders(&mut self, mdp: &Mdp) {
+        let mut graph = DiGraph::<(), ()>::new();
+        (0..mdp.states()).for_each(|_| _ = graph.add_node(()));
+        for (state, choice) in choices_of(mdp).filter(|&(_, choice)| self.is_inner[choice]) {
+            graph.extend_with_edges(
+                mdp.next_states(choice).flatten().map(|next| (state as u32, next as u32)),
+            );
+        }
+        for members in kosaraju_scc(&graph) {
+            let leader = members.iter().map(|node| node.index() as u32).min().unwrap_or(0);
+            members.iter().for_each(|node| self.leader[node.index()] = leader);
+        }
+    }
+}
+
+fn choices_of(mdp: &Mdp) -> impl Iterator<Item = (usize, usize)> + Clone {
+    (0..mdp.states()).flat_map(|state| mdp.choices(state).map(move |choice| (state, choice)))
+}
+
+/// For each state, the choices that can lead to it.
+struct Arrivals {
+    first: Vec<u32>,
+    /// A state and one of its choices.
+    origins: Vec<(u32, u32)>,
+}
+
+impl Arrivals {
+    fn of(mdp: &Mdp, counts: impl Fn(usize, usize) -> bool + Copy) -> Self {
+        let moves = choices_of(mdp).filter(move |&(state, choice)| counts(state, choice));
+        let moves = moves.flat_map(|(state, choice)| {
+            mdp.next_states(choice).flatten().map(move |next| (state, choice, next))
+        });
+        let mut first = vec![0; mdp.states() + 1];
+        moves.clone().for_each(|(.., next)| first[next] += 1);
+        (0..mdp.states()).for_each(|state| first[state + 1] += first[state]);
+        let mut origins = vec![(0, 0); first[mdp.states()] as usize];
+        for (state, choice, next) in moves {
+            first[next] -= 1;
+            origins[first[next] as usize] = (state as u32, choice as u32);
+        }
+        Self { first, origins }
+    }
+
+    fn at(&self, state: usize) -> impl Iterator<Item = (usize, usize)> {
+        let origins = &self.origins[self.first[state] as usize..self.first[state + 1] as usize];
+        origins.iter().map(|&(state, choice)| (state as usize, choice as usize))
+    }
+}
+
+/// Gives each state that has no choice in `policy` one that may bring it nearer to a state that
+/// has, using only choices that are `allowed`.
+pub(super) fn attract(
+    mdp: &Mdp,
+    policy: &mut [u32],
+    allowed: impl Fn(usize, usize) -> bool + Copy,
+) {
+    let arrivals = Arrivals::of(mdp, allowed);
+    let mut queue: std::collections::VecDeque<usize> =
+        (0..mdp.states()).filter(|&state| policy[state] != NO_CHOICE).collect();
+    while let Some(reached) = queue.pop_front() {
+        for (state, choice) in arrivals.at(reached) {
+            if policy[state] == NO_CHOICE {
+                policy[state] = choice as u32;
+                queue.push_back(state);
+            }
+        }
+    }
+}
+
+/// A state from which `allowed` choices lead neither to an ending nor to a state that `stops`.
+pub(super) fn find_trapped(
+    mdp: &Mdp,
+    allowed: impl Fn(usize, usize) -> bool + Copy,
+    stops: impl Fn(usize) -> bool,
+) -> Option<usize> {
+    let ends = |state| {
+        stops(state)
+            || mdp.choices(state).any(|choice| {
+                allowed(state, choice) && mdp.next_states(choice).any(|next| next.is_none())
+            })
+    };
+    let mut way_out: Vec<u32> =
+        (0..mdp.states()).map(|state| if ends(state) { 0 } else { NO_CHOICE }).collect();
+    attract(mdp, &mut way_out, allowed);
+    way_out.iter().position(|&choice| choice == NO_CHOICE)
+}

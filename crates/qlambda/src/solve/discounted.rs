@@ -1,0 +1,71 @@
+//! The discounted problem with no horizon.
+//!
+//! Whatever is done to the values in between, the result rests on one synchronous backup: if it
+//! changes every value by between `low` and `high`, the true values lie between its result plus
+//! `low` γ/(1 − γ) and plus `high` γ/(1 − γ) (MacQueen, 1966).
+
+use super::{
+    Counter, Found, Method, NO_CHOICE, Problem,
+    accelerator::Accelerator,
+    backup::{Rounding, first_sweep, sweep},
+};
+use crate::{Mdp, Result};
+
+/// Iterations with no smaller bound, after which rounding is taken to be the cause.
+const PATIENCE: u64 = 50;
+
+pub(super) fn solve(mdp: &Mdp, problem: &Problem, counter: &mut Counter) -> Result<Found> {
+    let (states, gamma, is_plain) =
+        (mdp.states(), problem.gamma, problem.method == Method::ValueIteration);
+    let (reach, rounding) = (gamma / (1.0 - gamma), Rounding::of(mdp));
+    let (mut values, mut next, mut choices) =
+        (vec![0.0; 2 * states], vec![0.0; 2 * states], vec![NO_CHOICE; states]);
+    let (mut accelerator, mut least_bound, mut stalled) = (None, f64::INFINITY, 0);
+    let mut changes = first_sweep(mdp, &mut next, &mut choices);
+    loop {
+        let may_go_on = counter.tick()?;
+        // An ending is a move to a state whose value never changes.
+        if mdp.can_end {
+            changes = changes.with(0.0);
+        }
+        // Values that have settled are left as they are, so that an exact zero stays one.
+        let is_settled = is_plain || changes.largest_size() * reach <= problem.tolerance / 2.0;
+        let shift = if is_settled { 0.0 } else { reach * (changes.low + changes.high) / 2.0 };
+        let noise = (rounding.at(&next[..states]) + 4.0 * f64::EPSILON * changes.largest_size())
+            / (1.0 - gamma);
+        let distance = (reach * changes.high - shift).max(shift - reach * changes.low);
+        let bound = distance + noise;
+        stalled = if bound < least_bound || distance > 8.0 * noise { 0 } else { stalled + 1 };
+        least_bound = bound.min(least_bound);
+
+        if bound <= problem.tolerance || !bound.is_finite() || !may_go_on || stalled == PATIENCE {
+            next.truncate(states);
+            next.iter_mut()
+                .zip(&choices)
+                .filter(|(_, choice)| **choice != NO_CHOICE)
+                .for_each(|(value, _)| *value += shift);
+            let error_bound = Some(bound).filter(|bound| bound.is_finite());
+            return Ok(Found {
+                values: next,
+                choices,
+                error_bound,
+                iterations: counter.iterations,
+            });
+        }
+        changes = counter.pool.install(|| {
+            if is_plain || changes.width() == 0.0 {
+                std::mem::swap(&mut values, &mut next);
+            } else {
+                let accelerator = accelerator.get_or_insert_with(|| Accelerator::new(mdp, gamma));
+                accelerator.advance(
+                    &mut values,
+                    &mut next,
+                    &choices,
+                    changes,
+                    problem.tolerance / bound,
+                );
+            }
+            sweep(mdp, gamma, &values, &mut next, &mut choices)
+        });
+    }
+}

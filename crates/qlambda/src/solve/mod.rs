@@ -1,0 +1,244 @@
+//! Exact planning in a known model.
+
+mod accelerator;
+mod backup;
+mod chain;
+mod components;
+mod discounted;
+mod finite;
+mod given;
+mod undiscounted;
+
+use std::{path::Path, sync::Arc};
+
+pub use finite::ExactReturns;
+pub use given::StatePolicy;
+
+use crate::{
+    Error, Mdp, Monitor, Progress, Result, TableWriter,
+    error::{ensure, invalid},
+    monitor::Pulse,
+};
+
+/// How a discounted problem with no horizon is solved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    /// Modified policy iteration, with span bounds or Gauss-Seidel sweeps as the model suits.
+    #[default]
+    Auto,
+    /// Plain value iteration from zero, one synchronous sweep after another.
+    ValueIteration,
+}
+
+impl std::str::FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match crate::data::column_key(name).as_str() {
+            "auto" => Ok(Self::Auto),
+            "value_iteration" | "vi" => Ok(Self::ValueIteration),
+            _ => Err(invalid!("the method must be auto or value-iteration, not `{name}`")),
+        }
+    }
+}
+
+/// What to solve for.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    /// The discount, from 0 to 1.
+    pub gamma: f64,
+    /// How far from the true values the result may be.
+    pub tolerance: f64,
+    /// The number of periods, if they are not endless.
+    pub horizon: Option<usize>,
+    /// A policy to evaluate, instead of finding the best.
+    pub policy: Option<StatePolicy>,
+    /// The algorithm.
+    pub method: Method,
+    /// Where to stop if the tolerance has still not been reached.
+    pub max_iterations: u64,
+    /// An upper limit on threads. It never changes the result.
+    pub threads: Option<usize>,
+}
+
+impl Problem {
+    /// The best policy for an endless horizon, to within 1e-6.
+    pub fn new(gamma: f64) -> Self {
+        Self {
+            gamma,
+            tolerance: 1e-6,
+            horizon: None,
+            policy: None,
+            method: Method::Auto,
+            max_iterations: 10_000_000,
+            threads: None,
+        }
+    }
+}
+
+/// Values and a policy. With a horizon, both run through all states for each period in turn.
+#[derive(Clone, Debug)]
+pub struct Solution {
+    /// Each state's value; for a model of costs, its expected cost.
+    pub values: Vec<f64>,
+    /// No value is further than this from the true one, rounding included. `None` if no bound
+    /// could be proved.
+    pub error_bound: Option<f64>,
+    /// How many times the policy was improved.
+    pub iterations: u64,
+    /// The chosen action of each state.
+    actions: Vec<u32>,
+    gamma: f64,
+    has_horizon: bool,
+    mdp: Arc<Mdp>,
+}
+
+/// Marks a state that has no choice to make.
+const NO_CHOICE: u32 = u32::MAX;
+
+/// What the algorithms find: values as rewards, and the policy as choices.
+struct Found {
+    values: Vec<f64>,
+    choices: Vec<u32>,
+    error_bound: Option<f64>,
+    iterations: u64,
+}
+
+/// Counts iterations, and lets a monitor stop them.
+struct Counter<'a> {
+    pulse: Pulse<'a>,
+    iterations: u64,
+    limit: u64,
+    pool: rayon::ThreadPool,
+}
+
+impl Counter<'_> {
+    /// Counts one, and says whether another is allowed.
+    fn tick(&mut self) -> Result<bool> {
+        self.iterations += 1;
+        self.poll()?;
+        Ok(self.iterations < self.limit)
+    }
+
+    fn poll(&mut self) -> Result<()> {
+        if self.pulse.is_due() {
+            self.pulse.poll(&Progress { steps: self.iterations, ..Progress::default() })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl<'a> Counter<'a> {
+    fn new(mdp: &Mdp, problem: &Problem, monitor: &'a mut dyn Monitor) -> Result<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = problem.threads.unwrap_or(cores).min(cores).min(backup::blocks(mdp));
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .map_err(|error| invalid!("cannot start threads: {error}"))?;
+        Ok(Self { pulse: Pulse::new(monitor), iterations: 0, limit: problem.max_iterations, pool })
+    }
+}
+
+/// Finds the best values and policy of `mdp`, or the values of `problem.policy`.
+///
+/// ```
+/// use qlambda::{Mdp, MdpRow, Problem, solve};
+///
+/// let stay = MdpRow { state: 0, action: 0, next_state: 0, probability: 1.0, reward: 1.0, terminated: false };
+/// let solution = solve(&Mdp::new([stay])?.into(), &Problem::new(0.9), &mut ())?;
+/// assert!((solution.values[0] - 10.0).abs() <= solution.error_bound.unwrap());
+/// # Ok::<(), qlambda::Error>(())
+/// ```
+pub fn solve(mdp: &Arc<Mdp>, problem: &Problem, monitor: &mut dyn Monitor) -> Result<Solution> {
+    let Problem { gamma, tolerance, horizon, .. } = *problem;
+    ensure!((0.0..=1.0).contains(&gamma), "`gamma` must be from 0 to 1, not {gamma}");
+    ensure!(tolerance > 0.0, "`tolerance` must be above 0, not {tolerance}");
+    ensure!(
+        problem.threads != Some(0) && problem.max_iterations > 0,
+        "`threads` and `max_iterations` must be above 0"
+    );
+    let followed = problem.policy.as_ref().map(|policy| policy.follow(mdp)).transpose()?;
+    let (model, mut counter) =
+        (followed.as_ref().unwrap_or(mdp), Counter::new(mdp, problem, monitor)?);
+    let Found { mut values, choices, error_bound, iterations } = match horizon {
+        Some(periods) => finite::solve(model, gamma, periods, &mut counter)?,
+        None if gamma < 1.0 => discounted::solve(model, problem, &mut counter)?,
+        None => undiscounted::solve(model, tolerance, &mut counter)?,
+    };
+    ensure!(
+        values.iter().all(|value| value.is_finite()),
+        "the values overflow; scale the rewards down"
+    );
+    if mdp.has_costs {
+        values.iter_mut().for_each(|value| *value = 0.0 - *value);
+    }
+    let actions = choices
+        .into_iter()
+        .map(|choice| model.choice_action.get(choice as usize).copied().unwrap_or(NO_CHOICE))
+        .collect();
+    Ok(Solution {
+        values,
+        error_bound,
+        iterations,
+        actions,
+        gamma,
+        has_horizon: horizon.is_some(),
+        mdp: mdp.clone(),
+    })
+}
+
+impl Solution {
+    /// The model that was solved.
+    pub fn mdp(&self) -> &Mdp {
+        &self.mdp
+    }
+
+    /// The index of each state's action; `None` where it is terminal. For a random policy that
+    /// was given, it is the likeliest action.
+    pub fn policy(&self) -> impl ExactSizeIterator<Item = Option<usize>> {
+        self.actions.iter().map(|&action| (action != NO_CHOICE).then_some(action as usize))
+    }
+
+    /// The value of each action in each state. One that is not offered is infinitely bad.
+    pub fn q_values(&self) -> Result<Vec<f64>> {
+        let (mdp, sign) = (&self.mdp, if self.mdp.has_costs { -1.0 } else { 1.0 });
+        let (states, actions) = (mdp.states(), mdp.actions());
+        ensure!(
+            self.values.len() * actions <= 1 << 30,
+            "a table of every action's value in every state would take over 8 GiB"
+        );
+        let mut q = vec![sign * f64::NEG_INFINITY; self.values.len() * actions];
+        for (period, q) in q.chunks_mut(states * actions).enumerate() {
+            let later = self
+                .values
+                .iter()
+                .skip((period + usize::from(self.has_horizon)) * states)
+                .take(states);
+            let mut next: Vec<f64> = later.map(|value| sign * value).collect();
+            next.resize(2 * states, 0.0);
+            for (state, q) in q.chunks_mut(actions).enumerate() {
+                for choice in mdp.choices(state) {
+                    q[mdp.choice_action[choice] as usize] =
+                        sign * backup::action_value(mdp, choice, self.gamma, &next) + 0.0;
+                }
+            }
+        }
+        Ok(q)
+    }
+
+    /// Writes `state`, `value` and `action` as CSV, after `period` if there is a horizon.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let (mut table, mdp, skipped) =
+            (TableWriter::create(path)?, &self.mdp, usize::from(!self.has_horizon));
+        table.row(&["period", "state", "value", "action"][skipped..])?;
+        for (index, (value, action)) in self.values.iter().zip(self.policy()).enumerate() {
+            let action = action.map(|action| mdp.action_labels.text(action)).unwrap_or_default();
+            let (period, state) =
+                ((index / mdp.states()).to_string(), mdp.state_labels.text(index % mdp.states()));
+            table.row(&[&*period, &state, &format!("{value:?}"), &action][skipped..])?;
+        }
+        table.finish()
+    }
+}
