@@ -18,10 +18,12 @@ THRESHOLDS = {
     "MountainCar-v0": -110,
     "CliffWalking-v1": -13,
     "LunarLander-v3": 200,
+    "qlambda/Chain-v0": 1,
 }
 LUNAR_LANDER = tomllib.loads((Path(__file__).parents[1] / "examples/lunar-lander.toml").read_text())
 DEEP_SARSA = {"agent": "sarsa", "approximator": "network", "n_steps": 8}
 TRUE_ONLINE = {"agent": "sarsa-lambda", "traces": "dutch"}
+CHAIN = {"agent": "dqn", "env_args": {"length": 30}}
 ROWS = {
     "dqn-cartpole": ("CartPole-v1", {"agent": "dqn"}),
     "dqn-acrobot": ("Acrobot-v1", {"agent": "dqn"}),
@@ -35,6 +37,12 @@ ROWS = {
     "dqn-lambda-cartpole": ("CartPole-v1", {"agent": "dqn-lambda"}),
     "dqn-lambda-acrobot": ("Acrobot-v1", {"agent": "dqn-lambda"}),
     "deep-sarsa-cartpole": ("CartPole-v1", DEEP_SARSA),
+    "rainbow-cartpole": ("CartPole-v1", {"agent": "rainbow"}),
+    "rainbow-acrobot": ("Acrobot-v1", {"agent": "rainbow"}),
+    "rainbow-car": ("MountainCar-v0", {"agent": "rainbow"}),
+    "async-q-cartpole": ("CartPole-v1", {"agent": "async-q"}),
+    "count-bonus-chain": ("qlambda/Chain-v0", CHAIN | {"count_bonus": 0.1}),
+    "thompson-chain": ("qlambda/Chain-v0", CHAIN | {"exploration": "thompson"}),
     "stream-q-cartpole": ("CartPole-v1", {"agent": "stream-q"}),
 }
 
@@ -42,7 +50,7 @@ ROWS = {
 def run(env, settings, seed, budget):
     agent = qlambda.Agent(env, seed=seed, **settings)
     agent.learn(budget, target_return=THRESHOLDS[env])
-    score = agent.policy(best=True).evaluate(env, 100, seed=seed).mean_return
+    score = agent.policy(best=True).evaluate(env, 100, seed=seed, env_args=settings.get("env_args")).mean_return
     return score, agent.steps, agent.progress.seconds
 
 

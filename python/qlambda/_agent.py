@@ -1,6 +1,7 @@
 """The agent."""
 
 import json
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -227,7 +228,8 @@ class Agent(Acting):
         """
         flat, flat_mask = self._spaces.flatten_one(next_obs), self._spaces.flatten_mask(next_mask)
         result = float(reward), bool(terminated), bool(truncated)
-        self._values.observe(result, flat, flat_mask, count(stream, "stream"))
+        if warning := self._values.observe(result, flat, flat_mask, count(stream, "stream")):
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
 
     def evaluate(
         self,

@@ -37,6 +37,8 @@ class Progress(Mapping[str, Any]):
     """Training episodes that have ended."""
     seconds: float
     """Time spent in training, with that before any resume."""
+    last_return: float | None
+    """The return of the last training episode."""
     recent_return: float | None
     """The mean return of the last 100 training episodes."""
     eval_return: float | None
@@ -53,6 +55,10 @@ class Progress(Mapping[str, Any]):
     """The predicted value of what was learned."""
     gradient_norm: float | None = None
     """The norm of the gradient, before clipping."""
+    predicted_return: float | None = None
+    """The value that was predicted for each episode's first step."""
+    earned_return: float | None = None
+    """The discounted return that those episodes then earned."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

@@ -10,7 +10,7 @@ from qlambda._spaces import Spaces
 from qlambda._values import plain
 
 
-class TextbookEnv(gym.Env[int, int]):
+class TextbookEnv(gym.Env[Any, Any]):
     """Has a model `P` in the form that Gymnasium's own tabular environments use."""
 
     def __init__(self, task: str, render_mode: None = None, **args: Any) -> None:

@@ -206,3 +206,18 @@ def test_fresh_samples_for_each_regression_are_settings_of_the_learner():
     # Each round is one sweep of value iteration, however many steps it takes.
     sweeps = [agent.learn(300).state_values([0, 1, 2]).tolist() for _ in range(3)]
     assert sweeps == [[0, 0, 1], [0, 0.5, 1], [0.25, 0.5, 1]]
+
+
+def test_long_whole_numbers_stay_distinct_states():
+    log, offset = random_log(), 10**9
+    shifted = log.assign(x=log.x + offset, next_x=log.next_x + offset)
+    found = qlambda.fit(shifted, gamma=0.9).q_values(pd.DataFrame({"x": np.arange(5) + offset}))
+    np.testing.assert_allclose(found, empirical_values(log, 0.9), atol=1e-8)
+
+
+def test_a_log_that_could_mean_two_things_is_refused():
+    log = random_log()
+    with pytest.raises(ValueError, match="rename it `terminated`"):
+        qlambda.fit(log.rename(columns={"terminated": "done"}))
+    with pytest.raises(ValueError, match="no `next_site`"):
+        qlambda.fit(log.assign(site=1), features=["x", "site"])

@@ -284,3 +284,53 @@ def test_a_file_is_an_environment_and_eval_gives_the_exact_gap():
 def test_eval_knows_the_optimum_within_gymnasiums_time_limit(env, optimum):
     command(f"train {env} --agent q-learning --steps 100 --out run")
     assert result("eval run --episodes 1")["optimal_return"] == pytest.approx(optimum, abs=1e-4)
+
+
+def solved_text(tmp_path, text, **options):
+    path = tmp_path / "model.csv"
+    path.write_text(text, encoding="utf-8")
+    return qlambda.solve(path, **options)
+
+
+HEADER = "state,action,next_state,probability,reward"
+
+
+@pytest.mark.parametrize("chance", [1e-6, 1e-9])
+@pytest.mark.parametrize("length", [1, 2, 30])
+def test_a_rare_ending_gives_the_mean_time_to_it(chance, length):
+    cycle = [(state, 0, state + 1, 1.0, -1.0, False) for state in range(length - 1)]
+    last = [(length - 1, 0, 0, 1 - chance, -1.0, False), (length - 1, 0, 0, chance, -1.0, True)]
+    solution = qlambda.solve(model(*cycle, *last), gamma=1)
+    assert solution.values[0] == pytest.approx(-length / chance, rel=1e-9)
+
+
+def test_values_that_have_not_settled_are_an_error():
+    slow = model((0, 0, 0, 0.999, -1.0, False), (0, 0, 0, 0.001, -0.5, True))
+    with pytest.raises(ValueError, match=r"did not settle|too long"):
+        qlambda.solve(slow, gamma=1, max_iterations=20)
+
+
+@pytest.mark.parametrize(("a", "b"), [("1.1", "1.10"), ("01", "001"), ("Aa", "aa")])
+def test_labels_that_are_spelt_apart_stay_apart(tmp_path, a, b):
+    solution = solved_text(tmp_path, f"{HEADER}\n{a},x,{b},1,1\n{b},x,{a},1,5\n", gamma=0)
+    assert dict(zip(solution.states, solution.values, strict=True)) == {a: 1, b: 5}
+
+
+@pytest.mark.parametrize(("a", "b"), [("1", "1.0"), ("caf\u00e9", "cafe\u0301")])
+def test_two_spellings_of_one_label_are_one_state(tmp_path, a, b):
+    solution = solved_text(tmp_path, f"{HEADER}\n{a},x,{b},1,1\n", gamma=0.5)
+    assert solution.values == pytest.approx([2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{HEADER},done\na,x,a,1,1,1\n", "rename it `terminated`"),
+        (f"{HEADER},terminated\na,x,a,1,1,0\na,y,a,1,1,\n", "line 3, column `terminated`"),
+        (f"{HEADER}\na,GO,a,1,1\na,go,a,1,1\n", "letter case"),
+        (HEADER.replace(",", ";") + "\na;x;a;0,5;1.250\na;x;a;0,5;1\n", "may part thousands"),
+    ],
+)
+def test_a_table_that_could_mean_two_things_is_refused(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        solved_text(tmp_path, text, gamma=0.9)

@@ -74,8 +74,15 @@ fn summary(report: &FitReport, folder: &Path) -> String {
             figure(estimate.log_value),
         )
     });
+    let closing = match report.closing_rows {
+        0 => String::new(),
+        rows => format!(
+            "Last rows that are not `terminated`, and only supplied a next state: {}.\n",
+            HumanCount(rows as u64)
+        ),
+    };
     format!(
-        "Fitted on {steps} steps in {episodes} episodes, with approximator = {}.\nFeatures: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n{estimate}\nNext:\n  qlambda predict {} STATES.csv",
+        "Fitted on {steps} steps in {episodes} episodes, with approximator = {}.\n{closing}Features: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n{estimate}\nNext:\n  qlambda predict {} STATES.csv",
         report.approximator,
         grid(&["action", "logged", "has enough data", "chosen"], rows),
         percent(report.agreement),

@@ -10,7 +10,7 @@ use crate::{
     Context,
     arguments::Topic,
     output::{Report, columns},
-    study::STUDIES,
+    study::studies,
 };
 
 /// The runs whose settings the reference gives as defaults: three unlike agents.
@@ -31,9 +31,7 @@ pub fn list(topic: Topic, context: &Context) -> Result<Report> {
         Topic::Agents => {
             Ok(table("agents", Preset::ALL.iter().map(|preset| (preset.name, preset.summary))))
         }
-        Topic::Studies => {
-            Ok(table("studies", STUDIES.iter().map(|study| (study.name, study.title))))
-        }
+        Topic::Studies => Ok(table("studies", studies().map(|study| (study.name, study.title)))),
         Topic::Envs => {
             let others = context.host.other_ids();
             let others =

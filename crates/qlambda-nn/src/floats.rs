@@ -33,11 +33,22 @@ pub(crate) fn flush<S: Simd>(simd: S, value: f32x16<S>) -> f32x16<S> {
 }
 
 /// One number for each parameter of a network: its weights, a gradient or a trace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Floats {
     #[serde(with = "crate::bulk")]
     pub(crate) lines: Vec<Line>,
+}
+
+impl Clone for Floats {
+    fn clone(&self) -> Self {
+        Self { lines: self.lines.clone() }
+    }
+
+    /// Keeps its memory, which the derived one would not.
+    fn clone_from(&mut self, source: &Self) {
+        self.lines.clone_from(&source.lines);
+    }
 }
 
 impl Floats {
@@ -50,9 +61,14 @@ impl Floats {
         self.lines.iter().flat_map(|line| line.0).all(f32::is_finite)
     }
 
-    /// Sets every number to zero.
-    pub fn clear(&mut self) {
-        self.lines.fill(Line::default());
+    /// Multiplies each number by that of `other`.
+    pub fn multiply(&mut self, other: &Self) {
+        assert_eq!(self.lines.len(), other.lines.len());
+        vectorized!(Isa::default(), simd => {
+            for (own, other) in self.lines.iter_mut().zip(&other.lines) {
+                own.store(own.load(simd) * other.load(simd));
+            }
+        })
     }
 
     /// Becomes `keep * self + add * other`.

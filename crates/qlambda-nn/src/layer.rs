@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     floats::{LANES, Line},
     kernel::{Epilogue, Factor, Kernels, Normalized},
-    matrix::{Matrix, Shape, View},
+    matrix::{BLOCK, Matrix, Shape, View, block_range},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +64,37 @@ impl Layer {
     pub fn bias_positions(self) -> Range<usize> {
         let start = self.bias_span().start * LANES;
         start..start + self.outputs
+    }
+
+    /// Writes the product of one number for each input and one for each output to the weights,
+    /// and the latter to the biases.
+    pub fn fill_with_outer_product(self, lines: &mut [Line], mut draw: impl FnMut() -> f32) {
+        let (weights, biases) =
+            lines[self.offset..self.bias_span().end].split_at_mut(self.weight_span().len());
+        bytemuck::cast_slice_mut::<_, f32>(biases)[..self.outputs].fill_with(&mut draw);
+        let (shape, by_output): (_, &[f32]) = (self.weight_shape(), bytemuck::cast_slice(biases));
+        let write = |row: &mut [Line], factor: f32, columns: &[f32]| {
+            bytemuck::cast_slice_mut::<_, f32>(row)
+                .iter_mut()
+                .zip(columns)
+                .for_each(|(weight, column)| *weight = factor * column);
+        };
+        match self.kind {
+            Kind::Hidden => (0..shape.rows).for_each(|row| {
+                let factor = draw();
+                shape
+                    .row_spans(row)
+                    .zip(by_output.chunks(BLOCK))
+                    .for_each(|(span, columns)| write(&mut weights[span], factor, columns));
+            }),
+            Kind::Readout => (0..shape.panels()).for_each(|panel| {
+                let mut columns = [0.0; BLOCK];
+                columns[..block_range(panel, self.inputs).len()].fill_with(&mut draw);
+                (0..shape.rows).for_each(|row| {
+                    write(&mut weights[shape.span(panel, row..row + 1)], by_output[row], &columns)
+                });
+            }),
+        }
     }
 
     pub fn forward_hidden(

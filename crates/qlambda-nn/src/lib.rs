@@ -25,8 +25,10 @@ mod layer;
 mod matrix;
 mod network;
 mod optimizer;
+mod softmax;
 
 pub use floats::Floats;
 pub use isa::Isa;
 pub use network::{LayerValues, Network, Workspace};
 pub use optimizer::{Optimizer, Rule};
+pub use softmax::softmax;

@@ -125,6 +125,37 @@ impl Network {
         &self.parameters
     }
 
+    /// All weights and biases, to change. Whatever is added to them must have this shape.
+    pub fn parameters_mut(&mut self) -> &mut Floats {
+        &mut self.parameters
+    }
+
+    /// The width of the input, of each hidden layer, and of the output.
+    pub fn widths(&self) -> Vec<usize> {
+        self.layers.iter().map(|layer| layer.inputs).chain([self.outputs()]).collect()
+    }
+
+    /// Changes the last layer, so that each output becomes `factor` times itself plus its `shift`.
+    pub fn rescale_outputs(&mut self, factor: f32, shift: impl Fn(usize) -> f32) {
+        let last = self.layers[self.layers.len() - 1];
+        let stored: &mut [f32] = bytemuck::cast_slice_mut(&mut self.parameters.lines);
+        stored[last.offset * crate::floats::LANES..]
+            .iter_mut()
+            .for_each(|parameter| *parameter *= factor);
+        stored[last.bias_positions()]
+            .iter_mut()
+            .enumerate()
+            .for_each(|(output, bias)| *bias += shift(output));
+    }
+
+    /// Fills each layer's weights in `floats` with the products of one `draw` for each input and
+    /// one for each output, and its biases with the latter.
+    pub fn fill_with_outer_products(&self, floats: &mut Floats, mut draw: impl FnMut() -> f32) {
+        self.layers
+            .iter()
+            .for_each(|layer| layer.fill_with_outer_product(&mut floats.lines, &mut draw));
+    }
+
     /// A zero for each parameter.
     pub fn zeros(&self) -> Floats {
         Floats::zeros(self.parameters.lines.len())
@@ -174,6 +205,7 @@ impl Network {
             workspace;
         assert_eq!(output_gradient.len(), output.len(), "one gradient for each output");
         let (mut delta, mut earlier) = (delta, earlier);
+        gradient.lines.resize(self.parameters.lines.len(), Default::default());
         delta.assign(output_gradient, self.outputs());
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let input = activations[index].view();

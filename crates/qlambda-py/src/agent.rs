@@ -265,9 +265,11 @@ impl Agent {
         observation: Floats,
         mask: Masks,
         stream: usize,
-    ) -> PyResult<()> {
+    ) -> PyResult<Option<String>> {
         let (observation, mask) = (observation.as_slice()?, mask_slice(&mask)?);
         let step = Step { reward: result.0, ending: Ending::from_flags(result.1, result.2) };
-        self.with(py, |agent| agent.observe(step, observation, mask, stream))
+        self.with(py, |agent| {
+            agent.observe(step, observation, mask, stream).map(|()| agent.take_warning())
+        })
     }
 }

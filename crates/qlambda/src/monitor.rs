@@ -25,6 +25,8 @@ pub struct Progress {
     pub episodes: u64,
     /// Time spent in training, with that before any resume.
     pub seconds: f64,
+    /// The return of the last training episode.
+    pub last_return: Option<f64>,
     /// The mean return of the last 100 training episodes.
     pub recent_return: Option<f64>,
     /// The mean return of the last evaluation.

@@ -8,6 +8,8 @@ use rayon::prelude::*;
 
 use crate::{progress::bar, signals::Signals};
 
+pub type Measure = fn(&mut Agent, u64) -> Result<f64>;
+
 /// One agent on one task, and what is measured as it learns.
 #[derive(Clone)]
 pub struct Run {
@@ -17,13 +19,17 @@ pub struct Run {
     pub settings: String,
     pub plan: Plan,
     /// Takes the agent, and the steps since the last measurement.
-    pub measure: fn(&mut Agent, u64) -> Result<f64>,
+    pub measure: Measure,
 }
 
 #[derive(Clone, Copy)]
 pub enum Plan {
     /// Measures after each of `count` episodes. A run that needs over `most_steps` has diverged.
     Episodes { count: u64, most_steps: u64 },
+    /// Measures `count` times, with this many steps between.
+    Steps { count: u64, between: u64 },
+    /// Counts episodes until one has a measurement of 1 or more, but no more than `most`.
+    EpisodesUntil { most: u64 },
     /// Learns from the outcomes of one action in the task's model, and measures `count` times.
     Dataset { action: usize, count: u64, updates_between: u64 },
 }
@@ -137,24 +143,31 @@ fn table(inside: &str) -> Table {
 }
 
 impl Plan {
+    /// Measurements in a whole history.
     fn count(self) -> u64 {
-        let (Self::Episodes { count, .. } | Self::Dataset { count, .. }) = self;
-        count
+        match self {
+            Self::Episodes { count, .. }
+            | Self::Steps { count, .. }
+            | Self::Dataset { count, .. } => count,
+            Self::EpisodesUntil { .. } => 1,
+        }
     }
 
     fn time(self, index: u64) -> f64 {
         match self {
-            Self::Episodes { .. } => (index + 1) as f64,
-            Self::Dataset { updates_between, .. } => ((index + 1) * updates_between) as f64,
+            Self::Episodes { .. } | Self::EpisodesUntil { .. } => (index + 1) as f64,
+            Self::Steps { between, .. } | Self::Dataset { updates_between: between, .. } => {
+                ((index + 1) * between) as f64
+            }
         }
     }
 
     fn goal(self, index: u64) -> Goal {
+        let episodes = |most_steps| Goal { episodes: Some(index + 1), ..Goal::steps(most_steps) };
         match self {
-            Self::Episodes { most_steps, .. } => {
-                Goal { episodes: Some(index + 1), ..Goal::steps(most_steps) }
-            }
-            Self::Dataset { .. } => Goal::steps(self.time(index) as u64),
+            Self::Episodes { most_steps, .. } => episodes(most_steps),
+            Self::EpisodesUntil { .. } => episodes(u64::MAX),
+            Self::Steps { .. } | Self::Dataset { .. } => Goal::steps(self.time(index) as u64),
         }
     }
 }
@@ -170,11 +183,22 @@ impl Run {
     fn history(&self, config: &Config, args: &Table) -> Result<Vec<f64>> {
         let task = Builtin::named(self.env)?;
         let mut agent = match self.plan {
-            Plan::Episodes { .. } => Agent::new(task.environment(args)?, config)?,
             Plan::Dataset { action, .. } => {
                 Agent::for_dataset(&outcomes(task, args, action)?, config)?
             }
+            _ => Agent::new(task.environment(args)?, config)?,
         };
+        if let Plan::EpisodesUntil { most } = self.plan {
+            for episodes in 0..most {
+                let before = agent.steps();
+                agent.advance(self.plan.goal(episodes), &mut ())?;
+                let steps = agent.steps() - before;
+                if (self.measure)(&mut agent, steps)? >= 1.0 {
+                    return Ok(vec![(episodes + 1) as f64]);
+                }
+            }
+            return Ok(vec![most as f64]);
+        }
         let mut history = Vec::new();
         for goal in (0..self.plan.count()).map(|index| self.plan.goal(index)) {
             let before = agent.steps();

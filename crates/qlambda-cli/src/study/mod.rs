@@ -1,5 +1,6 @@
 //! `study`: experiments that are short descriptions of runs of the ordinary learner.
 
+mod deep;
 mod experiment;
 mod textbook;
 
@@ -25,11 +26,13 @@ pub struct Study {
     curves: fn() -> Vec<Curve>,
 }
 
-pub const STUDIES: &[Study] = textbook::STUDIES;
+pub fn studies() -> impl Iterator<Item = &'static Study> + Clone {
+    textbook::STUDIES.iter().chain(deep::STUDIES)
+}
 
 pub fn study(arguments: arguments::Study, context: &Context) -> Result<Report> {
-    let names = STUDIES.iter().map(|study| study.name);
-    let study = STUDIES.iter().find(|study| study.name == arguments.name).ok_or_else(|| {
+    let names = studies().map(|study| study.name);
+    let study = studies().find(|study| study.name == arguments.name).ok_or_else(|| {
         let (name, hint) = (&arguments.name, suggestion(&arguments.name, names));
         Error::Invalid(format!("unknown study `{name}` (`qlambda list studies` shows them){hint}"))
     })?;

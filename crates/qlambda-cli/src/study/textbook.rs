@@ -5,7 +5,7 @@ use qlambda::{Agent, Result};
 
 use super::{
     Study,
-    experiment::{Curve, Plan, Run},
+    experiment::{Curve, Measure, Plan, Run},
 };
 use crate::plot::Axis;
 
@@ -139,8 +139,6 @@ pub const STUDIES: &[Study] = &[
         curves: || [1, 150, 170, 210, 300, 1000, 5000].map(two_state).into(),
     },
 ];
-
-type Measure = fn(&mut Agent, u64) -> Result<f64>;
 
 fn online(env: &'static str, settings: String, count: u64, measure: Measure) -> Run {
     Run {

@@ -18,6 +18,7 @@ impl Agent {
             spaces: &training.spec.spaces,
             feed: Feed::Environments(training.lanes()),
             can_evaluate: environment.can_evaluate(),
+            can_make_more: environment.can_make_more(),
         };
         let mut agent = Self::for_task(&task, config)?;
         agent.state.learner.schema.clone_from(&training.spec.schema);
@@ -28,7 +29,10 @@ impl Agent {
     /// An agent for the user's own loop of [`explore`](Self::explore) and
     /// [`observe`](Self::observe).
     pub fn for_spaces(spaces: &Spaces, config: &Config) -> Result<Self> {
-        Self::for_task(&Task { spaces, feed: Feed::Caller, can_evaluate: false }, config)
+        Self::for_task(
+            &Task { spaces, feed: Feed::Caller, can_evaluate: false, can_make_more: false },
+            config,
+        )
     }
 
     /// An agent that learns from fixed transitions. Each of its steps is one round of updates.
@@ -46,6 +50,7 @@ impl Agent {
             spaces: &dataset.spaces,
             feed: Feed::Dataset { dataset, is_fit },
             can_evaluate: false,
+            can_make_more: false,
         };
         let mut agent = Self::for_task(&task, config)?;
         agent.state.learner.load(dataset);
@@ -86,7 +91,15 @@ impl Agent {
 
     pub(super) fn assemble(state: State, store: Store, seconds: f64) -> Self {
         let timers = Timers::new(seconds, state.learner.steps);
-        Self { state, envs: None, store, timers, broken: None }
+        Self {
+            state,
+            envs: None,
+            store,
+            timers,
+            broken: None,
+            actors: None,
+            reported_episodes: None,
+        }
     }
 
     /// Gives a loaded agent its environment again. Episodes that were in progress are rebuilt

@@ -1,5 +1,6 @@
 //! An agent: a learner with its environments, its records and its folder.
 
+mod actors;
 mod creation;
 mod journal;
 mod judge;
@@ -46,6 +47,9 @@ pub struct Agent {
     timers: saving::Timers,
     /// Why the learner stopped in the middle of a step. It can then neither go on nor be saved.
     broken: Option<String>,
+    actors: Option<actors::Actors>,
+    /// For an actor, the episodes that its owner has yet to log. An actor logs nothing itself.
+    reported_episodes: Option<Vec<tally::Episode>>,
 }
 
 /// The whole state of a run. Saving, loading and comparing all go through its one description.
@@ -135,6 +139,7 @@ impl Agent {
             target_updates: learner.target_updates,
             episodes: tally.episodes,
             seconds: self.timers.seconds(),
+            last_return: tally.last_return(),
             recent_return: tally.recent_return(),
             eval_return: judge.last_return,
             best_return: judge.best.as_ref().map(|best| best.mean_return),

@@ -68,7 +68,7 @@ impl Agent {
         self.guarded(|learner| {
             learner.observe(own_stream, outcome).and_then(|()| learner.catch_up())
         })?;
-        self.state.count(own_stream, step, &mut self.store);
+        self.state.count(own_stream, step, &mut self.store, &mut None);
         self.log_diagnostics_if_due();
         self.store.flush(false)?;
         self.save_if_due()

@@ -42,12 +42,22 @@ impl Tally {
         if !step.ending.ends_episode() {
             return None;
         }
+        let episode = std::mem::take(episode);
+        self.close(episode);
+        Some(episode)
+    }
+
+    /// Counts an episode that has ended.
+    pub fn close(&mut self, episode: Episode) {
         if self.recent_returns.len() == RECENT_EPISODES {
             self.recent_returns.pop_front();
         }
         self.recent_returns.push_back(episode.total_reward);
         self.episodes += 1;
-        Some(std::mem::take(episode))
+    }
+
+    pub fn last_return(&self) -> Option<f64> {
+        self.recent_returns.back().copied()
     }
 
     /// Drops an episode that will never end, so that no partial return is reported.

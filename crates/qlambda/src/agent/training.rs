@@ -1,6 +1,6 @@
 //! The training loop.
 
-use super::{Agent, Envs, State, no_environment};
+use super::{Agent, Envs, State, no_environment, tally::Episode};
 use crate::{
     Error, Monitor, Result, Step,
     behaviour::best_action,
@@ -149,6 +149,7 @@ impl Agent {
                 goal.episodes.is_some_and(|total| self.state.tally.episodes >= total);
             if self.steps() >= chores_at || has_episodes {
                 self.log_diagnostics_if_due();
+                self.take_warning().inspect(|warning| pulse.monitor.warn(warning));
                 self.evaluate_if_due(goal, pulse)?;
                 self.save_if_due()?;
                 if self.steps() >= callback_at {
@@ -165,7 +166,11 @@ impl Agent {
                 }
                 chores_at = self.next_chore().min(callback_at).min(goal.steps);
             }
-            self.step(pulse)?;
+            if self.settings().actors > Some(1) {
+                self.run_actors(chores_at.saturating_sub(self.steps()).max(1))?;
+            } else {
+                self.step(pulse)?;
+            }
             self.store.flush(false)?;
             self.poll_if_due(pulse)?;
         }
@@ -207,7 +212,7 @@ impl Agent {
                 let mask = training.frames.masked.then(|| training.mask(lane));
                 let outcome = Outcome { step, observation: training.observation(lane), mask };
                 state.learner.observe(lane, outcome).inspect_err(&mut broken)?;
-                state.count(lane, step, &mut self.store);
+                state.count(lane, step, &mut self.store, &mut self.reported_episodes);
             }
         }
         Ok(())
@@ -242,6 +247,12 @@ impl Agent {
             pulse.poll(&self.progress())?;
         }
         Ok(())
+    }
+
+    /// Something that the user should know about learning. Training hands it to its monitor; in
+    /// a loop of your own, ask now and then.
+    pub fn take_warning(&mut self) -> Option<String> {
+        self.state.learner.take_warning()
     }
 
     fn next_chore(&self) -> u64 {
@@ -280,7 +291,9 @@ impl Agent {
 
     pub(super) fn log_diagnostics_if_due(&mut self) {
         let steps = self.steps();
-        if steps < next_multiple(self.state.diagnosed_at, STEPS_PER_DIAGNOSIS) {
+        if steps < next_multiple(self.state.diagnosed_at, STEPS_PER_DIAGNOSIS)
+            || self.reported_episodes.is_some()
+        {
             return;
         }
         let (state, logs) = (&mut self.state, &mut self.store.logs);
@@ -297,10 +310,20 @@ impl Agent {
 }
 
 impl State {
-    /// Adds a step to its episode, and logs the episode if it has ended.
-    pub(super) fn count(&mut self, stream: usize, step: Step, store: &mut Store) {
-        if let Some(episode) = self.tally.add(stream, step) {
-            store.logs.episode(self.learner.steps, episode.total_reward, episode.length);
+    /// Adds a step to its episode, and logs or reports the episode if it has ended.
+    pub(super) fn count(
+        &mut self,
+        stream: usize,
+        step: Step,
+        store: &mut Store,
+        reported: &mut Option<Vec<Episode>>,
+    ) {
+        match (self.tally.add(stream, step), reported) {
+            (None, _) => {}
+            (Some(episode), Some(reported)) => reported.push(episode),
+            (Some(episode), None) => {
+                store.logs.episode(self.learner.steps, episode.total_reward, episode.length)
+            }
         }
     }
 }

@@ -1,6 +1,8 @@
 //! A weighted sum of sparse features, in `f64`. Tables and tile coding are its special cases.
 
 use qlambda_nn::bulk;
+use rand::RngExt;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,6 +12,7 @@ use super::{
 use crate::{
     Space, UserError,
     features::{Active, Encoder},
+    random::Rng,
     settings::Traces,
 };
 
@@ -21,6 +24,8 @@ pub(crate) struct LinearPlan {
     pub outputs: usize,
     pub initial_value: f64,
     pub initial_weights: Option<Vec<f64>>,
+    /// The deviation of random first weights, which stand for a prior.
+    pub prior_scale: Option<f64>,
     pub target_network: bool,
     pub initial_target_weights: Option<Vec<f64>>,
     pub traces: Traces,
@@ -122,11 +127,17 @@ impl Encoded {
 }
 
 impl LinearEstimator {
-    pub fn new(plan: &LinearPlan, space: &Space) -> Self {
-        let weights = plan
+    pub fn new(plan: &LinearPlan, space: &Space, rng: &mut Rng) -> Self {
+        let mut weights = plan
             .initial_weights
             .clone()
             .unwrap_or_else(|| vec![0.0; plan.encoder.count() * plan.outputs]);
+        if let Some(scale) = plan.prior_scale {
+            let deviation = scale * plan.encoder.rate_scale().sqrt();
+            weights
+                .iter_mut()
+                .for_each(|weight| *weight += deviation * rng.sample::<f64, _>(StandardNormal));
+        }
         let target = plan
             .target_network
             .then(|| plan.initial_target_weights.as_ref().unwrap_or(&weights).clone());

@@ -1,22 +1,32 @@
 //! What represents the values: it predicts, and moves its predictions by given errors.
 
+mod head;
 mod linear;
 mod moments;
 mod network;
+mod network_model;
+mod noisy;
+mod scaling;
 mod sparse_trace;
 
 use std::ops::{Deref, DerefMut};
 
+pub(crate) use head::{Atom, Categorical, Head, Kind as HeadKind, Quantiles};
 pub(crate) use linear::{LinearEstimator, LinearModel, LinearPlan};
-pub(crate) use network::{NetworkEstimator, NetworkModel, NetworkPlan, Scaling};
+pub(crate) use network::{NetworkEstimator, NetworkPlan};
+pub(crate) use network_model::{NetworkModel, Surroundings};
+pub(crate) use scaling::Rescaling;
 use serde::{Deserialize, Serialize};
 
-use crate::{Extensions, Result, Space, UserError, features::Active, random::Rng};
+use crate::{Extensions, Result, Space, UserError, features::Active, random::Rng, source::Record};
 
 /// Which copy of the weights predicts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Weights {
+    /// Those that learn, with their noise if they have any.
     Online,
+    /// The same with no noise.
+    Mean,
     /// The target network, or the online weights if there is none.
     Frozen,
 }
@@ -58,6 +68,14 @@ pub(crate) trait Estimate {
     /// Sees each observation and the discounted sum of rewards so far, to learn their scales.
     fn notice(&mut self, _observation: &[f32], _discounted_return: f64) {}
 
+    /// Sees the targets that are about to be learned, to learn their scale. No value changes.
+    fn follow_targets(&mut self, _targets: &[f64], _samples: &[usize]) {}
+
+    /// Itself, if it predicts distributions.
+    fn distributions(&mut self) -> Option<&mut dyn Distributions> {
+        None
+    }
+
     /// The size of error that counts as 1 in a loss.
     fn unit(&self) -> f64 {
         1.0
@@ -67,6 +85,24 @@ pub(crate) trait Estimate {
 
     /// A copy of the online weights.
     fn model(&self) -> Model;
+}
+
+/// A position is the index of a value in the last prediction.
+pub(crate) trait Distributions {
+    /// Makes room for the returns that these transitions can lead to.
+    fn cover(&mut self, records: &[Record]);
+
+    /// Appends the distribution at `position`, as seen from before `record`, with mass `weight`.
+    fn push_atoms(&self, position: usize, record: Record, weight: f64, atoms: &mut Vec<Atom>);
+
+    /// Whether a target's mean lies beyond a bound that the user set.
+    fn clips(&self, target: f64) -> bool;
+
+    /// Gives the loss at `position`, and keeps its gradient times `weight`. `target` is used up.
+    fn compare(&mut self, position: usize, target: &mut [Atom], weight: f64) -> f64;
+
+    /// Takes one optimiser step down the gradients that were kept, and returns its norm.
+    fn step_on_comparisons(&mut self, rate: f64) -> f64;
 }
 
 pub(crate) enum ApproximatorPlan {
@@ -85,7 +121,7 @@ impl Estimator {
     pub fn new(plan: &ApproximatorPlan, space: &Space, rng: &mut Rng) -> Self {
         match plan {
             ApproximatorPlan::Linear(plan) => {
-                Self::Linear(Box::new(LinearEstimator::new(plan, space)))
+                Self::Linear(Box::new(LinearEstimator::new(plan, space, rng)))
             }
             ApproximatorPlan::Network(plan) => {
                 Self::Network(Box::new(NetworkEstimator::new(plan, space, rng)))
@@ -132,7 +168,7 @@ pub(crate) enum Model {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ModelScratch {
     active: Vec<Active>,
-    network: network::Scratch,
+    network: network_model::Scratch,
 }
 
 impl Model {
@@ -145,7 +181,7 @@ impl Model {
         match self {
             Self::Linear(model) => model.predict(observations, &mut scratch.active, values),
             Self::Network(model) => {
-                model.scaling.predict(&model.network, observations, &mut scratch.network, values);
+                model.predict(&model.network, observations, &mut scratch.network, values);
                 Ok(())
             }
         }

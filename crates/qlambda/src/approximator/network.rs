@@ -1,112 +1,59 @@
-//! A neural network in `f32`, with the scaling of its inputs and outputs.
+//! A neural network in `f32` that learns.
 
 use std::collections::BTreeMap;
 
-use qlambda_nn::{Floats, Network, Optimizer, Rule, Workspace};
+use qlambda_nn::{Floats, Network, Optimizer, Rule};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Model, TraceStep, Weights, bounded_rate, moments::Moments};
-use crate::{Discrete, Space, UserError, random::Rng};
-
-/// A number that was constant so far must not arrive as a huge input when it first moves.
-const MAX_STANDARD_SCORE: f64 = 10.0;
+use super::{
+    Atom, Distributions, Estimate, Model, TraceStep, Weights, bounded_rate,
+    head::{Head, Kind},
+    network_model::{NetworkModel, Scratch, Surroundings},
+    noisy::Noise,
+    scaling::{Input, Output, Rescaling},
+};
+use crate::{Space, UserError, random::Rng, source::Record};
 
 pub(crate) struct NetworkPlan {
     pub hidden: Vec<usize>,
-    pub outputs: usize,
+    pub head: Head,
     pub layer_norm: bool,
     pub sparse_init: f64,
     pub normalize_obs: bool,
-    pub scale_rewards: bool,
+    pub rescaling: Rescaling,
     pub initial_value: f64,
+    pub noise_scale: Option<f32>,
+    pub prior_scale: Option<f32>,
     pub target_network: bool,
     pub rule: Rule,
     pub max_grad_norm: f32,
     pub bounded_steps: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct NetworkModel {
-    pub scaling: Scaling,
-    pub network: Network,
-}
-
-/// What lies between observations and a network, and between the network and values.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Scaling {
-    input: Input,
-    /// The returns seen, if outputs are in units of their deviation.
-    returns: Option<Moments>,
-    /// Added to every value.
-    offset: f64,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-enum Input {
-    Raw,
-    OneHot(Discrete),
-    Standardized(Vec<Moments>),
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Scratch {
-    workspace: Workspace,
-    floats: Vec<f32>,
-}
-
-impl Scaling {
-    pub fn predict(
-        &self,
-        network: &Network,
-        observations: &[f32],
-        scratch: &mut Scratch,
-        values: &mut Vec<f64>,
-    ) {
-        let Scratch { workspace, floats } = scratch;
-        floats.clear();
-        let input = match &self.input {
-            Input::Raw => observations,
-            Input::OneHot(states) => {
-                floats.resize(observations.len() * states.n, 0.0);
-                for (row, &state) in floats.chunks_exact_mut(states.n).zip(observations) {
-                    row[states.observed(state)] = 1.0;
-                }
-                floats
-            }
-            Input::Standardized(moments) => {
-                floats.extend(observations.iter().zip(moments.iter().cycle()).map(
-                    |(&x, moments)| {
-                        let score = (f64::from(x) - moments.mean) / moments.scale();
-                        score.clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32
-                    },
-                ));
-                floats
-            }
-        };
-        let unit = self.unit();
-        values.clear();
-        values.extend(
-            network.forward(input, workspace).iter().map(|&y| f64::from(y) * unit + self.offset),
-        );
-    }
-
-    fn unit(&self) -> f64 {
-        self.returns.as_ref().map_or(1.0, Moments::uncentred_scale)
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NetworkEstimator {
-    online: NetworkModel,
+    pub online: NetworkModel,
     target: Option<Network>,
     optimizer: Optimizer,
+    noisy: Option<Noisy>,
+    rescaling: Rescaling,
     bounded_steps: bool,
     traces: BTreeMap<usize, Trace>,
     #[serde(skip)]
-    gradient: Option<Floats>,
+    gradient: Floats,
+    /// Minus the gradient of the loss, by the head's outputs.
+    #[serde(skip)]
+    descent: Vec<f32>,
     #[serde(skip)]
     scratch: Scratch,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Noisy {
+    online: Noise,
+    target: Option<Noise>,
+    optimizer: Optimizer,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,53 +65,78 @@ struct Trace {
 
 impl NetworkEstimator {
     pub fn new(plan: &NetworkPlan, space: &Space, rng: &mut Rng) -> Self {
-        let (input, inputs) = match space {
-            Space::Discrete(states) => (Input::OneHot(*states), states.n),
-            _ if plan.normalize_obs => {
-                (Input::Standardized(vec![Moments::default(); space.width()]), space.width())
-            }
-            _ => (Input::Raw, space.width()),
+        let ((input, inputs), outputs) =
+            (Input::new(space, plan.normalize_obs), plan.head.network_outputs());
+        let mut draw = |sparsity: f64| {
+            // The middle of the range is a weight of zero.
+            let uniform =
+                || if sparsity > 0.0 && rng.random_bool(sparsity) { 0.5 } else { rng.random() };
+            Network::new(inputs, &plan.hidden, outputs, uniform)
         };
-        // The middle of the range is a weight of zero.
-        let uniform = || {
-            if plan.sparse_init > 0.0 && rng.random_bool(plan.sparse_init) {
-                0.5
-            } else {
-                rng.random()
-            }
-        };
-        let network = Network::new(inputs, &plan.hidden, plan.outputs, uniform)
-            .with_layer_norm(plan.layer_norm);
-        let scaling = Scaling {
+        let network = draw(plan.sparse_init).with_layer_norm(plan.layer_norm);
+        // With its layers normalised, a prior differs from state to state by about its scale.
+        let prior = plan.prior_scale.map(|scale| {
+            let mut prior = draw(0.0).with_layer_norm(true);
+            prior.rescale_outputs(2.5 * scale, |_| 0.0);
+            prior
+        });
+        let optimizer = Optimizer::new(plan.rule, plan.max_grad_norm, &network);
+        let noisy = plan.noise_scale.map(|scale| Noisy {
+            online: Noise::new(&network, scale, rng),
+            target: plan.target_network.then(|| Noise::new(&network, scale, rng)),
+            optimizer: optimizer.clone(),
+        });
+        let surroundings = Surroundings {
             input,
-            returns: plan.scale_rewards.then(Moments::default),
-            offset: plan.initial_value,
+            head: plan.head.clone(),
+            output: Output { unit: 1.0, offset: plan.initial_value },
         };
         Self {
             target: plan.target_network.then(|| network.clone()),
-            optimizer: Optimizer::new(plan.rule, plan.max_grad_norm, &network),
-            online: NetworkModel { scaling, network },
+            online: NetworkModel { surroundings, network, prior },
+            optimizer,
+            noisy,
+            rescaling: plan.rescaling.clone(),
             bounded_steps: plan.bounded_steps,
             traces: BTreeMap::new(),
-            gradient: None,
+            gradient: Floats::default(),
+            descent: Vec::new(),
             scratch: Scratch::default(),
         }
     }
-}
 
-impl Scratch {
-    /// The gradient of the last outputs, each weighted by its entry of `weights`.
-    fn backward<'g>(
-        &mut self,
-        network: &Network,
-        weights: impl Iterator<Item = f32>,
-        gradient: &'g mut Option<Floats>,
-    ) -> &'g Floats {
-        let gradient = gradient.get_or_insert_with(|| network.zeros());
-        self.floats.clear();
-        self.floats.extend(weights);
-        network.backward(&self.floats, &mut self.workspace, gradient);
-        gradient
+    /// Carries `descent` back to `gradient`, through the last online prediction.
+    fn backward(&mut self) {
+        let network =
+            self.noisy.as_ref().map_or(&self.online.network, |noisy| &noisy.online.sampled);
+        self.online.surroundings.head.backward(&mut self.descent);
+        network.backward(&self.descent, &mut self.scratch.workspace, &mut self.gradient);
+    }
+
+    fn descend(&mut self, rate: f64) -> f64 {
+        self.backward();
+        let norm = self.optimizer.step(&mut self.online.network, &self.gradient, -1.0, rate as f32);
+        if let Some(noisy) = &mut self.noisy {
+            noisy.online.step(&mut noisy.optimizer, &mut self.gradient, rate as f32);
+            noisy.online.redraw(&self.online.network);
+            noisy
+                .target
+                .iter_mut()
+                .zip(&self.target)
+                .for_each(|(noise, means)| noise.redraw(means));
+        }
+        norm
+    }
+
+    fn refresh_noise(&mut self) {
+        if let Some(noisy) = &mut self.noisy {
+            noisy.online.refresh(&self.online.network);
+            noisy
+                .target
+                .iter_mut()
+                .zip(&self.target)
+                .for_each(|(noise, means)| noise.refresh(means));
+        }
     }
 }
 
@@ -175,31 +147,38 @@ impl Estimate for NetworkEstimator {
         observations: &[f32],
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
-        let frozen = self.target.as_ref().filter(|_| weights == Weights::Frozen);
-        let network = frozen.unwrap_or(&self.online.network);
-        self.online.scaling.predict(network, observations, &mut self.scratch, values);
+        let network = match (weights, &self.noisy) {
+            (Weights::Mean, _) | (Weights::Online, None) => &self.online.network,
+            (Weights::Frozen, None) => self.target.as_ref().unwrap_or(&self.online.network),
+            (Weights::Online, Some(noisy)) => &noisy.online.sampled,
+            (Weights::Frozen, Some(noisy)) => {
+                &noisy.target.as_ref().unwrap_or(&noisy.online).sampled
+            }
+        };
+        self.online.predict(network, observations, &mut self.scratch, values);
         Ok(())
     }
 
     fn step(&mut self, errors: &[f64], rate: f64) -> f64 {
-        let (per_unit, network) = (1.0 / self.unit(), &mut self.online.network);
-        let errors = errors.iter().map(|error| (error * per_unit) as f32);
-        let ascent = self.scratch.backward(network, errors, &mut self.gradient);
-        self.optimizer.step(network, ascent, -1.0, rate as f32)
+        let per_unit = 1.0 / self.unit();
+        self.descent.clear();
+        self.descent.extend(errors.iter().map(|error| (error * per_unit) as f32));
+        self.descend(rate)
     }
 
     fn step_along_trace(&mut self, step: TraceStep, mut rate: f64) -> f64 {
+        self.descent.clear();
+        self.descent.extend(
+            (0..self.online.surroundings.head.actions)
+                .map(|output| f32::from(output == step.output)),
+        );
+        self.backward();
         let (error, network) = ((step.target - step.value) / self.unit(), &mut self.online.network);
-        let chosen = (0..network.outputs()).map(|output| f32::from(output == step.output));
         let trace = self
             .traces
             .entry(step.stream)
             .or_insert_with(|| Trace { values: network.zeros(), decay: 0.0 });
-        trace.values.mix(
-            trace.decay,
-            self.scratch.backward(network, chosen, &mut self.gradient),
-            1.0,
-        );
+        trace.values.mix(trace.decay, &self.gradient, 1.0);
         trace.decay = step.decay as f32;
         if self.bounded_steps {
             rate = bounded_rate(rate, error, trace.values.sum_of_magnitudes());
@@ -214,22 +193,50 @@ impl Estimate for NetworkEstimator {
     }
 
     fn update_target(&mut self, tau: f64) {
-        if let Some(target) = &mut self.target {
-            target.approach(&self.online.network, tau as f32);
+        self.target.iter_mut().for_each(|target| target.approach(&self.online.network, tau as f32));
+        if let Some(Noisy { online, target: Some(target), .. }) = &mut self.noisy {
+            target.deviations.approach(&online.deviations, tau as f32);
         }
+        self.refresh_noise();
     }
 
     fn notice(&mut self, observation: &[f32], discounted_return: f64) {
-        if let Input::Standardized(moments) = &mut self.online.scaling.input {
-            moments.iter_mut().zip(observation).for_each(|(moments, &x)| moments.add(x.into()));
+        let Surroundings { input, output, .. } = &mut self.online.surroundings;
+        input.notice(observation);
+        self.rescaling.notice(discounted_return, output);
+    }
+
+    fn follow_targets(&mut self, targets: &[f64], samples: &[usize]) {
+        let Surroundings { head, output: old, .. } = &mut self.online.surroundings;
+        let Some(new) = self.rescaling.follow(samples.iter().map(|&row| targets[row]), *old) else {
+            return;
+        };
+        let (factor, shift) =
+            ((old.unit / new.unit) as f32, ((old.offset - new.offset) / new.unit) as f32);
+        for network in std::iter::once(&mut self.online.network).chain(&mut self.target) {
+            network.rescale_outputs(
+                factor,
+                |output| if head.shifts_values(output) { shift } else { 0.0 },
+            );
         }
-        if let Some(returns) = &mut self.online.scaling.returns {
-            returns.add(discounted_return);
-        }
+        let noises = self
+            .noisy
+            .iter_mut()
+            .flat_map(|noisy| std::iter::once(&mut noisy.online).chain(&mut noisy.target));
+        noises
+            .map(|noise| &mut noise.deviations)
+            .chain(&mut self.online.prior)
+            .for_each(|network| network.rescale_outputs(factor, |_| 0.0));
+        *old = new;
+        self.refresh_noise();
     }
 
     fn unit(&self) -> f64 {
-        self.online.scaling.unit()
+        self.online.surroundings.output.unit
+    }
+
+    fn distributions(&mut self) -> Option<&mut dyn Distributions> {
+        (!matches!(self.online.surroundings.head.kind, Kind::Scalar)).then_some(self)
     }
 
     fn is_finite(&self) -> bool {
@@ -238,5 +245,50 @@ impl Estimate for NetworkEstimator {
 
     fn model(&self) -> Model {
         Model::Network(self.online.clone())
+    }
+}
+
+impl Distributions for NetworkEstimator {
+    fn cover(&mut self, records: &[Record]) {
+        if let Kind::Categorical(head) = &mut self.online.surroundings.head.kind {
+            records.iter().for_each(|record| head.cover(record.reward, record.discount));
+        }
+    }
+
+    fn push_atoms(&self, position: usize, record: Record, weight: f64, atoms: &mut Vec<Atom>) {
+        let Surroundings { head, output, .. } = &self.online.surroundings;
+        let [stretch, shift, weight] = [
+            record.discount * output.unit,
+            record.reward + record.discount * output.offset,
+            weight,
+        ]
+        .map(|number| number as f32);
+        let own = head.atoms(&self.scratch.outputs[position * head.width()..][..head.width()]);
+        atoms.extend(own.map(|atom| Atom {
+            location: shift + stretch * atom.location,
+            mass: weight * atom.mass,
+        }));
+    }
+
+    fn clips(&self, target: f64) -> bool {
+        matches!(&self.online.surroundings.head.kind, Kind::Categorical(head) if head.clips(target as f32))
+    }
+
+    fn compare(&mut self, position: usize, target: &mut [Atom], weight: f64) -> f64 {
+        let (Surroundings { head, output, .. }, outputs) =
+            (&self.online.surroundings, &self.scratch.outputs);
+        let (offset, per_unit) = (output.offset as f32, (1.0 / output.unit) as f32);
+        target.iter_mut().for_each(|atom| atom.location = (atom.location - offset) * per_unit);
+        self.descent.resize(outputs.len(), 0.0);
+        let span = position * head.width()..(position + 1) * head.width();
+        let loss = head.loss(&outputs[span.clone()], target, &mut self.descent[span.clone()]);
+        self.descent[span].iter_mut().for_each(|descent| *descent *= weight as f32);
+        loss.into()
+    }
+
+    fn step_on_comparisons(&mut self, rate: f64) -> f64 {
+        let norm = self.descend(rate);
+        self.descent.clear();
+        norm
     }
 }

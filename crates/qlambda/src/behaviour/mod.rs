@@ -1,7 +1,9 @@
 //! From values and a mask to the probability of each action.
 
+mod counts;
 mod given;
 
+pub(crate) use counts::Counts;
 pub(crate) use given::GivenPolicy;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,8 @@ pub(crate) struct Situation<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Behaviour {
+    /// For agents that explore through their values, or that never act.
+    Greedy,
     EpsilonGreedy(Schedule),
     Boltzmann {
         temperature: f64,
@@ -55,6 +59,7 @@ impl Behaviour {
     ) -> Result<(), UserError> {
         let Situation { observation, values, mask } = situation;
         match self {
+            Self::Greedy => greedy(values, mask, probabilities),
             Self::EpsilonGreedy(epsilon) => {
                 greedy(values, mask, probabilities);
                 mix_uniform(epsilon.at(step), mask, probabilities);
@@ -68,7 +73,7 @@ impl Behaviour {
     pub fn epsilon(&self, step: u64) -> Option<f64> {
         match self {
             Self::EpsilonGreedy(epsilon) | Self::Given { epsilon, .. } => Some(epsilon.at(step)),
-            Self::Boltzmann { .. } => None,
+            Self::Greedy | Self::Boltzmann { .. } => None,
         }
     }
 }

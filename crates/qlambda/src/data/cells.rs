@@ -91,6 +91,14 @@ impl Cells {
         self.push(text);
     }
 
+    /// As [`push`](Self::push), but keeps spellings such as 01 and 1.10, which may be names.
+    pub(super) fn push_label(&mut self, text: &str) {
+        if !matches!(self, Self::Text(..)) && (has_leading_zero(text) || text.contains('.')) {
+            *self = Self::from_texts((0..self.len()).map(|row| self.text(row)));
+        }
+        self.push(text);
+    }
+
     /// One cell as text.
     pub fn text(&self, row: usize) -> Cow<'_, str> {
         match self {
@@ -134,20 +142,19 @@ impl Cells {
             Self::Whole(cells) => Ok(cells.into_iter().map(f64::from).collect()),
             Self::Numbers(cells) => Ok(cells),
             Self::Text(ref cells, ref words) => {
-                // In 0,25 the comma can only be a decimal mark. In 1,250 it may part thousands.
-                let is_plain_decimal = |word: &String| {
-                    word.split_once(',').is_some_and(|(whole, part)| {
-                        !part.contains([',', '.'])
-                            && (part.len() != 3
-                                || !(1..=3)
-                                    .contains(&whole.trim_start_matches(['-', '+', '0']).len()))
-                    })
-                };
-                let decimal_comma = words.iter().any(is_plain_decimal)
-                    && !words.iter().any(|word| word.contains('.'));
+                let decimal_comma = self.has_decimal_commas();
                 by_word(cells, words, |word| number(word, decimal_comma))
             }
         }
+    }
+
+    /// In 0,25 the comma can only be a decimal mark. In 1,250 it may part thousands.
+    pub(super) fn has_decimal_commas(&self) -> bool {
+        let Self::Text(_, words) = self else { return false };
+        let is_plain_decimal = |word: &String| {
+            word.contains(',') && !may_part_thousands(word, b',') && number(word, true).is_ok()
+        };
+        words.iter().any(is_plain_decimal) && !words.iter().any(|word| word.contains('.'))
     }
 
     pub(super) fn to_flags(&self) -> Result<Vec<bool>, Problem> {
@@ -166,6 +173,23 @@ impl Cells {
                 .collect(),
         }
     }
+}
+
+/// Whether `text` has the shape of 1,250, with `mark` for the comma.
+pub(super) fn may_part_thousands(text: &str, mark: u8) -> bool {
+    let is_digits = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_digit);
+    matches!(
+        text.as_bytes().split_last_chunk::<4>(),
+        Some((_, [own, part @ ..])) if *own == mark && is_digits(part)
+    ) && {
+        let whole = text[..text.len() - 4].trim_start_matches(['-', '+', '−', '0']);
+        (1..=3).contains(&whole.len()) && is_digits(whole.as_bytes())
+    }
+}
+
+/// Whether `text` begins like 007, which as a number would lose its zeros.
+pub(super) fn has_leading_zero(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 
 /// Reads each distinct word once.

@@ -4,8 +4,9 @@ use std::{borrow::Cow, collections::HashMap};
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
-use super::{Cells, write::unescaped};
+use super::{Cells, cells::has_leading_zero, write::unescaped};
 use crate::Discrete;
 
 /// Stands for an empty cell among indices.
@@ -55,7 +56,7 @@ impl Labels {
                 .ok(),
             Self::Names(names) => {
                 let is_alike = |name: &String| {
-                    name.to_lowercase() == text.to_lowercase()
+                    name.to_lowercase().chars().eq(text.to_lowercase().nfc())
                         || number.is_some() && name.parse().ok() == number
                 };
                 names.get_index_of(text).or_else(|| names.iter().position(is_alike))
@@ -73,7 +74,8 @@ impl Labels {
 
     /// The labels that occur in some columns, and each cell's index among them.
     pub(crate) fn of<const N: usize>(columns: [Cells; N]) -> Result<(Self, [Vec<u32>; N]), String> {
-        let columns = columns.map(as_numbers_if_all_are);
+        let columns =
+            if is_spelling_a_name(&columns) { columns } else { columns.map(as_numbers_if_all_are) };
         if columns.iter().any(|cells| matches!(cells, Cells::Text(..))) {
             return Self::of_names(columns);
         }
@@ -148,17 +150,20 @@ impl Labels {
                 if word.is_empty() {
                     MISSING
                 } else {
-                    names.insert_full(unescaped(word).to_owned()).0 as u32
+                    names.insert_full(unescaped(word).nfc().collect::<String>()).0 as u32
                 }
             };
             let indices: Vec<u32> = words.iter().map(index).collect();
             cells.into_iter().map(|word| indices[word as usize]).collect()
         });
-        // Single letters are often told apart by case on purpose.
+        // Single letters, and pairs such as the genotype Aa, are told apart by case on purpose.
+        let is_word = |name: &&String| {
+            let letters: Vec<char> =
+                name.to_lowercase().chars().filter(|c| c.is_alphabetic()).collect();
+            letters.len() > 2 || letters.first() != letters.last()
+        };
         let mut folded = HashMap::new();
-        for name in
-            names.iter().filter(|name| name.chars().filter(|c| c.is_alphabetic()).count() > 2)
-        {
+        for name in names.iter().filter(is_word) {
             if let Some(other) = folded.insert(name.to_lowercase(), name) {
                 return Err(format!(
                     "`{other}` and `{name}` differ only in letter case; spell them alike, or apart"
@@ -167,6 +172,22 @@ impl Labels {
         }
         Ok((Self::Names(names), indices))
     }
+}
+
+/// Whether reading the words as numbers would rename 007, or merge 1.1 with 1.10.
+fn is_spelling_a_name(columns: &[Cells]) -> bool {
+    let mut spellings = HashMap::new();
+    let words = columns.iter().filter_map(|cells| match cells {
+        Cells::Text(_, words) => Some(words),
+        _ => None,
+    });
+    words.flatten().any(|word| {
+        let is_respelt = |number: f64| {
+            number.fract() != 0.0
+                && spellings.insert(number.to_bits(), word).is_some_and(|other| other != word)
+        };
+        has_leading_zero(word) || word.parse().is_ok_and(is_respelt)
+    })
 }
 
 /// Numbers that came as text are still ordered as numbers.

@@ -22,6 +22,8 @@ use crate::{
 
 const MAX_ROWS: usize = 1 << 29;
 const MAX_COLUMNS: usize = 1 << 14;
+const OTHER_ENDINGS: [&str; 8] =
+    ["done", "dones", "is_done", "terminal", "terminals", "is_terminal", "terminations", "ended"];
 
 /// Named columns of equal length.
 #[derive(Clone, Debug, Default)]
@@ -133,10 +135,37 @@ impl DataTable {
         self.take(name)?.into_numbers().map_err(|(row, problem)| self.error(row, name, problem))
     }
 
-    /// A column of true and false, if there is one. An empty cell is false.
+    /// A column of true and false, if there is one. An empty cell is false where the column never
+    /// says so itself, or where the row has no action.
     pub(crate) fn flags(&self, name: &str) -> Result<Option<Vec<bool>>> {
-        let flags = self.position(name).map(|position| self.columns[position].1.to_flags());
-        flags.transpose().map_err(|(row, problem)| self.error(row, name, problem))
+        let Ok(cells) = self.column(name) else { return Ok(None) };
+        let flags = cells.to_flags().map_err(|(row, problem)| self.error(row, name, problem))?;
+        if !matches!(cells, Cells::Whole(_)) {
+            let (actions, mut unset) =
+                (self.column("action")?, (0..self.rows).filter(|&row| !flags[row]));
+            let gap = unset
+                .clone()
+                .find(|&row| cells.text(row).is_empty() && !actions.text(row).is_empty());
+            if let Some(row) = gap.filter(|_| unset.any(|row| !cells.text(row).is_empty())) {
+                return Err(self.error(row, name, "the value is missing"));
+            }
+        }
+        Ok(Some(flags))
+    }
+
+    /// Endings under another name would be passed over, and every value would be wrong.
+    pub(crate) fn refuse_other_endings(&self, features: &[String]) -> Result<()> {
+        let is_ending = |name: &&str| {
+            self.column(name).is_ok_and(|cells| cells.to_flags().is_ok())
+                && !features.iter().any(|feature| column_key(feature) == *name)
+        };
+        match OTHER_ENDINGS.into_iter().filter(|_| !self.has("terminated")).find(is_ending) {
+            Some(name) => Err(invalid!(
+                "{}: `{name}` could mean that nothing follows, or that only the record ends; rename it `terminated` for the first, or `truncated` for the second",
+                self.source
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Takes `reward`, or else `cost` with its sign turned, and says whether it was the latter.

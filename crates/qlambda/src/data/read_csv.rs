@@ -9,13 +9,14 @@ use std::{
 use csv::{ReaderBuilder, StringRecord};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Cells, DataTable, MAX_COLUMNS, MAX_ROWS, column_key};
+use super::{Cells, DataTable, MAX_COLUMNS, MAX_ROWS, cells::may_part_thousands, column_key};
 use crate::{
     Result,
     error::{ensure, invalid},
 };
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+const LABEL_COLUMNS: [&str; 4] = ["state", "action", "next_state", "episode"];
 const MAX_TITLE_LINES: u64 = 50;
 const MAX_HEADER_BYTES: u64 = 1 << 22;
 
@@ -79,6 +80,12 @@ pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<Data
     let named = columns.iter().rposition(|(name, _)| !name.is_empty()).map_or(0, |last| last + 1);
     columns.truncate(named);
 
+    let holds_labels: Vec<bool> = columns
+        .iter()
+        .map(|(name, _)| LABEL_COLUMNS.contains(&column_key(name).as_str()))
+        .collect();
+    // The first cell of each column that looks like 1.250.
+    let mut grouped: Vec<Option<(usize, String)>> = vec![None; named];
     let (mut rows, mut lines) = (0, Vec::<(usize, u64)>::new());
     while next(&mut record)? {
         let line = record.position().map_or(0, csv::Position::line);
@@ -97,8 +104,31 @@ pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<Data
         if lines.last().is_none_or(|&(first, start)| start + (rows - first) as u64 != line) {
             lines.push((rows, line));
         }
-        columns.iter_mut().zip(&record).for_each(|((_, cells), text)| cells.push(cell(text)));
+        for (index, ((_, cells), text)) in
+            columns.iter_mut().zip(record.iter().map(cell)).enumerate()
+        {
+            if holds_labels[index] {
+                cells.push_label(text);
+                continue;
+            }
+            cells.push(text);
+            if grouped[index].is_none() && may_part_thousands(text, b'.') {
+                grouped[index] = Some((rows, text.into()));
+            }
+        }
         rows += 1;
     }
-    Ok(DataTable { lines, ..DataTable::new(&shown.to_string(), columns)? })
+    let table = DataTable { lines, ..DataTable::new(&shown.to_string(), columns)? };
+    let has_commas =
+        |((_, cells), is_label): ((&str, &Cells), &bool)| !is_label && cells.has_decimal_commas();
+    if let Some(((name, _), (row, text))) =
+        table.columns().zip(grouped).find_map(|(column, cell)| Some((column, cell?)))
+        && table.columns().zip(&holds_labels).any(has_commas)
+    {
+        let problem = format_args!(
+            "other numbers have a decimal comma, so the point in `{text}` may part thousands; write numbers with no thousands mark"
+        );
+        return Err(table.error(row, name, problem));
+    }
+    Ok(table)
 }

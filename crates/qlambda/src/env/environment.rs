@@ -14,6 +14,7 @@ pub struct Environment {
     name: Option<(String, Table)>,
     make: Maker,
     evaluation: Evaluation,
+    is_single_use: bool,
 }
 
 enum Evaluation {
@@ -60,7 +61,12 @@ impl Environment {
     pub fn from_batches(
         make: impl FnMut(usize) -> Result<Box<dyn VecEnv>> + Send + 'static,
     ) -> Self {
-        Self { name: None, make: Box::new(make), evaluation: Evaluation::Alike }
+        Self {
+            name: None,
+            make: Box::new(make),
+            evaluation: Evaluation::Alike,
+            is_single_use: false,
+        }
     }
 
     /// Records the id and arguments in the run's files.
@@ -75,7 +81,7 @@ impl Environment {
 
     /// Says that only one batch exists, so that none is left for evaluation.
     pub fn single_use(self) -> Self {
-        Self { evaluation: Evaluation::Unavailable, ..self }
+        Self { evaluation: Evaluation::Unavailable, is_single_use: true, ..self }
     }
 
     /// The id and arguments from which it can be made again, if it has them.
@@ -95,6 +101,10 @@ impl Environment {
 
     pub(crate) fn evaluates_elsewhere(&self) -> bool {
         matches!(self.evaluation, Evaluation::Other(_))
+    }
+
+    pub(crate) fn can_make_more(&self) -> bool {
+        !self.is_single_use
     }
 
     pub(crate) fn can_evaluate(&self) -> bool {

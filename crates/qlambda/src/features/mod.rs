@@ -11,7 +11,7 @@ pub(crate) use fourier::Fourier;
 pub(crate) use lookup::Lookup;
 use serde::{Deserialize, Serialize};
 pub(crate) use tiles::Tiles;
-use unit::Unit;
+pub(crate) use unit::Unit;
 
 use crate::{BadOutput, Discrete, Extensions, Features, Result, Space, UserError, error::ensure};
 

@@ -1,6 +1,6 @@
 //! From a table of logged steps to episodes of transitions.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::HashSet, ops::Range, sync::Arc};
 
 use rand::seq::SliceRandom;
 
@@ -31,6 +31,8 @@ pub(super) struct Log {
     pub spaces: Spaces,
     /// Stored with γ = 1, and with `last` set at the end of each episode.
     pub rows: Transitions,
+    /// Rows of the table that are no transition, and only supplied a next state.
+    pub closing_rows: usize,
 }
 
 impl Log {
@@ -43,7 +45,13 @@ impl Log {
     ) -> Result<(Self, Approximator)> {
         let source = table.source().to_owned();
         let names = feature_names(&table, &options.features)?;
-        let has_twins = names.iter().all(|name| table.has(&format!("next_{name}")));
+        let has_twin = |name: &&String| table.has(&format!("next_{name}"));
+        let has_twins = names.iter().any(|name| has_twin(&name));
+        if let Some(name) = names.iter().find(|name| has_twins && !has_twin(name)) {
+            return Err(invalid!(
+                "{source} has a `next_` column for some features, but no `next_{name}`; add it, or remove the others to take next states from the next rows"
+            ));
+        }
         let links = links(&table, options, has_twins, gamma)?;
         ensure!(
             !links.is_empty(),
@@ -101,7 +109,12 @@ impl Log {
             }
             let spaces = Spaces { observations: bounds(&rows), actions };
             spaces.validate()?;
-            Ok(Self { schema: Arc::new(schema), spaces, rows })
+            Ok(Self {
+                schema: Arc::new(schema),
+                spaces,
+                rows,
+                closing_rows: table.rows() - links.len(),
+            })
         };
         let schema = Schema { features, one_hot: false, actions, has_costs };
         let log = build(schema.clone())?;
@@ -116,7 +129,7 @@ impl Log {
         {
             ensure!(
                 count <= MAX_CATEGORIES,
-                "{source}: `{name}` has {count} categories, and the limit is {MAX_CATEGORIES}; is it an id?"
+                "{source}: `{name}` has {count} categories, and the limit is {MAX_CATEGORIES}; is it an id, or a large number that needs an offset taken off?"
             );
         }
         drop(log);
@@ -206,7 +219,7 @@ impl Log {
                 piece.clone().for_each(|row| rows.push(self.rows.get(row)));
                 rows.cut();
             }
-            Self { schema: self.schema.clone(), spaces: self.spaces.clone(), rows }
+            Self { schema: self.schema.clone(), spaces: self.spaces.clone(), rows, closing_rows: 0 }
         };
         (part(&pieces[held..]), (held > 0).then(|| part(&pieces[..held])))
     }
@@ -254,6 +267,8 @@ fn feature_names(table: &DataTable, named: &[String]) -> Result<Vec<String>> {
             table.column(name)?;
         }
     }
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
     if named.is_empty() {
         names.extend(
             columns()
@@ -270,9 +285,19 @@ fn feature_names(table: &DataTable, named: &[String]) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// Whether these are whole numbers so long and so close that, as `f32`, many would become one.
+fn are_long_codes(cells: &Cells) -> bool {
+    let mut long = cells.clone().into_numbers().unwrap_or_default();
+    long.retain(|number| number.abs() >= f64::from(1 << f32::MANTISSA_DIGITS));
+    long.sort_by(f64::total_cmp);
+    long.dedup();
+    let lost = long.windows(2).filter(|pair| pair[0] as f32 == pair[1] as f32).count();
+    10 * lost > long.len() && long.iter().all(|number| number.fract() == 0.0)
+}
+
 fn feature(table: &DataTable, name: String, has_twins: bool) -> Result<Feature> {
     let cells = table.column(&name)?;
-    if cells.is_mostly_numbers() {
+    if cells.is_mostly_numbers() && !are_long_codes(cells) {
         return Ok(Feature { name, categories: None });
     }
     let twin =

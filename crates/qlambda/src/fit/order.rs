@@ -1,5 +1,7 @@
 //! Puts a log's rows in order, and finds which follows which.
 
+use chrono::{DateTime, NaiveDateTime};
+
 use super::FitOptions;
 use crate::{
     Cells, DataTable, Ending, Labels, Result,
@@ -24,10 +26,12 @@ pub(super) fn links(
     let (terminated, truncated, source) =
         (table.flags("terminated")?, table.flags("truncated")?, table.source());
     let shows_endings = terminated.is_some() || truncated.is_some() || table.has("episode");
-    let hint = if table.has("done") { " (`done` could mean either of the first two)" } else { "" };
+    if gamma > 0.0 {
+        table.refuse_other_endings(&options.features)?;
+    }
     ensure!(
         shows_endings || gamma == 0.0,
-        "{source} does not show where episodes end; add a column `terminated`, `truncated` or `episode`{hint}, or set gamma = 0 if each row stands alone"
+        "{source} does not show where episodes end; add a column `terminated`, `truncated` or `episode`, or set gamma = 0 if each row stands alone"
     );
     let mut episodes = vec![0; table.rows()];
     if table.has("episode") {
@@ -77,51 +81,78 @@ pub(super) fn links(
 /// Numbers that order the rows as the column does.
 fn times(table: &DataTable, name: &str) -> Result<Vec<f64>> {
     let cells = table.column(name)?;
+    let numbers = cells.clone().into_numbers();
     let times = match cells {
+        // Ranks, since long counts and nanoseconds would run together as floats.
         Cells::Text(indices, words)
-            if cells.clone().into_numbers().is_err()
-                || words.iter().all(|word| word.bytes().all(|byte| byte.is_ascii_digit())) =>
+            if numbers.is_err() || words.iter().all(|word| word.parse::<i128>().is_ok()) =>
         {
-            // Only these sort in time as they sort as text. 01/02/2024 could be either of two days.
-            let is_iso = |word: &str| {
-                word.len() >= 7
-                    && word.bytes().take(7).enumerate().all(|(at, byte)| {
-                        if at == 4 { byte == b'-' } else { byte.is_ascii_digit() }
-                    })
-            };
-            let is_count =
-                |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());
-            if let Some(row) = indices.iter().position(|&word| {
-                !is_iso(&words[word as usize]) && !is_count(&words[word as usize])
-            }) {
-                return Err(table.error(
+            let instants: Vec<_> = words.iter().map(|word| instant(word)).collect();
+            let mut sorted = instants.clone();
+            sorted.sort_unstable();
+            let rank = |(row, &word): (usize, &u32)| match instants[word as usize] {
+                None => Err(table.error(
                     row,
                     name,
                     format_args!(
                         "`{}` is neither a number nor a time such as 2024-01-31 08:00",
                         cells.text(row)
                     ),
-                ));
-            }
-            let key =
-                |word: &str| (if is_count(word) { word.len() } else { 0 }, word.replace('T', " "));
-            let mut sorted: Vec<_> = words.iter().map(|word| key(word)).collect();
-            sorted.sort_unstable();
-            indices
-                .iter()
-                .map(|&word| {
-                    sorted.partition_point(|other| *other < key(&words[word as usize])) as f64
-                })
-                .collect()
+                )),
+                own => Ok(sorted.partition_point(|&other| other < own) as f64),
+            };
+            indices.iter().enumerate().map(rank).collect::<Result<_>>()?
         }
-        _ => cells
-            .clone()
-            .into_numbers()
-            .map_err(|(row, problem)| table.error(row, name, problem))?,
+        _ => numbers.map_err(|(row, problem)| table.error(row, name, problem))?,
     };
     times
         .iter()
         .enumerate()
         .try_for_each(|(row, &time)| table.require_finite(row, name, time).map(drop))?;
     Ok(times)
+}
+
+/// A count, or a time in nanoseconds. The year must lead, since 01/02/2024 could be either of two days.
+fn instant(word: &str) -> Option<i128> {
+    const FORMATS: [&str; 4] =
+        ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d %I:%M:%S%.f %p", "%Y-%m-%d %I:%M %p"];
+    if let Ok(count) = word.parse() {
+        return Some(count);
+    }
+    let word = Some(word.replace('T', " ")).filter(|word| word.find('-') == Some(4))?;
+    let read = |format: &str| {
+        DateTime::parse_from_str(&word, &format!("{format} %#z"))
+            .map(|time| time.naive_utc())
+            .or_else(|_| {
+                ["", " 0:00", "-1 0:00"]
+                    .into_iter()
+                    .find_map(|rest| {
+                        NaiveDateTime::parse_from_str(&format!("{word}{rest}"), format).ok()
+                    })
+                    .ok_or(())
+            })
+    };
+    let time = FORMATS.into_iter().find_map(|format| read(format).ok())?.and_utc();
+    Some(i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::instant;
+
+    #[test]
+    fn times_are_ordered_as_they_happened() {
+        let times = [
+            "2024-01",
+            "2024-01-5",
+            "2024-01-31 8:00",
+            "2024-01-31T12:00:00+03:00",
+            "2024-01-31 10:00:00.25",
+            "2024-01-31T10:00:00.5Z",
+            "2024-01-31 1:00 PM",
+        ]
+        .map(|time| instant(time).expect(time));
+        assert!(times.is_sorted_by(|a, b| a < b));
+        assert_eq!(["01-02-2024", "01/02/2024", ""].map(instant), [None; 3]);
+    }
 }

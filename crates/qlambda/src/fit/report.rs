@@ -24,6 +24,8 @@ pub struct FitReport {
     pub transitions: usize,
     /// Episodes that they make.
     pub episodes: usize,
+    /// Unterminated last rows, which only supplied a next state. Their rewards were not used.
+    pub closing_rows: usize,
     /// `table`, `tiles`, `linear` or `network`.
     pub approximator: String,
     /// The discount.
@@ -126,6 +128,7 @@ impl FitReport {
                 .collect(),
             transitions: log.rows.len(),
             episodes: log.episodes().len(),
+            closing_rows: log.closing_rows,
             approximator: approximator.to_value().as_str().unwrap_or_default().into(),
             gamma,
             costs: schema.has_costs,

@@ -1,13 +1,11 @@
 //! The learner's two doors: `explore` chooses actions, and `observe` takes what they led to.
 
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Learner, failure};
+use super::{Learner, choosing::Resolve};
 use crate::{
     Result, Step,
-    behaviour::{Behaviour, Mask, Situation, allows, uniform},
-    random::pick,
+    behaviour::{Mask, allows},
     settings::Clock,
     source::{Record, Transition},
 };
@@ -22,6 +20,8 @@ pub(super) struct Stream {
     /// The next action, if a target needed it before `explore` asked for it.
     promised: Option<usize>,
     discounted_return: f64,
+    pub resolve: Resolve,
+    forecast: Option<Forecast>,
 }
 
 /// What an action led to.
@@ -66,9 +66,14 @@ impl Learner {
         for (row, stream, observation, mask) in rows() {
             actions[row] = match self.streams[stream].promised.take() {
                 Some(action) => action,
-                None => self.choose(row, observation, mask)?.0,
+                None => self.choose(stream, row, observation, mask)?.0,
             };
             self.streams[stream].taken = Some(actions[row]);
+        }
+        for (row, stream, observation, _) in rows() {
+            if self.streams[stream].forecast.is_none() {
+                self.open_episode(stream, observation, actions[row])?;
+            }
         }
         Ok(())
     }
@@ -90,7 +95,7 @@ impl Learner {
         let mut next = None;
         if self.rule.needs_next_action() && can_act && (discount > 0.0 || !ending.ends_episode()) {
             self.predict_for_acting(next_observation)?;
-            next = Some(self.choose(0, next_observation, next_mask)?);
+            next = Some(self.choose(stream, 0, next_observation, next_mask)?);
         }
 
         let state = &mut self.streams[stream];
@@ -111,13 +116,19 @@ impl Learner {
         for estimator in &mut self.estimators {
             estimator.notice(&state.observation, state.discounted_return);
         }
+        self.counts
+            .iter_mut()
+            .for_each(|counts| counts.visit(&state.observation, record.action.into()));
         let transition =
             Transition { observation: &state.observation, record, next_observation, next_mask };
         self.source.push(stream, transition, self.steps);
 
+        self.add_to_forecast(stream, record, outcome)?;
+        let state = &mut self.streams[stream];
         state.observation.clear();
         if ending.ends_episode() {
-            state.discounted_return = 0.0;
+            (state.discounted_return, state.resolve, state.forecast) =
+                (0.0, Resolve::default(), None);
         } else {
             state.observation.extend_from_slice(next_observation);
             state.promised = next.map(|(action, _)| action);
@@ -161,34 +172,35 @@ impl Learner {
         abandons
     }
 
-    fn acts_on_values(&self) -> bool {
-        self.steps >= self.rule.random_steps && !matches!(self.behaviour, Behaviour::Given { .. })
+    /// Predicts the value of an episode's first step, to set beside what it then earns.
+    fn open_episode(&mut self, stream: usize, observation: &[f32], action: usize) -> Result<()> {
+        let output = if self.has_action_values() { action } else { 0 };
+        let predicted = self.values(observation)?[output];
+        self.streams[stream].forecast = Some(Forecast { predicted, earned: 0.0, discount: 1.0 });
+        Ok(())
     }
 
-    fn predict_for_acting(&mut self, observations: &[f32]) -> Result<()> {
-        self.scratch.values.clear();
-        if self.acts_on_values() {
-            self.values(observations)?;
+    fn add_to_forecast(&mut self, stream: usize, record: Record, outcome: Outcome) -> Result<()> {
+        let Some(forecast) = &mut self.streams[stream].forecast else { return Ok(()) };
+        forecast.earned += forecast.discount * record.reward;
+        // Stopping at zero keeps the product from becoming a slow denormal number.
+        forecast.discount =
+            if forecast.discount < 1e-12 { 0.0 } else { forecast.discount * record.discount };
+        if let (true, Forecast { predicted, earned, discount }) = (record.last, *forecast) {
+            let rest = if discount > 0.0 {
+                self.state_value(outcome.observation, outcome.mask)?
+            } else {
+                0.0
+            };
+            self.statistics.add_episode(predicted, earned + discount * rest);
         }
-        self.require_bounded(&self.scratch.values)
+        Ok(())
     }
+}
 
-    /// Draws an action for one row of the last prediction, and gives its probability.
-    fn choose(&mut self, row: usize, observation: &[f32], mask: Mask) -> Result<(usize, f64)> {
-        let (count, probabilities) = (self.spaces.actions.n, &mut self.scratch.probabilities);
-        probabilities.resize(count, 0.0);
-        if self.steps < self.rule.random_steps && !matches!(self.behaviour, Behaviour::Given { .. })
-        {
-            uniform(mask, probabilities);
-        } else {
-            let values =
-                self.scratch.values.get(row * count..(row + 1) * count).unwrap_or_default();
-            let situation = Situation { observation, values, mask };
-            self.behaviour
-                .acting(situation, self.steps, probabilities)
-                .map_err(failure(self.steps))?;
-        }
-        let action = pick(probabilities.iter().copied(), self.acting_rng.random());
-        Ok((action, probabilities[action]))
-    }
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Forecast {
+    predicted: f64,
+    earned: f64,
+    discount: f64,
 }

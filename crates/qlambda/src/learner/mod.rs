@@ -1,8 +1,11 @@
 //! The one learner. It is handed observations and transitions, and never calls an environment.
 
 mod acting;
+mod choosing;
 mod dataset;
+mod distributions;
 mod model;
+mod sharing;
 mod statistics;
 mod targets;
 mod update;
@@ -17,7 +20,7 @@ pub use statistics::Diagnostics;
 use crate::{
     Error, Extensions, Mdp, Policy, Result, Schema, Spaces, UserError,
     approximator::{ApproximatorPlan, Estimator, Weights, predict_mean},
-    behaviour::{Behaviour, Mask, Situation, best_value},
+    behaviour::{Behaviour, Counts, Mask, Situation, best_value},
     policy::{Facts, KnownMasks, Support},
     random::{self, Rng},
     schedule::Schedule,
@@ -47,6 +50,9 @@ pub(crate) struct Rule {
     pub max_value: Option<f64>,
     /// Steps at the start in which actions are uniform.
     pub random_steps: u64,
+    /// The most steps for which a random action is held.
+    pub longest_hold: u64,
+    pub distributional: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -78,6 +84,9 @@ pub(crate) struct LearnerPlan {
     pub approximator: ApproximatorPlan,
     pub behaviour: Behaviour,
     pub source: Source,
+    pub counts: Option<Counts>,
+    /// 1, or 2 for twins, or the size of an ensemble.
+    pub estimators: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,9 +103,12 @@ pub(crate) struct Learner {
     /// The actions that a fitted policy keeps to.
     pub support: Option<Support>,
     rule: Rule,
-    /// One, or two twins.
+    /// One, two twins, or an ensemble.
     estimators: Vec<Estimator>,
     behaviour: Behaviour,
+    counts: Option<Counts>,
+    clipped_target: Option<f64>,
+    has_warned: bool,
     source: Source,
     streams: Vec<acting::Stream>,
     batch: Batch,
@@ -123,14 +135,16 @@ struct Scratch {
     probabilities: Vec<f64>,
     observations: Vec<f32>,
     errors: Vec<f64>,
+    /// Where each sample's value is in `values`.
+    positions: Vec<usize>,
+    td_errors: Vec<f64>,
     next: targets::NextStates,
 }
 
 impl Learner {
     pub fn new(plan: LearnerPlan, spaces: Spaces, seed: u64, initial_value: f64) -> Self {
-        let LearnerPlan { rule, approximator, behaviour, source } = plan;
+        let LearnerPlan { rule, approximator, behaviour, source, counts, estimators: count } = plan;
         let mut weights_rng = random::stream(seed, "initial weights");
-        let count = if rule.double == Double::Twin { 2 } else { 1 };
         Self {
             estimators: (0..count)
                 .map(|_| Estimator::new(&approximator, &spaces.observations, &mut weights_rng))
@@ -150,6 +164,9 @@ impl Learner {
             known_masks: KnownMasks::default(),
             rule,
             behaviour,
+            counts,
+            clipped_target: None,
+            has_warned: false,
             source,
             streams: Vec::new(),
             targets: Vec::new(),
@@ -191,9 +208,13 @@ impl Learner {
 
     /// The current values of checked observations.
     pub fn values(&mut self, observations: &[f32]) -> Result<&[f64]> {
+        self.predict(Weights::Mean, observations)
+    }
+
+    fn predict(&mut self, weights: Weights, observations: &[f32]) -> Result<&[f64]> {
         let (Scratch { values, spare, .. }, estimators) = (&mut self.scratch, &mut self.estimators);
         predict_mean(estimators.len(), values, spare, |index, values| {
-            estimators[index].predict(Weights::Online, observations, values)
+            estimators[index].predict(weights, observations, values)
         })
         .map_err(failure(self.steps))?;
         Ok(&self.scratch.values)

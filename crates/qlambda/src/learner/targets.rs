@@ -5,7 +5,7 @@ use rand::RngExt;
 use super::Learner;
 use crate::{
     UserError,
-    approximator::Weights,
+    approximator::{Atom, Weights},
     behaviour::{Situation, best_value, greedy},
     random::pick,
     settings::{Backup, Correction, Double},
@@ -25,6 +25,9 @@ pub(super) struct NextStates {
     /// The weight of each action's value in the backup.
     pub policy: Vec<f64>,
     pub links: Vec<Link>,
+    /// For a distributional head, the rows' targets, and where each begins.
+    pub atoms: Vec<Atom>,
+    pub first_atoms: Vec<usize>,
     pub mask: Vec<bool>,
 }
 
@@ -34,8 +37,12 @@ impl Learner {
         if self.rule.use_model {
             self.expand_outcomes()?;
         }
-        self.predict_next_states()?;
+        let valuer = if self.rule.double == Double::Twin { 1 - self.pupil } else { self.pupil };
+        self.predict_next_states(valuer)?;
         self.link_next_states()?;
+        if self.rule.distributional {
+            self.collect_atoms(valuer);
+        }
 
         let NextStates { links, origins, .. } = &self.scratch.next;
         self.targets.clear();
@@ -57,18 +64,16 @@ impl Learner {
         Ok(())
     }
 
-    fn predict_next_states(&mut self) -> Result<(), UserError> {
+    fn predict_next_states(&mut self, valuer: usize) -> Result<(), UserError> {
         let next = &mut self.scratch.next;
         let observations =
             &if self.rule.use_model { &next.outcomes } else { &self.batch.rows }.next_observations;
-        let mut valuer = self.pupil;
         if self.rule.double != Double::Off {
             self.estimators[self.pupil].predict(
                 Weights::Online,
                 observations,
                 &mut next.picking_values,
             )?;
-            valuer = self.estimators.len() - 1 - self.pupil;
         }
         self.estimators[valuer].predict(Weights::Frozen, observations, &mut next.values)
     }
@@ -80,8 +85,10 @@ impl Learner {
         let rows = if rule.use_model { &*outcomes } else { &self.batch.rows };
         let picking_values = if rule.double == Double::Off { &*values } else { &*picking_values };
         // The commonest case needs no probabilities, and finding them takes branches.
-        let only_best_value =
-            rule.double == Double::Off && rule.correction == Correction::None && !rule.residual;
+        let only_best_value = rule.double == Double::Off
+            && rule.correction == Correction::None
+            && !rule.residual
+            && !rule.distributional;
         links.clear();
         policy.resize(values.len(), 0.0);
         for row in 0..rows.len() {

@@ -36,13 +36,14 @@ impl Mdp {
     pub fn from_table(mut table: DataTable, terminal: &[String]) -> Result<Self> {
         let source = table.source().to_owned();
         let in_source = |problem: String| invalid!("{source}: {problem}");
+        table.refuse_other_endings(&[])?;
+        let ended = table.flags("terminated")?;
         let (state_labels, [states, mut successors]) =
             Labels::of([table.take("state")?, table.take("next_state")?]).map_err(in_source)?;
         let (action_labels, [actions]) = Labels::of([table.take("action")?]).map_err(in_source)?;
         let (probabilities, (rewards, has_costs)) =
             (table.take_numbers("probability")?, table.take_rewards()?);
-        let (ended, is_terminal) =
-            (table.flags("terminated")?, terminal_states(&state_labels, terminal)?);
+        let is_terminal = terminal_states(&state_labels, terminal)?;
         for (row, successor) in successors.iter_mut().enumerate() {
             let ends = ended.as_ref().is_some_and(|ended| ended[row]);
             if ends && *successor == Labels::MISSING {

@@ -1,17 +1,17 @@
 //! Plans how actions are chosen.
 
-use super::{Feed, Planner, take};
+use super::{Feed, Planner, require_memory, take, target::Returns};
 use crate::{
     Policy, Result, Space,
-    behaviour::{Behaviour, GivenPolicy},
+    behaviour::{Behaviour, Counts, GivenPolicy},
     error::{ensure, invalid},
     learner::Rule,
     schedule::Schedule,
-    settings::{Approximator, Backup, Correction, Exploration, PolicyChoice},
+    settings::{Approximator, Backup, Correction, Double, Exploration, PolicyChoice},
 };
 
 impl Planner<'_> {
-    pub(super) fn behaviour(&mut self, rule: &Rule) -> Result<Behaviour> {
+    pub(super) fn behaviour(&mut self, returns: &Returns, rule: &mut Rule) -> Result<Behaviour> {
         let implied = match rule.backup {
             _ if self.extensions.has_policy() => Some(PolicyChoice::Function),
             None => Some(PolicyChoice::Uniform),
@@ -28,9 +28,33 @@ impl Planner<'_> {
         }
         if matches!(self.task.feed, Feed::Dataset { .. }) && rule.backup != Some(Backup::Expected) {
             // Nothing acts, and no target depends on how it would.
-            return Ok(Behaviour::EpsilonGreedy(Schedule::constant(0.0)));
+            return Ok(Behaviour::Greedy);
         }
-        Ok(match take!(self.exploration, Exploration::Epsilon) {
+        let exploration = take!(self.exploration, Exploration::Epsilon);
+        if exploration == Exploration::Epsilon {
+            rule.longest_hold = take!(self.exploration_duration, 1);
+        }
+        let is_recorded = matches!(exploration, Exploration::Epsilon | Exploration::Boltzmann)
+            && rule.longest_hold == 1;
+        ensure!(
+            is_recorded || rule.correction != Correction::Retrace,
+            "correction = \"retrace\" needs each action's probability, which noise, Thompson sampling and held actions do not give"
+        );
+        Ok(match exploration {
+            Exploration::Noisy => {
+                ensure!(
+                    self.is_network() && !rule.backward_view,
+                    "exploration = \"noisy\" needs a network with no traces"
+                );
+                Behaviour::Greedy
+            }
+            Exploration::Thompson => {
+                ensure!(
+                    !returns.are_cached(),
+                    "each member of an ensemble needs its own targets, so exploration = \"thompson\" needs ones that are computed for each update: online, or replay with a number of `n_steps`"
+                );
+                Behaviour::Greedy
+            }
             Exploration::Boltzmann => {
                 Behaviour::Boltzmann { temperature: take!(self.temperature, 1.0) }
             }
@@ -40,6 +64,43 @@ impl Planner<'_> {
                 _ => self.epsilon(0.1, 0.01),
             }),
         })
+    }
+
+    pub(super) fn counts(&mut self, behaviour: &Behaviour) -> Result<Option<Counts>> {
+        if matches!(behaviour, Behaviour::Given { .. })
+            || matches!(self.task.feed, Feed::Dataset { .. })
+        {
+            return Ok(None);
+        }
+        let (bonus, spaces) = (take!(self.count_bonus, 0.0), self.task.spaces);
+        ensure!(
+            bonus == 0.0 || self.in_effect.use_model != Some(true),
+            "the model's rewards hold no bonus, so `count_bonus` cannot be combined with `use_model`"
+        );
+        if let (Space::Discrete(states), true) = (&spaces.observations, bonus > 0.0) {
+            require_memory(
+                4.0 * states.n as f64 * spaces.actions.n as f64,
+                "the counts",
+                "drop `count_bonus`",
+            )?;
+        }
+        Ok((bonus > 0.0).then(|| Counts::new(spaces, bonus)))
+    }
+
+    pub(super) fn estimators(&mut self, rule: &Rule) -> Result<usize> {
+        if self.in_effect.exploration != Some(Exploration::Thompson) {
+            return Ok(if rule.double == Double::Twin { 2 } else { 1 });
+        }
+        ensure!(
+            rule.double != Double::Twin,
+            "an ensemble's members learn apart, so they cannot be twins; use double = true"
+        );
+        Ok(take!(self.ensemble_size, 5))
+    }
+
+    pub(super) fn prior_scale(&mut self) -> Option<f64> {
+        (self.in_effect.exploration == Some(Exploration::Thompson))
+            .then(|| take!(self.prior_scale, 1.0))
     }
 
     fn epsilon(&mut self, first: f64, last: f64) -> Schedule {

@@ -4,8 +4,9 @@ use super::{Feed, Planner, require_memory, take, target::Returns};
 use crate::{
     Result,
     error::{ensure, invalid},
+    schedule::Schedule,
     settings::{self, BatchSize, GradientSteps},
-    source::{Draw, Episodes, Layout, Online, Replay, Rollout, Rounds, Source},
+    source::{Draw, Episodes, Layout, Online, Priorities, Replay, Rollout, Rounds, Source},
 };
 
 impl Planner<'_> {
@@ -96,7 +97,10 @@ impl Planner<'_> {
             "the samples drawn at once",
             "lower `batch_size`",
         )?;
-        Ok(Source::Replay(Replay::new(layout, capacity, rounds, batch_size, draw)))
+        Ok(Source::Replay(
+            Replay::new(layout, capacity, rounds, batch_size, draw)
+                .with_priorities(self.priorities(capacity, draw)),
+        ))
     }
 
     fn dataset(&mut self, transitions: usize, window: Option<usize>) -> Result<Source> {
@@ -107,13 +111,48 @@ impl Planner<'_> {
         };
         let updates = if matches!(draw, Draw::Block(_)) { 64 } else { 1 };
         let rounds = Rounds { every: 1, after: u64::MAX, updates };
-        Ok(Source::Replay(Replay::new(
-            Layout::of(self.task.spaces),
-            transitions,
-            rounds,
-            batch_size,
-            draw,
-        )))
+        Ok(Source::Replay(
+            Replay::new(Layout::of(self.task.spaces), transitions, rounds, batch_size, draw)
+                .with_priorities(self.priorities(transitions, draw)),
+        ))
+    }
+
+    fn priorities(&mut self, capacity: usize, draw: Draw) -> Option<Priorities> {
+        (matches!(draw, Draw::Window(_)) && take!(self.prioritized, false)).then(|| {
+            let correction = Schedule {
+                first: take!(self.importance_exponent, 0.4),
+                last: 1.0,
+                steps: take!(self.importance_steps, 100_000),
+            };
+            Priorities::new(capacity, take!(self.priority_exponent, 0.5), correction)
+        })
+    }
+
+    pub(super) fn actors(&mut self, estimators: usize) -> Result<()> {
+        let can_make_envs =
+            matches!(self.task.feed, Feed::Environments(_)) && self.task.can_make_more;
+        if self.is_network()
+            && self.in_effect.source == Some(settings::Source::Rollout)
+            && can_make_envs
+            && take!(self.actors, 1) > 1
+        {
+            let own = &self.in_effect;
+            let keeps_more = [own.normalize_obs, own.scale_rewards, own.popart]
+                .contains(&Some(true))
+                || own.noise_scale.is_some()
+                || estimators > 1;
+            ensure!(
+                !keeps_more && own.policy.is_none(),
+                "`actors` share only one network's weights, so they take no `normalize_obs`, `scale_rewards`, `popart`, noise, twins or `policy`"
+            );
+        }
+        let is_dropped =
+            self.wanted.actors.is_some_and(|actors| actors > 1) && self.in_effect.actors.is_none();
+        ensure!(
+            !is_dropped,
+            "`actors` need a network, source = \"rollout\", and an id or a function from which each can make its environments"
+        );
+        Ok(())
     }
 
     fn draw(&mut self, window: Option<usize>) -> Draw {

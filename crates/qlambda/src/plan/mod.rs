@@ -5,6 +5,7 @@
 
 mod behaviour;
 mod data;
+mod head;
 mod target;
 mod values;
 
@@ -25,6 +26,8 @@ pub(crate) struct Task<'a> {
     pub spaces: &'a Spaces,
     pub feed: Feed<'a>,
     pub can_evaluate: bool,
+    /// Whether more environments like the first can be made.
+    pub can_make_more: bool,
 }
 
 /// Where transitions come from.
@@ -100,13 +103,15 @@ impl Plan {
         let encoder = planner.encoder()?;
         let returns = planner.returns(encoder.as_ref())?;
         let source = planner.source(&returns)?;
-        let rule = planner.rule(&returns, encoder.as_ref())?;
-        let behaviour = planner.behaviour(&rule)?;
+        let mut rule = planner.rule(&returns, encoder.as_ref())?;
+        let behaviour = planner.behaviour(&returns, &mut rule)?;
+        let (counts, estimators) = (planner.counts(&behaviour)?, planner.estimators(&rule)?);
         let approximator = planner.approximator(encoder, &returns, &rule)?;
         let running = planner.running(rule.backup.is_some())?;
+        planner.actors(estimators)?;
         planner.refuse_unused()?;
         Ok(Self {
-            learner: LearnerPlan { rule, approximator, behaviour, source },
+            learner: LearnerPlan { rule, approximator, behaviour, source, counts, estimators },
             running,
             settings: planner.in_effect,
         })

@@ -128,7 +128,13 @@ impl Planner<'_> {
             double,
             use_model: take!(self.use_model, false),
             residual,
-            loss: if backward_view { Loss::Mse } else { take!(self.loss, Loss::Mse) },
+            longest_hold: 1,
+            distributional: self.is_distributional(),
+            loss: if backward_view || self.is_distributional() {
+                Loss::Mse
+            } else {
+                take!(self.loss, Loss::Mse)
+            },
             learning_rate: self.learning_rate(returns, encoder),
             target_updates: self
                 .target_updates(double == Double::Target || (replays && !residual))?,

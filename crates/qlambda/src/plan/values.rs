@@ -3,11 +3,11 @@
 use super::{Feed, Planner, require_memory, take, target::Returns};
 use crate::{
     Result, Space,
-    approximator::{ApproximatorPlan, LinearPlan, NetworkPlan},
+    approximator::{ApproximatorPlan, Head, HeadKind, LinearPlan, NetworkPlan},
     error::{ensure, invalid},
     features::{Encoder, Fourier, Lookup, Tiles},
     learner::Rule,
-    settings::{Approximator, BatchSize, FeatureChoice, Optimizer, Traces},
+    settings::{Approximator, BatchSize, Exploration, FeatureChoice, Optimizer, Traces},
 };
 
 /// Longer observations get a network by default.
@@ -162,12 +162,10 @@ impl Planner<'_> {
                 returns.traces,
                 target_network,
             )?),
-            None => ApproximatorPlan::Network(self.network(
-                outputs,
-                optimizer,
-                returns.traces,
-                target_network,
-            )?),
+            None => ApproximatorPlan::Network({
+                let head = self.head(outputs, returns, rule)?;
+                self.network(head, optimizer, returns.traces, target_network)?
+            }),
         })
     }
 
@@ -210,6 +208,7 @@ impl Planner<'_> {
             outputs,
             initial_value,
             initial_weights,
+            prior_scale: self.prior_scale(),
             target_network,
             initial_target_weights,
             traces,
@@ -219,7 +218,7 @@ impl Planner<'_> {
 
     fn network(
         &mut self,
-        outputs: usize,
+        head: Head,
         optimizer: Optimizer,
         traces: Traces,
         target_network: bool,
@@ -229,7 +228,10 @@ impl Planner<'_> {
             Space::Discrete(states) => (states.n, true),
             space => (space.width(), false),
         };
-        self.require_network_fits(&[&[inputs], &hidden[..], &[outputs]].concat(), traces)?;
+        self.require_network_fits(
+            &[&[inputs], &hidden[..], &[head.network_outputs()]].concat(),
+            traces,
+        )?;
         let mut epsilon = || take!(self.optimizer_eps, 1e-8) as f32;
         let rule = match optimizer {
             Optimizer::Adam => qlambda_nn::Rule::Adam { epsilon: epsilon() },
@@ -242,11 +244,18 @@ impl Planner<'_> {
         Ok(NetworkPlan {
             layer_norm: !hidden.is_empty() && take!(self.layer_norm, false),
             hidden,
-            outputs,
             sparse_init: take!(self.sparse_init, 0.0),
             normalize_obs: !discrete && take!(self.normalize_obs, false),
-            scale_rewards: take!(self.scale_rewards, false),
-            initial_value: take!(self.initial_value, 0.0),
+            rescaling: self.rescaling(&head, traces)?,
+            noise_scale: (self.in_effect.exploration == Some(Exploration::Noisy))
+                .then(|| take!(self.noise_scale, 0.5) as f32),
+            prior_scale: self.prior_scale().map(|scale| scale as f32),
+            initial_value: if matches!(head.kind, HeadKind::Categorical(_)) {
+                0.0
+            } else {
+                take!(self.initial_value, 0.0)
+            },
+            head,
             target_network,
             rule,
             max_grad_norm: if bounded_steps {
@@ -266,6 +275,11 @@ impl Planner<'_> {
             "the network would have {weights} weights, and the limit is {MAX_WEIGHTS}; narrow `net_arch`"
         );
         let lanes = self.in_effect.n_envs.unwrap_or(1);
+        require_memory(
+            24.0 * (weights * self.in_effect.ensemble_size.unwrap_or(1)) as f64,
+            "the ensemble",
+            "lower `ensemble_size`",
+        )?;
         if traces != Traces::None {
             require_memory(4.0 * (weights * lanes) as f64, "the traces", "lower `n_envs`")?;
         }

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{Facts, KnownMasks, Policy, Support};
 use crate::{
     Result, UserError,
-    approximator::{LinearModel, Model, NetworkModel, Scaling},
+    approximator::{LinearModel, Model, NetworkModel, Surroundings},
     error::{ensure, invalid},
     run::{FORMAT_VERSION, LAST_POLICY_FILE, POLICY_FILE, require_known_format},
 };
@@ -38,7 +38,13 @@ struct Description {
 #[derive(Serialize, Deserialize)]
 enum Outline {
     Linear(LinearModel),
-    Network { scaling: Scaling, layers: usize, layer_norm: bool },
+    Network { surroundings: Surroundings, network: Layers, prior: Option<Layers> },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Layers {
+    count: usize,
+    layer_norm: bool,
 }
 
 struct Tensor {
@@ -152,30 +158,27 @@ fn split(index: &str, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
                 ..*linear
             })
         }
-        Model::Network(NetworkModel { scaling, network }) => {
-            let layers = network.to_layers(network.parameters());
-            for (layer, LayerValues { weights, biases }) in layers.iter().enumerate() {
-                let shape = [biases.len(), weights.len() / biases.len()];
-                tensors.push(Tensor::new(
-                    format!("{index}.{layer}.weight"),
-                    Dtype::F32,
-                    &shape,
-                    weights,
-                ));
-                tensors.push(Tensor::new(
-                    format!("{index}.{layer}.bias"),
-                    Dtype::F32,
-                    &shape[..1],
-                    biases,
-                ));
-            }
+        Model::Network(NetworkModel { surroundings, network, prior }) => {
+            let prior = prior
+                .as_ref()
+                .map(|prior| split_network(&format!("{index}.prior"), prior, tensors));
             Outline::Network {
-                scaling: scaling.clone(),
-                layers: layers.len(),
-                layer_norm: network.has_layer_norm(),
+                surroundings: surroundings.clone(),
+                network: split_network(index, network, tensors),
+                prior,
             }
         }
     }
+}
+
+fn split_network(name: &str, network: &Network, tensors: &mut Vec<Tensor>) -> Layers {
+    let layers = network.to_layers(network.parameters());
+    for (layer, LayerValues { weights, biases }) in layers.iter().enumerate() {
+        let shape = [biases.len(), weights.len() / biases.len()];
+        tensors.push(Tensor::new(format!("{name}.{layer}.weight"), Dtype::F32, &shape, weights));
+        tensors.push(Tensor::new(format!("{name}.{layer}.bias"), Dtype::F32, &shape[..1], biases));
+    }
+    Layers { count: layers.len(), layer_norm: network.has_layer_norm() }
 }
 
 fn read_header(bytes: &[u8]) -> Result<Header, UserError> {
@@ -209,28 +212,41 @@ fn read_policy(header: Header, bytes: &[u8]) -> Result<Policy, UserError> {
     })
 }
 
+fn read<T: Pod>(tensors: &SafeTensors, name: String) -> Result<Vec<T>, UserError> {
+    Ok(tensors
+        .tensor(&name)?
+        .data()
+        .chunks_exact(size_of::<T>())
+        .map(bytemuck::pod_read_unaligned)
+        .collect())
+}
+
 fn join(index: &str, outline: Outline, tensors: &SafeTensors) -> Result<Model, UserError> {
-    fn read<T: Pod>(tensors: &SafeTensors, name: String) -> Result<Vec<T>, UserError> {
-        Ok(tensors
-            .tensor(&name)?
-            .data()
-            .chunks_exact(size_of::<T>())
-            .map(bytemuck::pod_read_unaligned)
-            .collect())
-    }
     Ok(match outline {
         Outline::Linear(linear) => Model::Linear(LinearModel {
             weights: read(tensors, format!("{index}.weight"))?,
             ..linear
         }),
-        Outline::Network { scaling, layers, layer_norm } => {
-            let layer = |layer| -> Result<_, UserError> {
-                let weights = read(tensors, format!("{index}.{layer}.weight"))?;
-                Ok(LayerValues { weights, biases: read(tensors, format!("{index}.{layer}.bias"))? })
-            };
-            let layers: Vec<_> = (0..layers).map(layer).collect::<Result<_, _>>()?;
-            let network = Network::from_layers(&layers).ok_or("its layers do not fit together")?;
-            Model::Network(NetworkModel { scaling, network: network.with_layer_norm(layer_norm) })
+        Outline::Network { surroundings, network, prior } => {
+            let prior = prior
+                .map(|prior| join_network(&format!("{index}.prior"), prior, tensors))
+                .transpose()?;
+            Model::Network(NetworkModel {
+                surroundings,
+                network: join_network(index, network, tensors)?,
+                prior,
+            })
         }
     })
+}
+
+fn join_network(name: &str, layers: Layers, tensors: &SafeTensors) -> Result<Network, UserError> {
+    let layer = |layer| -> Result<_, UserError> {
+        let weights = read(tensors, format!("{name}.{layer}.weight"))?;
+        Ok(LayerValues { weights, biases: read(tensors, format!("{name}.{layer}.bias"))? })
+    };
+    let values: Vec<_> = (0..layers.count).map(layer).collect::<Result<_, _>>()?;
+    Ok(Network::from_layers(&values)
+        .ok_or("its layers do not fit together")?
+        .with_layer_norm(layers.layer_norm))
 }

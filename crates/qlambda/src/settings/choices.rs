@@ -181,6 +181,22 @@ choice! {
         Epsilon = "epsilon",
         /// In proportion to `exp(value / temperature)`.
         Boltzmann = "boltzmann",
+        /// Greedily, under weights with learned noise.
+        Noisy = "noisy",
+        /// Greedily, under a member of an ensemble that is drawn for each episode.
+        Thompson = "thompson",
+    }
+}
+
+choice! {
+    /// What a network predicts for each action.
+    Head {
+        /// The mean return.
+        Scalar = "scalar",
+        /// The probabilities of evenly spaced returns.
+        Categorical = "categorical",
+        /// The returns at evenly spaced probabilities.
+        Quantile = "quantile",
     }
 }
 

@@ -11,6 +11,8 @@ const NETWORK: &str = "approximator = \"network\"";
 const TARGET: &str = "target_network = true";
 const ROUNDS: &str = "source = \"rollout\" or \"replay\"";
 const REPLAY: &str = "source = \"replay\"";
+const PRIORITIZED: &str = "prioritized = true";
+const THOMPSON: &str = "exploration = \"thompson\"";
 const EPSILON: &str = "exploration = \"epsilon\"; with `policy`, also backup = \"expected\" and one step or a correction";
 const BOOTSTRAP: &str = "a learner of action values";
 
@@ -22,7 +24,7 @@ settings! {
         /// Whether to learn a value for each action, or one for each state under `policy`.
         estimate: Estimate, Any;
         /// The value of everything before learning. A high one draws the agent to what is untried.
-        initial_value: f64, Finite;
+        initial_value: f64, Finite, needs "a head other than \"categorical\"";
         /// The weights before learning: for each feature or state, one for each action.
         /// `initial_value` is added to what they give.
         initial_weights: Vec<f64>, Finite, needs "an approximator other than \"network\"";
@@ -47,7 +49,22 @@ settings! {
         normalize_obs: bool, Any, needs "a network on observations that are not discrete";
         /// Learns in units of the running deviation of returns. Values are still reported in the
         /// reward's units.
-        scale_rewards: bool, Any, needs NETWORK;
+        scale_rewards: bool, Any, needs "a network with no categorical head and no `popart`";
+        /// Learns in units of the targets' running mean and deviation, and rescales the last layer
+        /// so that no value changes when those do.
+        popart: bool, Any, needs "a network with no categorical head";
+        /// Predicts the state's value and each action's advantage, and adds them.
+        dueling: bool, Any, needs "a network of action values";
+        /// What a network predicts for each action: a mean, or a distribution of returns.
+        head: Head, Any, needs NETWORK;
+        /// The points of a distribution: by default 51 returns, or 32 quantiles.
+        atoms: usize, Within(2.0, 1024.0), needs "a categorical or quantile `head`";
+        /// The lowest return of a categorical head. By default it grows to what the rewards allow.
+        v_min: f64, Within(-1e30, 1e30), needs "head = \"categorical\"";
+        /// The highest return of a categorical head. By default it grows to what the rewards allow.
+        v_max: f64, Within(-1e30, 1e30), needs "head = \"categorical\"";
+        /// The size of error up to which the quantile loss is quadratic. Only 0 gives true quantiles.
+        kappa: f64, Within(0.0, 1e6), needs "head = \"quantile\"";
     }
     "Target" {
         /// The discount.
@@ -101,6 +118,17 @@ settings! {
         buffer_size: usize, Within(1.0, 1e9), needs REPLAY;
         /// Steps of random actions before the first update.
         learning_starts: u64, Any, needs REPLAY;
+        /// Draws transitions in proportion to their last TD error.
+        prioritized: bool, Any, needs "replay or a dataset, with a number of `n_steps`";
+        /// A priority is the size of the error to this power; 0 is uniform.
+        priority_exponent: f64, Within(0.0, 1.0), needs PRIORITIZED;
+        /// The power of the importance weights at the start. At 1 they remove all bias.
+        importance_exponent: f64, Within(0.0, 1.0), needs PRIORITIZED;
+        /// Steps over which that power rises to 1.
+        importance_steps: u64, Any, needs PRIORITIZED;
+        /// Actor-learners on threads, each with `n_envs` environments, that share their weights.
+        /// With more than one, a run does not repeat to the bit.
+        actors: usize, Within(1.0, 256.0), needs "a network, source = \"rollout\", and environments that can be made";
         /// Consecutive transitions that are drawn together, and over which returns are computed.
         block_size: usize, Within(1.0, 1e5), needs "replay or a dataset, with n_steps = \"episode\"";
     }
@@ -116,7 +144,7 @@ settings! {
         /// Added to the root of the mean squared gradient.
         optimizer_eps: f64, Within(1e-12, 1.0), needs "optimizer = \"adam\" or \"rmsprop\"";
         /// The penalty on an error. `huber` resists outliers, but does not learn a mean.
-        loss: Loss, Any, needs "traces = \"none\"";
+        loss: Loss, Any, needs "traces = \"none\" and a scalar head";
         /// Longer gradients are shortened to this length. `inf` or `None` turns clipping off.
         max_grad_norm: f64, PositiveOrInfinite, needs "a network, and an optimizer other than \"obgd\"";
         /// Whether the error is also differentiated through the target.
@@ -134,6 +162,17 @@ settings! {
         exploration_final_eps: f64, Within(0.0, 1.0), needs EPSILON;
         /// Steps over which that probability falls.
         exploration_steps: u64, Any, needs EPSILON;
+        /// The most steps for which a random action is held: n or more with probability 1/n.
+        exploration_duration: u64, Within(1.0, 1e9), needs "exploration = \"epsilon\"";
+        /// The noise of each weight at the start, over the root of its layer's inputs.
+        noise_scale: f64, Within(0.0, 100.0), needs "exploration = \"noisy\"";
+        /// Members of the ensemble. Each learns every batch, so an update takes that much longer.
+        ensemble_size: usize, Within(2.0, 256.0), needs THOMPSON;
+        /// How far each member's values start from the others', in the reward's units.
+        prior_scale: f64, Within(0.0, 1e12), needs THOMPSON;
+        /// Learns as if each step also paid this, over the root of how often its action was taken
+        /// in its state. Values include the bonus; returns never do.
+        count_bonus: f64, Within(0.0, 1e12), needs "no `policy` and no dataset";
         /// The difference in value that makes an action e times as likely.
         temperature: f64, Positive, needs "exploration = \"boltzmann\"";
     }
@@ -157,7 +196,7 @@ settings! {
         checkpoint_every: Interval, Any;
         /// Steps between calls of a callback.
         callback_every: u64, Positive;
-        /// An upper limit on threads. It never changes the result.
+        /// An upper limit on threads. Without `actors`, it never changes the result.
         threads: usize, Within(1.0, 4096.0);
     }
 }

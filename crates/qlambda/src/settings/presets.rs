@@ -74,6 +74,54 @@ impl Preset {
         )
         .for_networks(""),
         preset(
+            "double-dqn",
+            "DQN in which the online network picks the next action",
+            "approximator = 'network'
+             source = 'replay'
+             double = true",
+        )
+        .for_networks(""),
+        preset(
+            "c51",
+            "DQN that learns a categorical distribution of returns",
+            "approximator = 'network'
+             source = 'replay'
+             head = 'categorical'",
+        )
+        .for_networks(""),
+        preset(
+            "qr-dqn",
+            "DQN that learns the quantiles of returns",
+            "approximator = 'network'
+             source = 'replay'
+             head = 'quantile'",
+        )
+        .for_networks(""),
+        preset(
+            "rainbow",
+            "DQN with Double, priorities, dueling, 3 steps, a categorical head and noise",
+            "approximator = 'network'
+             source = 'replay'
+             double = true
+             prioritized = true
+             dueling = true
+             n_steps = 3
+             head = 'categorical'
+             exploration = 'noisy'",
+        )
+        .for_networks("normalize_obs = true"),
+        preset(
+            "async-q",
+            "Asynchronous n-step Q-learning: actors on threads share their weights",
+            "approximator = 'network'
+             source = 'rollout'
+             actors = 2
+             n_steps = 5
+             target_network = true
+             gradient_steps = 1",
+        )
+        .for_networks("layer_norm = true"),
+        preset(
             "dqn-lambda",
             "λ-returns over blocks of replay, with no target network",
             "approximator = 'network'

@@ -5,6 +5,7 @@ mod backup;
 mod chain;
 mod components;
 mod discounted;
+mod elimination;
 mod finite;
 mod given;
 mod undiscounted;

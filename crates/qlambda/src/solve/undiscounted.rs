@@ -12,6 +12,7 @@ use super::{
     Counter, Found, NO_CHOICE,
     backup::{Rounding, Span, action_value, best},
     components::{FreeSets, attract, find_trapped},
+    elimination,
 };
 use crate::{
     Mdp, Result,
@@ -115,6 +116,13 @@ impl Ascent {
                 {
                     return Ok(Rise::Endless(state));
                 }
+                if !is_settled && sweeps >= 64 && elimination::is_worthwhile(mdp, sweeps) {
+                    let exact = elimination::evaluate(mdp, &self.choices, bonus, &self.values);
+                    self.values
+                        .iter_mut()
+                        .zip(exact)
+                        .for_each(|(own, exact)| *own = own.max(exact));
+                }
             }
             if is_settled || !may_go_on {
                 return Ok(if is_settled { Rise::Settled } else { Rise::OutOfIterations });
@@ -133,7 +141,7 @@ fn solve_without_free_cycles(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -
     let advice = "use a gamma below 1, or a horizon";
     if let Some(state) = find_trapped(mdp, |_, _| true, |state| mdp.choices(state).is_empty()) {
         return Err(invalid!(
-            "with gamma = 1 the value of `{}` is unbounded: no episode from it ever ends; {advice}",
+            "with gamma = 1 the value of `{}` is unbounded or undefined: no episode from it ever ends; {advice}",
             mdp.state_labels.text(state)
         ));
     }
@@ -148,8 +156,9 @@ fn solve_without_free_cycles(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -
     };
     let mut slack = tolerance.min(Span::of(&mdp.choice_reward).largest_size() * 1e-3) / 8.0;
     let mut lower = first_ascent(mdp, slack, counter, &mut rise_lower)?;
-    let mut bound = None;
+    let (mut bound, mut has_settled) = (None, false);
     while rise_lower(&mut lower, slack, counter)? {
+        has_settled = true;
         let noise = rounding.at(&lower.values[..states]);
         let (bonus, mut upper) = (2.0 * slack + 8.0 * noise, lower.clone());
         let mut shrink = 1e-3;
@@ -174,6 +183,12 @@ fn solve_without_free_cycles(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -
         }
         slack *= shrink;
     }
+    // Values that are still on their way up from the floor mean nothing.
+    ensure!(
+        bound.is_some() || has_settled,
+        "with gamma = 1 the values did not settle in {} iterations; raise `max_iterations`, or {advice}",
+        counter.iterations
+    );
     lower.values.truncate(states);
     Ok(Found {
         values: lower.values,

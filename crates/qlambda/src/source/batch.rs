@@ -13,6 +13,8 @@ pub(crate) struct Batch {
     pub rows: Transitions,
     /// The rows that are learned. The others only lend their rewards.
     pub samples: Vec<usize>,
+    /// Each sample's importance weight; empty if rows were not drawn by priority.
+    pub weights: Vec<f64>,
     /// The stream that an online batch came from.
     pub stream: usize,
     pub rng: Rng,
@@ -30,6 +32,7 @@ impl Batch {
         Self {
             rows,
             samples,
+            weights: Vec::new(),
             stream: 0,
             rng,
             merges_windows,
@@ -43,6 +46,7 @@ impl Batch {
     pub fn clear(&mut self) {
         self.rows.clear();
         self.samples.clear();
+        self.weights.clear();
         (self.updates_left, self.cursor) = (0, 0);
     }
 
@@ -93,8 +97,8 @@ impl Batch {
 
     /// Each sample's share of an update. It is the same in an episode's short last update, or
     /// the returns of short episodes would count for more than those of long ones.
-    pub fn sample_weight(&self) -> f64 {
-        1.0 / self.samples_per_update as f64
+    pub fn sample_weight(&self, index: usize) -> f64 {
+        self.weights.get(index).unwrap_or(&1.0) / self.samples_per_update as f64
     }
 
     pub fn has_updates(&self) -> bool {

@@ -42,7 +42,7 @@ impl Supply for Episodes {
         }
     }
 
-    fn fill(&mut self, batch: &mut Batch) {
+    fn fill(&mut self, batch: &mut Batch, _: u64) {
         if let Some(stream) = self.ended.pop_front() {
             let queue = self.running.of(stream);
             batch.add_stretch(queue, 0..queue.len());

@@ -3,6 +3,7 @@
 mod batch;
 mod episode;
 mod online;
+mod priorities;
 mod replay;
 mod rollout;
 mod transitions;
@@ -12,6 +13,7 @@ use std::ops::{Deref, DerefMut};
 pub(crate) use batch::Batch;
 pub(crate) use episode::Episodes;
 pub(crate) use online::Online;
+pub(crate) use priorities::Priorities;
 pub(crate) use replay::{Draw, Replay};
 pub(crate) use rollout::Rollout;
 use serde::{Deserialize, Serialize};
@@ -27,7 +29,10 @@ pub(crate) trait Supply {
     fn cut(&mut self, stream: usize);
 
     /// Fills the empty `batch` if anything is due to be learned.
-    fn fill(&mut self, batch: &mut Batch);
+    fn fill(&mut self, batch: &mut Batch, steps: u64);
+
+    /// Takes the TD error of each sample of the last batch, if that had weights.
+    fn take_errors(&mut self, _errors: &[f64]) {}
 
     /// Takes the memory that will be needed, so that training allocates nothing.
     fn reserve(&mut self) -> Result<()> {

@@ -37,7 +37,7 @@ impl Supply for Online {
         }
     }
 
-    fn fill(&mut self, batch: &mut Batch) {
+    fn fill(&mut self, batch: &mut Batch, _: u64) {
         let Some(&stream) = self.ready.front() else { return };
         let queue = self.waiting.of(stream);
         batch.stream = stream;

@@ -6,7 +6,7 @@ use qlambda_nn::bulk;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Layout, Rounds, Supply, Transition, Transitions};
+use super::{Batch, Layout, Priorities, Rounds, Supply, Transition, Transitions};
 use crate::{Result, error::invalid};
 
 /// What one draw takes.
@@ -37,6 +37,7 @@ pub(crate) struct Replay {
     /// The value of `written` at each stream's newest transition.
     newest: Vec<Option<u64>>,
     owed_updates: usize,
+    priorities: Option<Box<Priorities>>,
     #[serde(skip)]
     drawn: Vec<usize>,
 }
@@ -60,8 +61,13 @@ impl Replay {
             written: 0,
             newest,
             owed_updates: 0,
+            priorities: None,
             drawn: Vec::new(),
         }
+    }
+
+    pub fn with_priorities(self, priorities: Option<Priorities>) -> Self {
+        Self { priorities: priorities.map(Box::new), ..self }
     }
 
     /// Asks for a round of updates now.
@@ -101,6 +107,8 @@ impl Supply for Replay {
             self.stored.overwrite(slot, transition);
             self.gaps[slot] = 0;
         }
+        let slot = self.slot(self.written);
+        self.priorities.iter_mut().for_each(|priorities| priorities.admit(slot));
         self.newest.resize(self.newest.len().max(stream + 1), None);
         self.newest[stream] = Some(self.written);
         self.written += 1;
@@ -116,7 +124,7 @@ impl Supply for Replay {
         }
     }
 
-    fn fill(&mut self, batch: &mut Batch) {
+    fn fill(&mut self, batch: &mut Batch, steps: u64) {
         if self.owed_updates == 0 {
             return;
         }
@@ -126,8 +134,11 @@ impl Supply for Replay {
         match self.draw {
             Draw::Window(length) => {
                 // Drawing first lets the cache misses of the reads overlap.
-                self.drawn.clear();
-                self.drawn.extend((0..self.batch_size).map(|_| random_slot(batch)));
+                self.drawn.resize(self.batch_size, 0);
+                match &mut self.priorities {
+                    Some(priorities) => priorities.draw(&mut self.drawn, steps, batch),
+                    None => self.drawn.fill_with(|| random_slot(batch)),
+                }
                 for &first in &self.drawn {
                     if length == 1 {
                         batch.add_window(&self.stored, first, std::iter::empty());
@@ -155,6 +166,12 @@ impl Supply for Replay {
             }
         }
         self.owed_updates -= updates;
+    }
+
+    fn take_errors(&mut self, errors: &[f64]) {
+        self.priorities
+            .iter_mut()
+            .for_each(|priorities| priorities.revise(&mut self.drawn, errors));
     }
 
     fn reserve(&mut self) -> Result<()> {

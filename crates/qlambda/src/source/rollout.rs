@@ -28,7 +28,7 @@ impl Supply for Rollout {
         self.collected.of(stream).cut();
     }
 
-    fn fill(&mut self, batch: &mut Batch) {
+    fn fill(&mut self, batch: &mut Batch, _: u64) {
         if std::mem::take(&mut self.due) {
             for queue in &mut self.collected.queues {
                 batch.add_stretch(queue, 0..queue.len());

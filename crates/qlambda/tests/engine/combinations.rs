@@ -9,8 +9,8 @@ use qlambda::{
 
 use crate::support::*;
 
-const GAMMA: f64 = 0.8;
-const EPSILON: f64 = 0.6;
+pub const GAMMA: f64 = 0.8;
+pub const EPSILON: f64 = 0.6;
 const LAMBDA: f64 = 0.7;
 /// For each state and action: the reward, and the next state unless it ends.
 const TASK: [[(f64, Option<usize>); 2]; 3] = [
@@ -21,7 +21,7 @@ const TASK: [[(f64, Option<usize>); 2]; 3] = [
 
 type Q = [[f64; 2]; 3];
 
-fn task() -> MdpEnv {
+pub fn task() -> MdpEnv {
     let rows = (0..6).map(|index| {
         let (state, action) = (index / 2, index % 2);
         let (reward, next) = TASK[state][action];
@@ -60,7 +60,7 @@ impl Env for OnALine {
 
 /// The values at which the expected update is zero, if `lambdas[k]` follows step `k`.
 /// `explores` says whether the bootstrap is of the exploring policy or of the greedy one.
-fn fixed_point(explores: bool, lambdas: &[f64]) -> Q {
+pub fn fixed_point(explores: bool, lambdas: &[f64]) -> Q {
     let mut q = Q::default();
     for _ in 0..200 {
         let best = q.map(|row| usize::from(row[1] > row[0]));

@@ -6,6 +6,7 @@ mod combinations;
 mod endings;
 mod exploring;
 mod identities;
+mod improvements;
 mod judging;
 mod reference_dqn;
 mod refusals;

@@ -71,4 +71,24 @@ pub const VARIED_AGENTS: &[(&str, &str, &str)] = &[
     ("CartPole-v1", "pqn", "net_arch = [16], n_envs = 4"),
     ("CartPole-v1", "dqn-lambda", "net_arch = [16], learning_starts = 100, batch_size = 8"),
     ("CartPole-v1", "stream-q", "net_arch = [16]"),
+    (
+        "CartPole-v1",
+        "rainbow",
+        "net_arch = [16], learning_starts = 100, buffer_size = 700, batch_size = 8",
+    ),
+    (
+        "CartPole-v1",
+        "qr-dqn",
+        "net_arch = [16], learning_starts = 100, batch_size = 8, popart = true, exploration_duration = 20",
+    ),
+    (
+        "Acrobot-v1",
+        "dqn",
+        "net_arch = [16], learning_starts = 100, batch_size = 8, exploration = 'thompson', ensemble_size = 3",
+    ),
+    (
+        "MountainCar-v0",
+        "dqn",
+        "net_arch = [16], learning_starts = 100, batch_size = 8, count_bonus = 0.1",
+    ),
 ];

@@ -1,0 +1,130 @@
+//! Asynchronous learning (Mnih et al., 2016): several ordinary agents, each on a thread.
+//!
+//! After each rollout an actor adds what it has learned to the shared weights, and takes those.
+//! A lock is held only for that exchange, so there is no data race; but who comes first depends
+//! on timing, so this is the one mode that does not repeat to the bit.
+
+use std::sync::{
+    Mutex, PoisonError,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use qlambda_nn::Floats;
+use rayon::prelude::*;
+
+use super::{Agent, Goal, no_environment, tally::Episode};
+use crate::{Config, Environment, Result, Settings, error::invalid, random::Seeds};
+
+pub(super) struct Actors {
+    actors: Vec<Actor>,
+    pool: rayon::ThreadPool,
+    /// Steps between an actor's exchanges.
+    rollout: u64,
+}
+
+struct Actor {
+    agent: Agent,
+    /// The shared weights as it last took them.
+    taken: Floats,
+}
+
+impl Actor {
+    /// Takes rollouts out of `left` until it is used up.
+    fn work(&mut self, shared: &Mutex<&mut Floats>, left: &AtomicU64, rollout: u64) -> Result<()> {
+        while let Ok(before) = left
+            .fetch_update(Relaxed, Relaxed, |left| (left > 0).then(|| left.saturating_sub(rollout)))
+        {
+            let goal = Goal::steps(self.agent.steps() + before.min(rollout));
+            self.agent.advance(goal, &mut ()).inspect_err(|_| left.store(0, Relaxed))?;
+            let own = self.agent.state.learner.shared_weights();
+            self.taken.mix(-1.0, own, 1.0);
+            {
+                let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                shared.mix(1.0, &self.taken, 1.0);
+                own.clone_from(&shared);
+            }
+            self.taken.clone_from(own);
+        }
+        Ok(())
+    }
+}
+
+impl Agent {
+    /// Lets the actors take this many steps between them, and enters their results as its own.
+    pub(super) fn run_actors(&mut self, steps: u64) -> Result<()> {
+        let mut team = self.actors.take().map_or_else(|| self.hire_actors(), Ok)?;
+        let (shared, left) =
+            (Mutex::new(self.state.learner.shared_weights()), AtomicU64::new(steps));
+        let counts = |actors: &[Actor]| {
+            actors.iter().fold((0, 0), |(steps, updates), actor| {
+                (steps + actor.agent.steps(), updates + actor.agent.updates())
+            })
+        };
+        let before = counts(&team.actors);
+        team.pool.install(|| {
+            team.actors
+                .par_iter_mut()
+                .try_for_each(|actor| actor.work(&shared, &left, team.rollout))
+        })?;
+
+        let (after, state) = (counts(&team.actors), &mut self.state);
+        state.learner.steps += after.0 - before.0;
+        state.learner.updates += after.1 - before.1;
+        for Actor { agent, .. } in &mut team.actors {
+            state.learner.absorb(&mut agent.state.learner);
+            for episode in
+                agent.reported_episodes.iter_mut().flat_map(|episodes| episodes.drain(..))
+            {
+                state.tally.close(episode);
+                self.store.logs.episode(state.learner.steps, episode.total_reward, episode.length);
+            }
+        }
+        // Taking turns at going first gives each its share where there are fewer threads than actors.
+        team.actors.rotate_left(1);
+        self.actors = Some(team);
+        Ok(())
+    }
+
+    /// Actors are not saved: after a resume, new ones begin new episodes from the shared weights.
+    fn hire_actors(&mut self) -> Result<Actors> {
+        let (settings, steps) = (self.settings().clone(), self.steps());
+        let (count, lanes) = (settings.actors.unwrap_or(1) as u64, settings.n_envs.unwrap_or(1));
+        // Each actor's clocks count only its own share of the steps.
+        let share = |steps: Option<u64>| steps.map(|steps| steps.div_ceil(count));
+        let inherited = Settings {
+            actors: None,
+            eval_every: Some(0),
+            exploration_steps: share(settings.exploration_steps),
+            learning_rate_steps: share(settings.learning_rate_steps),
+            target_update_interval: share(settings.target_update_interval),
+            ..settings.clone()
+        };
+        let seeds = Seeds::new(self.config().seed.unwrap_or(0), "actors").branch(steps);
+        let mut actors = Vec::new();
+        for index in 0..count {
+            let mut batch =
+                Some(self.envs.as_mut().ok_or_else(no_environment)?.source.make(lanes)?);
+            let environment =
+                Environment::from_batches(move |_| batch.take().ok_or_else(no_environment))
+                    .single_use();
+            let config = Config {
+                inherited: inherited.clone(),
+                seed: Some(seeds.get(index)),
+                agent: Some("q-learning".into()),
+                ..Config::default()
+            };
+            let mut agent = Self::new(environment, &config)?;
+            let taken = self.state.learner.shared_weights().clone();
+            agent.state.learner.start_from(&taken, steps / count);
+            agent.reported_episodes = Some(Vec::<Episode>::new());
+            actors.push(Actor { agent, taken });
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = settings.threads.unwrap_or(cores).min(cores).min(count as usize);
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .map_err(|error| invalid!("cannot start threads: {error}"))?;
+        Ok(Actors { actors, pool, rollout: (settings.train_freq.unwrap_or(1) * lanes) as u64 })
+    }
+}

@@ -1,0 +1,60 @@
+//! Weights with learned noise, factorised by input and output (Fortunato et al., 2018).
+
+use qlambda_nn::{Floats, Network, Optimizer};
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+use crate::random::Rng;
+
+/// The noise of one copy of a network.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Noise {
+    /// The deviation of each parameter, laid out as a network.
+    pub deviations: Network,
+    draw: Floats,
+    /// The mean weights with the current draw added.
+    pub sampled: Network,
+    rng: Rng,
+}
+
+impl Noise {
+    /// Each deviation starts at `scale` over the root of its layer's inputs.
+    pub fn new(means: &Network, scale: f32, rng: &mut Rng) -> Self {
+        let widths = means.widths();
+        let deviations =
+            Network::new(widths[0], &widths[1..widths.len() - 1], means.outputs(), || {
+                0.5 + scale / 2.0
+            });
+        let mut noise = Self {
+            deviations,
+            draw: means.zeros(),
+            sampled: means.clone(),
+            rng: Rng::from_rng(rng),
+        };
+        noise.redraw(means);
+        noise
+    }
+
+    pub fn redraw(&mut self, means: &Network) {
+        means.fill_with_outer_products(&mut self.draw, || {
+            let normal: f32 = self.rng.sample(StandardNormal);
+            normal.abs().sqrt().copysign(normal)
+        });
+        self.refresh(means);
+    }
+
+    /// Applies the same draw to weights that have changed.
+    pub fn refresh(&mut self, means: &Network) {
+        let sampled = self.sampled.parameters_mut();
+        sampled.clone_from(self.deviations.parameters());
+        sampled.multiply(&self.draw);
+        sampled.mix(1.0, means.parameters(), 1.0);
+    }
+
+    /// Steps the deviations, given the gradient of the sampled weights, which it uses up.
+    pub fn step(&mut self, optimizer: &mut Optimizer, ascent: &mut Floats, rate: f32) {
+        ascent.multiply(&self.draw);
+        optimizer.step(&mut self.deviations, ascent, -1.0, rate);
+    }
+}
