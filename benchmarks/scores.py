@@ -50,7 +50,11 @@ ROWS = {
 def run(env, settings, seed, budget):
     agent = qlambda.Agent(env, seed=seed, **settings)
     agent.learn(budget, target_return=THRESHOLDS[env])
-    score = agent.policy(best=True).evaluate(env, 100, seed=seed, env_args=settings.get("env_args")).mean_return
+    score = (
+        agent.policy(best=True)
+        .evaluate(env, 100, seed=seed, env_args=settings.get("env_args"))
+        .mean_return
+    )
     return score, agent.steps, agent.progress.seconds
 
 

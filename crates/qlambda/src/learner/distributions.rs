@@ -54,3 +54,58 @@ impl Learner {
         ))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use crate::{Agent, Space, Spaces, Step, random, source::Record};
+
+    /// Two steps that each pay 2 or 0, the second discounted by half.
+    const CHANCE_OF_AT_MOST: [(f32, f32); 3] = [(0.5, 0.49), (1.5, 0.7), (2.5, 0.91)];
+
+    fn learn(settings: &str) -> Agent {
+        let config = format!(
+            "agent = 'dqn'\ngamma = 0.5\nnet_arch = [16]\nlearning_starts = 100\ntrain_freq = 2\ngradient_steps = 1\n\
+             batch_size = 16\nlearning_rate = 0.005\nlearning_rate_steps = 30000\ntarget_update_interval = 100\n{settings}"
+        );
+        let spaces = Spaces::new(Space::discrete(2), 1);
+        let mut agent = Agent::for_spaces(&spaces, &config.parse().unwrap()).unwrap();
+        let mut rng = random::stream(0, "rewards");
+        for state in (0..30_000).map(|step| step % 2) {
+            agent.explore(&[state as f32], None, 0).unwrap();
+            let reward = 2.0 * f64::from(rng.random_bool(0.3));
+            agent.observe(Step::new(reward, state == 1), &[1.0], None, 0).unwrap();
+        }
+        agent
+    }
+
+    #[test]
+    fn each_head_recovers_a_known_distribution() {
+        for settings in [
+            "head = 'categorical'",
+            "head = 'quantile'",
+            "head = 'quantile'\npopart = true",
+            "head = 'categorical'\nprioritized = true\nimportance_exponent = 1",
+        ] {
+            let (mut agent, mut atoms) = (learn(settings), Vec::new());
+            agent.q_values(&[0.0]).unwrap();
+            let unchanged = Record { discount: 1.0, ..Record::default() };
+            let estimator = agent.learner_mut().estimators[0].distributions().unwrap();
+            estimator.push_atoms(0, unchanged, 1.0, &mut atoms);
+            for (bound, expected) in CHANCE_OF_AT_MOST {
+                let below = atoms.iter().filter(|atom| atom.location <= bound);
+                let found: f32 = below.map(|atom| atom.mass).sum();
+                assert!((found - expected).abs() < 0.05, "{settings}: {found} at {bound}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_support_that_clips_is_reported_once() {
+        let mut agent = learn("head = 'categorical'\nv_min = 0\nv_max = 1");
+        assert!(agent.learner_mut().clipped_target.is_some_and(|target| target > 1.0));
+        agent.learner_mut().take_warning();
+        assert_eq!(agent.learner_mut().take_warning(), None);
+    }
+}

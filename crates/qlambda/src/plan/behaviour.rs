@@ -95,12 +95,12 @@ impl Planner<'_> {
             rule.double != Double::Twin,
             "an ensemble's members learn apart, so they cannot be twins; use double = true"
         );
-        Ok(take!(self.ensemble_size, 5))
+        Ok(take!(self.ensemble_size, 10))
     }
 
     pub(super) fn prior_scale(&mut self) -> Option<f64> {
         (self.in_effect.exploration == Some(Exploration::Thompson))
-            .then(|| take!(self.prior_scale, 1.0))
+            .then(|| take!(self.prior_scale, 0.1))
     }
 
     fn epsilon(&mut self, first: f64, last: f64) -> Schedule {

@@ -5,7 +5,7 @@ use crate::{
     Result,
     error::{ensure, invalid},
     schedule::Schedule,
-    settings::{self, BatchSize, GradientSteps},
+    settings::{self, BatchSize, Exploration, GradientSteps},
     source::{Draw, Episodes, Layout, Online, Priorities, Replay, Rollout, Rounds, Source},
 };
 
@@ -80,15 +80,22 @@ impl Planner<'_> {
             "the replay buffer",
             "lower `buffer_size`",
         )?;
-        let (batch_size, draw) = (self.batch_size(64)?, self.draw(window));
-        // By default there is one update for every two steps, however many environments there are.
-        let round = if window.is_some() { 2usize } else { 256 };
+        // The defaults count steps of all environments together.
+        let (samples, round, steps_per_update) = match self.wanted.exploration {
+            _ if window.is_none() => (64, 256usize, 2),
+            // Each update redraws the noise, and only a draw that lasts leads anywhere new.
+            Some(Exploration::Noisy) => (64, 200, 4),
+            // Every member learns each batch.
+            Some(Exploration::Thompson) => (32, 4, 4),
+            _ => (64, 2, 2),
+        };
+        let (batch_size, draw) = (self.batch_size(samples)?, self.draw(window));
         let steps = take!(self.train_freq, round.div_ceil(lanes)) * lanes;
         let after = take!(self.learning_starts, 1_000);
         let default_updates = if self.wanted.train_freq.is_some() && window.is_some() {
             1
         } else {
-            steps.div_ceil(2)
+            steps.div_ceil(steps_per_update)
         };
         let rounds = self.rounds(steps, after, default_updates)?;
         let rows = batch_size as f64 * window.unwrap_or(rounds.updates) as f64;

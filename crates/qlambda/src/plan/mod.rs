@@ -15,7 +15,7 @@ use crate::{
     Config, Dataset, Extensions, Result, Settings, Spaces,
     error::{ensure, invalid},
     learner::LearnerPlan,
-    settings::{Approximator, Interval},
+    settings::{Approximator, Exploration, Interval},
 };
 
 /// No single part may need more memory than this.
@@ -132,6 +132,10 @@ impl Plan {
 impl Planner<'_> {
     fn is_network(&self) -> bool {
         self.in_effect.approximator == Some(Approximator::Network)
+    }
+
+    fn explores_by(&self, exploration: Exploration) -> bool {
+        self.wanted.exploration == Some(exploration)
     }
 
     fn running(&mut self, has_action_values: bool) -> Result<Running> {

@@ -9,8 +9,8 @@ use crate::{
     mdp::SUM_TOLERANCE,
     schedule::Schedule,
     settings::{
-        Backup, Clock, Correction, Double, Estimate, Gradient, Loss, NSteps, Optimizer, Source,
-        Traces,
+        Backup, Clock, Correction, Double, Estimate, Exploration, Gradient, Loss, NSteps,
+        Optimizer, Source, Traces,
     },
     target::Horizon,
 };
@@ -223,7 +223,11 @@ impl Planner<'_> {
         }
         let tau = take!(self.tau, 1.0);
         ensure!(tau > 0.0, "`tau` must be above 0, or the target network would never move");
-        let every = take!(self.target_update_interval, if tau < 1.0 { 1 } else { 500 });
+        // News of a state worth visiting travels back one step for each copy.
+        let seeks_states = self.explores_by(Exploration::Thompson)
+            || self.wanted.count_bonus.is_some_and(|bonus| bonus > 0.0);
+        let between_copies = if seeks_states { 200 } else { 500 };
+        let every = take!(self.target_update_interval, if tau < 1.0 { 1 } else { between_copies });
         Ok(Some(TargetUpdates { clock: take!(self.target_clock, Clock::Steps), every, tau }))
     }
 
@@ -242,6 +246,9 @@ impl Planner<'_> {
             match self.wanted.optimizer {
                 Some(Optimizer::Obgd) => 1.0,
                 _ if self.is_network() && returns.source == Source::Online => 2.5e-4,
+                // Larger steps would drown the small differences that these explore by.
+                _ if self.is_network() && self.explores_by(Exploration::Noisy) => 5e-4,
+                _ if self.is_network() && self.explores_by(Exploration::Thompson) => 3e-4,
                 _ if self.is_network() => 1e-3,
                 _ if batched => 0.5 / length,
                 // A state is updated at each visit, so a long episode's one return would swamp all others.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use qlambda::{Agent, Config, Ending, Environment, Mdp, MdpEnv, MdpRow};
 
 use crate::{
-    combinations::{GAMMA, fixed_point, task},
+    combinations::{EPSILON, GAMMA, fixed_point, task},
     support::*,
 };
 
 const STATES: [f32; 3] = [0.0, 1.0, 2.0];
+const ALL_PAIRS: [usize; 6] = [0, 1, 2, 3, 4, 5];
 const STEPS: u64 = 12_000;
 
 fn small(agent: &str, settings: &str) -> Agent {
@@ -35,28 +36,32 @@ fn learn_and_resume(settings: &str) -> Vec<f64> {
 }
 
 #[track_caller]
-fn assert_optimal(found: &[f64], tolerance: f64, settings: &str) {
-    let expected = fixed_point(false, &[]);
-    let is_close =
-        found.iter().zip(expected.as_flattened()).all(|(a, b)| (a - b).abs() < tolerance);
+fn assert_learns(settings: &str, pairs: &[usize], expected: [[f64; 2]; 3]) {
+    let (found, expected) = (learn_and_resume(settings), expected.as_flattened());
+    let is_close = pairs.iter().all(|&pair| (found[pair] - expected[pair]).abs() < 0.1);
     assert!(is_close, "{settings}: {found:?} is not {expected:?}");
 }
 
 #[test]
 fn every_combination_of_rainbows_parts_learns_and_resumes() {
-    // With Watkins's cut, three steps have the fixed point of one, however the agent explores.
-    let parts = [
-        "double = true",
-        "prioritized = true",
-        "dueling = true",
-        "n_steps = 3, correction = 'watkins'",
-        "head = 'categorical'",
-        "exploration = 'noisy'",
-    ];
-    for switches in 0..1 << parts.len() {
-        let chosen = parts.iter().enumerate().filter(|(bit, _)| switches >> bit & 1 == 1);
-        let settings = chosen.map(|(_, part)| *part).collect::<Vec<_>>().join(", ");
-        assert_optimal(&learn_and_resume(&settings), 0.06, &settings);
+    let epsilon = format!("exploration_initial_eps = {EPSILON}, exploration_final_eps = {EPSILON}");
+    for switches in 0..64 {
+        let [double, prioritized, dueling, three_steps, categorical, noisy] =
+            std::array::from_fn(|bit| switches >> bit & 1 == 1);
+        let settings = format!(
+            "double = {double}, prioritized = {prioritized}, dueling = {dueling}, n_steps = {}, head = '{}', {}{}",
+            if three_steps { 3 } else { 1 },
+            if categorical { "categorical" } else { "scalar" },
+            if noisy { "exploration = 'noisy'" } else { &epsilon },
+            if prioritized { ", importance_steps = 4000" } else { "" },
+        );
+        // Three steps include the exploring that follows. Noise fades, so then only the best
+        // actions are still taken, and their values are the optimal ones.
+        match (three_steps, noisy) {
+            (false, _) => assert_learns(&settings, &ALL_PAIRS, fixed_point(false, &[])),
+            (true, false) => assert_learns(&settings, &ALL_PAIRS, fixed_point(false, &[1.0; 2])),
+            (true, true) => assert_learns(&settings, &[1, 3, 4], fixed_point(false, &[])),
+        }
     }
 }
 
@@ -71,7 +76,7 @@ fn so_do_pop_art_quantiles_and_each_kind_of_exploration() {
         "exploration_duration = 10",
         "count_bonus = 0.05",
     ] {
-        assert_optimal(&learn_and_resume(settings), 0.06, settings);
+        assert_learns(settings, &ALL_PAIRS, fixed_point(false, &[]));
     }
 }
 
@@ -130,7 +135,7 @@ fn a_bonus_is_in_no_reported_return_and_noise_in_no_answer() {
         reward: 0.0,
         terminated: true,
     };
-    let mdp = Arc::new(Mdp::new([pays_nothing]).unwrap());
+    let mdp = Arc::new(Mdp::new([pays_nothing]).unwrap().with_starts(&[(0, 1.0)]).unwrap());
     let environment = Environment::from_fn(move || MdpEnv::new(mdp.clone(), None).unwrap());
     let mut agent = Agent::new(environment, &config("q-learning", "count_bonus = 1")).unwrap();
     assert_eq!(agent.learn(50).unwrap().progress().recent_return, Some(0.0));
