@@ -171,3 +171,25 @@ def test_the_end_of_an_own_loop_and_sigterm_are_saved():
     with pytest.raises(SystemExit, match="143"):
         qlambda.Agent("CartPole-v1", out="run").learn(5000, lambda _: signal.raise_signal(15))
     assert qlambda.Policy.load("run").steps == 1000
+
+
+def test_actors_log_their_episodes_in_order_and_keep_their_count_after_a_failure():
+    class Failing(gym.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            Failing.steps += 1
+            if Failing.steps == 700:
+                raise ZeroDivisionError
+            return super().step(action)
+
+    agent = qlambda.Agent(
+        lambda: Failing(gym.make("CartPole-v1")), "async-q", eval_every=0, out="run"
+    )
+    with pytest.raises(ZeroDivisionError):
+        agent.learn(1000)
+    assert 600 < agent.steps < 800
+    agent.learn(300)
+    steps = [int(row["step"]) for row in rows("run/episodes.csv")]
+    assert steps == sorted(steps)
+    assert len(set(steps)) > 10

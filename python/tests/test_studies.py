@@ -75,3 +75,15 @@ def test_two_states():
     assert min(curves["N = 150"][-1], curves["N = 170"][-1]) > 100
     assert 1e-2 < curves["N = 210"][-50:].max() < 100
     assert max(curves[f"N = {n}"][-1] for n in (300, 1000, 5000)) < 0.2
+
+
+def test_overestimation():
+    plain, double, twin = (series(curve)[10:].mean() for curve in study("overestimation").values())
+    assert plain > double > twin > -0.1
+
+
+def test_chain():
+    curves = study("chain --runs 2")
+    longest = {label: curve[24] for label, curve in curves.items()}
+    assert longest["ε-greedy"] == longest["Boltzmann"] == longest["held actions"] == 20_000
+    assert longest["shaped reward"] < longest["Thompson"] < longest["count bonus"] < 5_000

@@ -20,7 +20,9 @@ const TYPICAL_RUNS: [(&str, &str); 3] = [
     ("q-learning", "qlambda/Chain-v0"),
 ];
 /// Brings out the defaults of settings that none of those uses.
-const UNUSUAL_RUNS: [&str; 3] = [
+const UNUSUAL_RUNS: [&str; 5] = [
+    "agent = 'rainbow'\nhead = 'quantile'",
+    "agent = 'dqn'\nexploration = 'thompson'",
     "agent = 'sarsa'\napproximator = 'linear'",
     "agent = 'dqn-lambda'\nexploration = 'boltzmann'\nlearning_rate_steps = 1",
     "agent = 'sarsa'\nfeatures = 'fourier'",

@@ -4,9 +4,12 @@
 //! A lock is held only for that exchange, so there is no data race; but who comes first depends
 //! on timing, so this is the one mode that does not repeat to the bit.
 
-use std::sync::{
-    Mutex, PoisonError,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
 use qlambda_nn::Floats;
@@ -14,6 +17,9 @@ use rayon::prelude::*;
 
 use super::{Agent, Goal, no_environment, tally::Episode};
 use crate::{Config, Environment, Result, Settings, error::invalid, random::Seeds};
+
+/// Actors report back at least this often, so that Ctrl-C is heard.
+const SHIFT: Duration = Duration::from_millis(100);
 
 pub(super) struct Actors {
     actors: Vec<Actor>,
@@ -26,16 +32,24 @@ struct Actor {
     agent: Agent,
     /// The shared weights as it last took them.
     taken: Floats,
+    /// Episodes not yet logged, each with the steps that were left when it ended.
+    ended: Vec<(u64, Episode)>,
 }
 
 impl Actor {
-    /// Takes rollouts out of `left` until it is used up.
+    /// Takes rollouts out of `left` until it is used up, or the shift is over.
     fn work(&mut self, shared: &Mutex<&mut Floats>, left: &AtomicU64, rollout: u64) -> Result<()> {
-        while let Ok(before) = left
-            .fetch_update(Relaxed, Relaxed, |left| (left > 0).then(|| left.saturating_sub(rollout)))
+        let start = Instant::now();
+        while start.elapsed() < SHIFT
+            && let Ok(before) = left.fetch_update(Relaxed, Relaxed, |left| {
+                (left > 0).then(|| left.saturating_sub(rollout))
+            })
         {
             let goal = Goal::steps(self.agent.steps() + before.min(rollout));
             self.agent.advance(goal, &mut ()).inspect_err(|_| left.store(0, Relaxed))?;
+            let episodes =
+                self.agent.reported_episodes.iter_mut().flat_map(|ended| ended.drain(..));
+            self.ended.extend(episodes.map(|episode| (left.load(Relaxed), episode)));
             let own = self.agent.state.learner.shared_weights();
             self.taken.mix(-1.0, own, 1.0);
             {
@@ -50,7 +64,7 @@ impl Actor {
 }
 
 impl Agent {
-    /// Lets the actors take this many steps between them, and enters their results as its own.
+    /// Lets the actors take up to this many steps between them, and enters their results as its own.
     pub(super) fn run_actors(&mut self, steps: u64) -> Result<()> {
         let mut team = self.actors.take().map_or_else(|| self.hire_actors(), Ok)?;
         let (shared, left) =
@@ -61,28 +75,32 @@ impl Agent {
             })
         };
         let before = counts(&team.actors);
-        team.pool.install(|| {
+        let outcome = team.pool.install(|| {
             team.actors
                 .par_iter_mut()
                 .try_for_each(|actor| actor.work(&shared, &left, team.rollout))
-        })?;
+        });
 
         let (after, state) = (counts(&team.actors), &mut self.state);
+        let last_step = state.learner.steps + steps;
         state.learner.steps += after.0 - before.0;
         state.learner.updates += after.1 - before.1;
-        for Actor { agent, .. } in &mut team.actors {
-            state.learner.absorb(&mut agent.state.learner);
-            for episode in
-                agent.reported_episodes.iter_mut().flat_map(|episodes| episodes.drain(..))
-            {
-                state.tally.close(episode);
-                self.store.logs.episode(state.learner.steps, episode.total_reward, episode.length);
-            }
+        let mut episodes = Vec::new();
+        for actor in &mut team.actors {
+            state.learner.absorb(&mut actor.agent.state.learner);
+            episodes.append(&mut actor.ended);
+        }
+        episodes.sort_by_key(|&(left, _)| std::cmp::Reverse(left));
+        for (left, episode) in episodes {
+            state.tally.close(episode);
+            let step = state.learner.steps.min(last_step - left);
+            self.store.logs.episode(step, episode.total_reward, episode.length);
         }
         // Taking turns at going first gives each its share where there are fewer threads than actors.
         team.actors.rotate_left(1);
-        self.actors = Some(team);
-        Ok(())
+        // After a failure, new actors begin new episodes.
+        self.actors = outcome.is_ok().then_some(team);
+        outcome
     }
 
     /// Actors are not saved: after a resume, new ones begin new episodes from the shared weights.
@@ -117,7 +135,7 @@ impl Agent {
             let taken = self.state.learner.shared_weights().clone();
             agent.state.learner.start_from(&taken, steps / count);
             agent.reported_episodes = Some(Vec::<Episode>::new());
-            actors.push(Actor { agent, taken });
+            actors.push(Actor { agent, taken, ended: Vec::new() });
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = settings.threads.unwrap_or(cores).min(cores).min(count as usize);

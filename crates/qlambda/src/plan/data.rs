@@ -153,11 +153,14 @@ impl Planner<'_> {
                 "`actors` share only one network's weights, so they take no `normalize_obs`, `scale_rewards`, `popart`, noise, twins or `policy`"
             );
         }
-        let is_dropped =
-            self.wanted.actors.is_some_and(|actors| actors > 1) && self.in_effect.actors.is_none();
+        let need = match (self.is_network(), can_make_envs) {
+            (false, _) => "a network",
+            (_, false) => "an id or a function from which each can make its environments",
+            _ => "source = \"rollout\"",
+        };
         ensure!(
-            !is_dropped,
-            "`actors` need a network, source = \"rollout\", and an id or a function from which each can make its environments"
+            self.wanted.actors <= Some(1) || self.in_effect.actors.is_some(),
+            "several `actors`, as in `async-q`, need {need}; give that, or set actors = 1"
         );
         Ok(())
     }

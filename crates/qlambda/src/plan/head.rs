@@ -24,7 +24,7 @@ impl Planner<'_> {
             settings::Head::Categorical => {
                 let (low, high) = (take!(self.v_min), take!(self.v_max));
                 ensure!(
-                    low.zip(high).is_none_or(|(low, high)| low < high),
+                    low.zip(high).is_none_or(|(low, high)| (low as f32) < high as f32),
                     "`v_min` must be below `v_max`"
                 );
                 ensure!(

@@ -171,7 +171,7 @@ settings! {
         /// How far each member's values start from the others', in the reward's units.
         prior_scale: f64, Within(0.0, 1e12), needs THOMPSON;
         /// Learns as if each step also paid this, over the root of how often its action was taken
-        /// in its state. Values include the bonus; returns never do.
+        /// in its state. An ending pays it for ever. Values include the bonus; returns never do.
         count_bonus: f64, Within(0.0, 1e12), needs "no `policy` and no dataset";
         /// The difference in value that makes an action e times as likely.
         temperature: f64, Positive, needs "exploration = \"boltzmann\"";
