@@ -1,5 +1,6 @@
 """Each study at its published number of runs, against the published figure."""
 
+import random
 from collections import defaultdict
 
 import numpy as np
@@ -16,6 +17,21 @@ def study(name):
 
 def series(curve):
     return np.array(list(curve.values()))
+
+
+def off_line_one_step_error(rate, runs=1000):
+    """Of the 19-state walk, with each episode's targets fixed before its updates."""
+    rng, truth, errors = random.Random(0), np.linspace(-0.9, 0.9, 19), []
+    for _ in range(runs):
+        values = [-1.0, *[0.0] * 19, 1.0]
+        for _ in range(10):
+            state, frozen = 10, values.copy()
+            while 0 < state < 20:
+                after = state + rng.choice([-1, 1])
+                values[state] += rate * (frozen[after] - values[state])
+                state = after
+            errors.append(np.sqrt(np.mean((values[1:-1] - truth) ** 2)))
+    return np.mean(errors)
 
 
 def test_maximization_bias():
@@ -39,7 +55,11 @@ def test_random_walks(name, best, rate, least):
     assert curves[best][rate] == pytest.approx(least, abs=0.012)
     assert min(series(curve).min() for curve in curves.values()) > least - 0.012
     assert curves[best][0] == pytest.approx(0.5477, abs=1e-4)
-    assert series(next(iter(curves.values()))).min() == pytest.approx(0.347, abs=0.012)
+    one_step = next(iter(curves.values()))
+    if name == "walk-lambda-return":
+        assert one_step[0.8] == pytest.approx(off_line_one_step_error(0.8), abs=0.012)
+    else:
+        assert series(one_step).min() == pytest.approx(0.347, abs=0.012)
 
 
 def test_mountain_car_with_sarsa():
