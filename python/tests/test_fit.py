@@ -221,3 +221,10 @@ def test_a_log_that_could_mean_two_things_is_refused():
         qlambda.fit(log.rename(columns={"terminated": "done"}))
     with pytest.raises(ValueError, match="no `next_site`"):
         qlambda.fit(log.assign(site=1), features=["x", "site"])
+
+
+def test_predict_obeys_mask_columns():
+    qlambda.fit(random_log(), gamma=0.9, min_support=0, out="run")
+    Path("states.csv").write_text("x,mask_0,mask_1,mask_2\n1,1,0,0\n1,0,1,0\n1,no,no,yes\n")
+    command("predict run states.csv --out actions.csv")
+    assert [row["action"] for row in rows("actions.csv")] == ["0", "1", "2"]

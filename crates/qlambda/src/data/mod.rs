@@ -136,16 +136,15 @@ impl DataTable {
     }
 
     /// A column of true and false, if there is one. An empty cell is false where the column never
-    /// says so itself, or where the row has no action.
+    /// says so itself, or where the row's `action` is empty too.
     pub(crate) fn flags(&self, name: &str) -> Result<Option<Vec<bool>>> {
         let Ok(cells) = self.column(name) else { return Ok(None) };
         let flags = cells.to_flags().map_err(|(row, problem)| self.error(row, name, problem))?;
         if !matches!(cells, Cells::Whole(_)) {
             let (actions, mut unset) =
-                (self.column("action")?, (0..self.rows).filter(|&row| !flags[row]));
-            let gap = unset
-                .clone()
-                .find(|&row| cells.text(row).is_empty() && !actions.text(row).is_empty());
+                (self.column("action").ok(), (0..self.rows).filter(|&row| !flags[row]));
+            let is_closing = |row| actions.is_some_and(|actions| actions.text(row).is_empty());
+            let gap = unset.clone().find(|&row| cells.text(row).is_empty() && !is_closing(row));
             if let Some(row) = gap.filter(|_| unset.any(|row| !cells.text(row).is_empty())) {
                 return Err(self.error(row, name, "the value is missing"));
             }
