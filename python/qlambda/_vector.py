@@ -22,11 +22,10 @@ class VectorBatch(Batch):
     def __init__(self, env: Vector) -> None:
         base = env.unwrapped
         members = base if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else None
-        has_members = members is not None
         spec = env.spec or (members.get_attr("spec")[0] if members is not None else None)
         spaces = Spaces.of(env.single_observation_space, env.single_action_space)
         super().__init__(spaces, env.num_envs, spec, getattr(spec, "max_episode_steps", None))
-        self.env, self.takes_seed_list = env, has_members
+        self.env, self.takes_seed_list = env, members is not None
         self.mask_method = find_mask_method(env)
         self.first_frames: tuple[Any, dict[str, Any]] = (None, {})
 

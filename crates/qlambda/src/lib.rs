@@ -44,6 +44,7 @@ mod solve;
 mod source;
 mod space;
 mod target;
+mod threads;
 
 pub use agent::{Agent, Goal, Stop};
 pub use data::{Cells, DataTable, Labels, Schema, TableWriter};

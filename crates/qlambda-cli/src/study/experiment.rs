@@ -138,7 +138,7 @@ pub fn measure(curves: &[Curve], seeds: u64, signals: &Signals) -> Result<Vec<Ve
 fn table(inside: &str) -> Table {
     match parse_value(&format!("{{{inside}}}")) {
         Value::Table(table) => table,
-        _ => unreachable!("a test runs every study"),
+        _ => unreachable!("a study's settings are TOML"),
     }
 }
 

@@ -16,7 +16,7 @@ use qlambda_nn::Floats;
 use rayon::prelude::*;
 
 use super::{Agent, Goal, no_environment, tally::Episode};
-use crate::{Config, Environment, Result, Settings, error::invalid, random::Seeds};
+use crate::{Config, Environment, Result, Settings, random::Seeds, threads};
 
 /// Actors report back at least this often, so that Ctrl-C is heard.
 const SHIFT: Duration = Duration::from_millis(100);
@@ -134,15 +134,10 @@ impl Agent {
             let mut agent = Self::new(environment, &config)?;
             let taken = self.state.learner.shared_weights().clone();
             agent.state.learner.start_from(&taken, steps / count);
-            agent.reported_episodes = Some(Vec::<Episode>::new());
+            agent.reported_episodes = Some(Vec::new());
             actors.push(Actor { agent, taken, ended: Vec::new() });
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = settings.threads.unwrap_or(cores).min(cores).min(count as usize);
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build()
-            .map_err(|error| invalid!("cannot start threads: {error}"))?;
+        let pool = threads::pool(settings.threads, actors.len())?;
         Ok(Actors { actors, pool, rollout: (settings.train_freq.unwrap_or(1) * lanes) as u64 })
     }
 }

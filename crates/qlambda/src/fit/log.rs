@@ -95,9 +95,6 @@ impl Log {
                 if taken[row] == Labels::MISSING {
                     return Err(table.error(row, "action", "the value is missing"));
                 }
-                if rows.len() > 0 && rows.get(rows.len() - 1).next_observation != observation {
-                    rows.cut();
-                }
                 let record = Record {
                     reward,
                     discount: ending.discount(1.0),
@@ -105,7 +102,12 @@ impl Log {
                     last: ending.ends_episode(),
                     ..Record::default()
                 };
-                rows.push(Transition { observation, record, next_observation, next_mask: None });
+                rows.push_logged(Transition {
+                    observation,
+                    record,
+                    next_observation,
+                    next_mask: None,
+                });
             }
             let spaces = Spaces { observations: bounds(&rows), actions };
             spaces.validate()?;

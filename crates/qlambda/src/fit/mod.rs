@@ -60,7 +60,7 @@ pub fn fit(
     monitor: &mut dyn Monitor,
 ) -> Result<Fit> {
     let mut config = config.clone();
-    let settings = config.settings.clone().or(config.inherited.clone());
+    let settings = config.chosen();
     settings.check_ranges()?;
     ensure!(
         config.target_return.is_none(),

@@ -120,19 +120,17 @@ fn instant(word: &str) -> Option<i128> {
         return Some(count);
     }
     let word = Some(word.replace('T', " ")).filter(|word| word.find('-') == Some(4))?;
-    let read = |format: &str| {
-        DateTime::parse_from_str(&word, &format!("{format} %#z"))
-            .map(|time| time.naive_utc())
-            .or_else(|_| {
-                ["", " 0:00", "-1 0:00"]
-                    .into_iter()
-                    .find_map(|rest| {
-                        NaiveDateTime::parse_from_str(&format!("{word}{rest}"), format).ok()
-                    })
-                    .ok_or(())
-            })
+    let with_offset = |format| DateTime::parse_from_str(&word, &format!("{format} %#z")).ok();
+    // A day or a month stands for its first minute.
+    let as_utc = |format| {
+        let read = |rest| NaiveDateTime::parse_from_str(&format!("{word}{rest}"), format).ok();
+        ["", " 0:00", "-1 0:00"]
+            .into_iter()
+            .find_map(read)
+            .map(|time| time.and_utc().fixed_offset())
     };
-    let time = FORMATS.into_iter().find_map(|format| read(format).ok())?.and_utc();
+    let time =
+        FORMATS.into_iter().find_map(|format| with_offset(format).or_else(|| as_utc(format)))?;
     Some(i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos()))
 }
 

@@ -80,7 +80,7 @@ impl Fitting<'_> {
     /// An untrained agent for the log, with the defaults of fitting.
     fn candidate(&self, log: &Log, support: Option<Support>, is_narrow: bool) -> Result<Agent> {
         let steps = self.config.steps.unwrap_or_else(|| self.default_updates(log));
-        let chosen = self.config.settings.clone().or(self.config.inherited.clone());
+        let chosen = self.config.chosen();
         let is_network = chosen.approximator == Some(Approximator::Network);
         let bootstraps = self.iterations(log) > 1;
         let defaults = Settings {

@@ -66,11 +66,10 @@ impl Learner {
         let probabilities = &mut self.scratch.probabilities;
         probabilities.resize(count, 0.0);
         let values = self.scratch.values.get(row * count..(row + 1) * count).unwrap_or_default();
-        let untried = self.counts.as_ref().and_then(|counts| {
-            (0..count)
-                .find(|&action| allows(mask, action) && counts.is_untried(observation, action))
+        let has_untried = self.counts.as_ref().is_some_and(|counts| {
+            (0..count).any(|action| allows(mask, action) && counts.is_untried(observation, action))
         });
-        if is_warming_up || untried.is_some() {
+        if is_warming_up || has_untried {
             // A bonus only reaches the values of what was tried, so that comes first.
             uniform(mask, probabilities);
         } else if self.rule.longest_hold > 1 {

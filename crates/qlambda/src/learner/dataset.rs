@@ -66,9 +66,6 @@ impl Dataset {
             .index(action)
             .ok_or_else(|| invalid!("transition {row}: there is no action {action}"))?
             as u16;
-        if row > 0 && self.rows.get(row - 1).next_observation != observation {
-            self.rows.cut();
-        }
         let record = Record {
             reward,
             discount: ending.discount(1.0),
@@ -76,7 +73,7 @@ impl Dataset {
             last: ending.ends_episode(),
             ..Record::default()
         };
-        self.rows.push(Transition { observation, record, next_observation, next_mask });
+        self.rows.push_logged(Transition { observation, record, next_observation, next_mask });
         Ok(())
     }
 }

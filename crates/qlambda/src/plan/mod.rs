@@ -86,9 +86,9 @@ use take;
 impl Plan {
     pub fn new(config: &Config, task: &Task) -> Result<Self> {
         task.spaces.validate()?;
-        config.settings.clone().or(config.inherited.clone()).check_ranges()?;
+        config.chosen().check_ranges()?;
         let (preset, user) = (config.preset()?, &config.settings);
-        let wanted = user.clone().or(config.inherited.clone()).or(preset.settings());
+        let wanted = config.chosen().or(preset.settings());
         let mut planner = Planner {
             task,
             extensions: &config.extensions,
@@ -119,13 +119,8 @@ impl Plan {
 
     /// How many environments to ask for, which must be known before their spaces are.
     pub fn lanes(config: &Config) -> Result<usize> {
-        config.settings.clone().or(config.inherited.clone()).check_ranges()?;
-        Ok(config
-            .settings
-            .n_envs
-            .or(config.inherited.n_envs)
-            .or(config.preset()?.settings().n_envs)
-            .unwrap_or(1))
+        config.chosen().check_ranges()?;
+        Ok(config.chosen().n_envs.or(config.preset()?.settings().n_envs).unwrap_or(1))
     }
 }
 

@@ -99,6 +99,11 @@ impl Config {
         self.env.as_deref().is_none_or(|own| task(own) == task(id))
     }
 
+    /// The settings over the inherited ones, with nothing yet from the preset.
+    pub(crate) fn chosen(&self) -> Settings {
+        self.settings.clone().or(self.inherited.clone())
+    }
+
     pub(crate) fn preset(&self) -> Result<&'static Preset> {
         Preset::named(self.agent.as_deref().unwrap_or(Preset::DEFAULT))
     }

@@ -19,6 +19,7 @@ use crate::{
     Error, Mdp, Monitor, Progress, Result, TableWriter,
     error::{ensure, invalid},
     monitor::Pulse,
+    threads,
 };
 
 /// How a discounted problem with no horizon is solved.
@@ -132,12 +133,7 @@ impl Counter<'_> {
 
 impl<'a> Counter<'a> {
     fn new(mdp: &Mdp, problem: &Problem, monitor: &'a mut dyn Monitor) -> Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = problem.threads.unwrap_or(cores).min(cores).min(backup::blocks(mdp));
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build()
-            .map_err(|error| invalid!("cannot start threads: {error}"))?;
+        let pool = threads::pool(problem.threads, backup::blocks(mdp))?;
         Ok(Self { pulse: Pulse::new(monitor), iterations: 0, limit: problem.max_iterations, pool })
     }
 }

@@ -101,6 +101,14 @@ impl Transitions {
         }
     }
 
+    /// Adds a logged transition, which continues the last only if it begins where that one led.
+    pub fn push_logged(&mut self, transition: Transition) {
+        if self.len() > 0 && self.get(self.len() - 1).next_observation != transition.observation {
+            self.cut();
+        }
+        self.push(transition);
+    }
+
     pub fn overwrite(&mut self, row: usize, transition: Transition) {
         let width = self.layout.width;
         self.records[row] = transition.record;
