@@ -20,6 +20,9 @@ class Batch:
     """
 
     restart_kind = "seeded"
+    steps_between_seeds = 0
+    steps_on_its_own = False
+    """Whether it takes its actions through `send`."""
 
     def __init__(self, spaces: Spaces, lanes: int, spec: Any, time_limit: int | None) -> None:
         self.spaces, self.lanes, self.max_episode_steps = spaces, lanes, time_limit
@@ -27,7 +30,8 @@ class Batch:
         self.shape = tuple(spaces.shape)
         self.observations = np.zeros((lanes, *self.shape), np.float32)
         self.masks = np.ones((lanes, spaces.actions[0]), np.bool_)
-        self.results = np.zeros((lanes, 3))
+        self.results = np.zeros((lanes, 4))
+        self.defaults: dict[str, Any] = {}
         self.masked = False
 
     def put_observation(self, lane: int, obs: Any) -> None:
@@ -77,14 +81,15 @@ class EnvBatch(Batch):
                 self.put(lane, *output, ended=False)
         return self.masked
 
-    restart = reset
+    def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
+        return self.reset(seeds)
 
     def step(self, actions: Sequence[int]) -> bool:
         for lane, action in enumerate(actions):
             output = self.envs[lane].step(action)
             try:
                 obs, reward, terminated, truncated, info = output
-                self.results[lane] = reward, bool(terminated), bool(truncated)
+                self.results[lane] = reward, bool(terminated), bool(truncated), 0
             except (TypeError, ValueError):
                 raise BadOutput(
                     "`step` must return (observation, reward, terminated, truncated, info) "

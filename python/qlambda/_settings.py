@@ -29,4 +29,6 @@ def split_settings(
     saved = keys.pop("policy")._values if isinstance(keys.get("policy"), Policy) else None
     functions = {key: keys.pop(key) for key in ("features", "policy") if callable(keys.get(key))}
     plain_keys = {key: plain(value, key) for key, value in keys.items()}
-    return plain_keys, replace(Functions.of(find_spaces, **functions), greedy=saved)
+    frames = {"frames": keys["frame_stack"]} if type(keys.get("frame_stack")) is int else {}
+    made = Functions.of(lambda: find_spaces() | frames, **functions)
+    return plain_keys, replace(made, greedy=saved)

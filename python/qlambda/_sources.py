@@ -10,21 +10,26 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.vector import VectorEnv
 
+from qlambda._atari import AtariBatch, is_screen_game
 from qlambda._batches import Batch, Env, EnvBatch
 from qlambda._native import BadOutput, builtin_ids, is_file
+from qlambda._suites import register_suite, repeatable
 from qlambda._values import plain
 from qlambda._vector import Vector, vector_batch
 
 EnvLike = str | os.PathLike[str] | Callable[..., Env] | Env | Vector
+# Takes the number of environments, and the most threads for them.
+Maker = Callable[[int, int], Batch]
 
 
 @dataclass(frozen=True)
 class Source:
     """With no `make`, the id is a built-in one or a file. With no id, no file can name it."""
 
-    make: Callable[[int], Batch] | None = None
+    make: Maker | None = None
     id: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
     single_use: bool = False
@@ -38,7 +43,7 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
         if args:
             raise ValueError("`env_args` is for making an environment, and this one is made")
         batch = vector_batch(env) if isinstance(env, VectorEnv) else EnvBatch([env])
-        return Source(lambda _: batch, single_use=True)
+        return Source(lambda *_: batch, single_use=True)
     if callable(env):
         return Source(maker(lambda: env(**args)))
     raise ValueError(
@@ -50,7 +55,14 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
 def from_id(env_id: str, args: dict[str, Any]) -> Source:
     if env_id in builtin_ids() or is_file(env_id):
         return Source(None, env_id, plain(args, "env_args"))
-    make = maker(lambda: make_by_id(env_id, args))
+    make_plain = maker(lambda: make_by_id(env_id, args))
+
+    def make(lanes: int, threads: int) -> Batch:
+        spec = find_spec(env_id)
+        if spec is not None and is_screen_game(spec, args):
+            return AtariBatch(spec, args, lanes, threads)
+        return make_plain(lanes, threads)
+
     try:
         return Source(make, env_id, plain(args, "env_args"))
     except ValueError:
@@ -58,7 +70,7 @@ def from_id(env_id: str, args: dict[str, Any]) -> Source:
         return Source(make)
 
 
-def maker(make: Callable[[], Env]) -> Callable[[int], Batch]:
+def maker(make: Callable[[], Env]) -> Maker:
     in_use: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
 
     def make_new() -> Env:
@@ -73,8 +85,8 @@ def maker(make: Callable[[], Env]) -> Callable[[int], Batch]:
         in_use[id(env.unwrapped)] = env.unwrapped
         return env
 
-    def make_batch(lanes: int) -> Batch:
-        batch = EnvBatch([make_new() for _ in range(lanes)])
+    def make_batch(lanes: int, _threads: int) -> Batch:
+        batch = EnvBatch([repeatable(make_new()) for _ in range(lanes)])
         for env in batch.envs:
             weakref.finalize(batch, env.close)
         return batch
@@ -82,13 +94,26 @@ def maker(make: Callable[[], Env]) -> Callable[[int], Batch]:
     return make_batch
 
 
-def make_by_id(env_id: str, args: dict[str, Any]) -> Env:
+def find_spec(env_id: str) -> EnvSpec | None:
+    """Registers what the id needs."""
     module, _, name = env_id.rpartition(":")
     if module:
         import_module(module)
+    register_suite(name)
+    with contextlib.suppress(gym.error.Error):
+        namespace, task, version = parse_env_id(name)
+        version = find_highest_version(namespace, task) if version is None else version
+        return gym.registry.get(get_env_id(namespace, task, version))
+    return None
+
+
+def make_by_id(env_id: str, args: dict[str, Any]) -> Env:
+    module, _, name = env_id.rpartition(":")
+    # MinAtar's v0 is not outdated, as Gymnasium would warn: it has all six actions.
+    wanted = gym.registry.get(name, name) if name.startswith("MinAtar/") else name
     try:
         # The engine checks every step itself, with messages that name the step.
-        return gym.make(name, **{"disable_env_checker": True, **args})
+        return gym.make(wanted, **{"disable_env_checker": True, **args})
     except gym.error.DependencyNotInstalled as error:
         extra = ' (qlambda\'s extra "box2d" installs it)' if "box2d" in str(error) else ""
         raise BadOutput(f"cannot make `{env_id}`: {error}{extra}") from None

@@ -1,6 +1,6 @@
 """Gymnasium's spaces in the engine's terms, and observations as its flat arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -14,11 +14,16 @@ from qlambda._native import BadOutput
 class Spaces:
     """A discrete set is its size and its first number."""
 
-    states: tuple[int, int] | None
-    shape: list[int]
-    low: list[float]
-    high: list[float]
     actions: tuple[int, int]
+    states: tuple[int, int] | None = None
+    shape: list[int] = field(default_factory=list)
+    """That of what the environment gives."""
+    low: list[float] = field(default_factory=list)
+    high: list[float] = field(default_factory=list)
+    largest_byte: int | None = None
+    """For an array of bytes, in place of the bounds."""
+    frames: int = 1
+    """How many of those make an observation."""
 
     @classmethod
     def of(cls, observations: gym.Space[Any], actions: gym.Space[Any]) -> "Spaces":
@@ -31,29 +36,39 @@ class Spaces:
             raise BadOutput(f"the action space must be Discrete, not {actions}")
         choices = (int(actions.n), int(actions.start))
         if isinstance(observations, gym.spaces.Discrete):
-            return cls((int(observations.n), int(observations.start)), [], [], [], choices)
+            return cls(choices, (int(observations.n), int(observations.start)))
         if isinstance(observations, gym.spaces.Box):
             low, high = (b.astype(float).ravel() for b in (observations.low, observations.high))
-            return cls(None, list(observations.shape), low.tolist(), high.tolist(), choices)
+            shape, is_uniform = list(observations.shape), not low.any() and np.ptp(high) == 0
+            if observations.dtype in (np.uint8, np.bool_) and (len(shape) > 1 or is_uniform):
+                return cls(choices, None, shape, largest_byte=int(high.max()))
+            return cls(choices, None, shape, low.tolist(), high.tolist())
         raise BadOutput(
             f"the observation space must be Box or Discrete, not {observations}; "
             "gymnasium.wrappers.FlattenObservation makes it a Box"
         )
 
+    @property
+    def stacked_shape(self) -> tuple[int, ...]:
+        return (self.frames, *self.shape) if self.frames > 1 else tuple(self.shape)
+
     def flatten(self, obs: ArrayLike) -> tuple[NDArray[np.float32], tuple[int, ...]]:
         """The numbers of one observation or a batch, and the batch's shape."""
-        array, shape = as_numbers(obs, np.float32, "observation"), tuple(self.shape)
+        array, shape = as_numbers(obs, np.float32, "observation"), self.stacked_shape
         batch = array.shape[: array.ndim - len(shape)]
         if array.shape != (*batch, *shape) or len(batch) > 1:
-            raise ValueError(f"the observation has shape {array.shape}, but its space has {shape}")
+            why = f": the last {self.frames} together (`frame_stack`)" if self.frames > 1 else ""
+            raise ValueError(
+                f"the observation has shape {array.shape}, but its space has {shape}{why}"
+            )
         return np.ascontiguousarray(array).reshape(-1), batch
 
     def flatten_one(self, obs: ArrayLike) -> NDArray[np.float32]:
-        flat, batch = self.flatten(obs)
-        if batch:
-            found, shape = np.shape(obs), tuple(self.shape)
-            raise ValueError(f"the observation has shape {found}, but its space has {shape}")
-        return flat
+        """The numbers of what the environment gave."""
+        array, shape = as_numbers(obs, np.float32, "observation"), tuple(self.shape)
+        if array.shape != shape:
+            raise ValueError(f"the observation has shape {array.shape}, but its space has {shape}")
+        return np.ascontiguousarray(array).reshape(-1)
 
     def flatten_mask(
         self, mask: ArrayLike | None, batch: tuple[int, ...] = ()
@@ -67,12 +82,14 @@ class Spaces:
 
     def unflatten(self, flat: NDArray[np.float32]) -> Any:
         """One observation, as the user's functions take it."""
-        return int(flat[0]) if self.states else flat.reshape(self.shape)
+        if self.states:
+            return int(flat[0]) if self.frames == 1 else flat.astype(np.int64)
+        return flat.reshape(self.stacked_shape)
 
     def example(self) -> NDArray[np.float32]:
-        if self.states:
-            return np.array([self.states[1]], np.float32)
-        return np.asarray(np.clip(0.0, self.low, self.high), np.float32)
+        frame = np.zeros(self.shape).ravel() + (self.states[1] if self.states else 0)
+        frame = np.clip(frame, self.low, self.high) if self.low else frame
+        return np.tile(frame, self.frames).astype(np.float32)
 
 
 def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:

@@ -45,8 +45,7 @@ class VectorBatch(Batch):
         seed: Any = list(seeds) if self.takes_seed_list else seeds[0]
         return self.put(range(self.lanes), *self.env.reset(seed=seed))
 
-    def restart(self, seeds: Sequence[int | None]) -> bool:
-        lanes = [lane for lane, seed in enumerate(seeds) if seed is not None]
+    def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
         if self.restart_kind == "same-step":
             return self.put(lanes, *self.first_frames)
         seed: Any = list(seeds) if self.takes_seed_list else None

@@ -6,7 +6,7 @@
 use std::{hint::black_box, time::Instant};
 
 use faer::{Accum, Mat, Par, linalg::matmul::matmul};
-use qlambda_nn::{Network, Workspace};
+use qlambda_nn::{Architecture, Network, Workspace};
 use rand::{RngExt, SeedableRng};
 
 const SHAPES: [[usize; 3]; 6] =
@@ -32,11 +32,11 @@ fn main() {
             matmul(black_box(&mut product), Accum::Replace, &left, &right, 1.0, Par::Seq)
         });
         let (network, mut workspace) =
-            (Network::new(k, &[n], 1, || rng.random()), Workspace::default());
+            (Network::new(&Architecture::dense(k, &[n], 1), || rng.random()), Workspace::default());
         let [dense, sparse] = [f32::MIN, 0.0].map(|floor| {
             let input: Vec<f32> =
                 (0..m * k).map(|_| rng.random_range(-1.0f32..1.0).max(floor)).collect();
-            gigaflops(shape, || _ = black_box(network.forward(&input, &mut workspace)))
+            gigaflops(shape, || _ = black_box(network.forward(input[..].into(), &mut workspace)))
         });
         println!("| {m} × {k} × {n} | {peer:.0} | {dense:.0} | {sparse:.0} |");
     }

@@ -4,10 +4,17 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::isa::{Isa, vectorized};
+use crate::{
+    isa::{Isa, vectorized},
+    team,
+};
 
 /// Floats in a [`Line`].
 pub(crate) const LANES: usize = 16;
+
+/// Work on all parameters is cut into at most this many parts for threads.
+const PARTS: usize = 32;
+const MIN_PART_LINES: usize = 1 << 13;
 
 /// One cache line of floats: the unit of all arithmetic, whatever the registers' width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -30,6 +37,14 @@ impl Line {
 #[inline(always)]
 pub(crate) fn flush<S: Simd>(simd: S, value: f32x16<S>) -> f32x16<S> {
     value.abs().simd_lt(1e-30).select(f32x16::splat(simd, 0.0), value)
+}
+
+pub(crate) fn add(isa: Isa, sums: &mut [Line], terms: &[Line]) {
+    vectorized!(isa, simd => {
+        for (sum, term) in sums.iter_mut().zip(terms) {
+            sum.store(sum.load(simd) + term.load(simd));
+        }
+    })
 }
 
 /// One number for each parameter of a network: its weights, a gradient or a trace.
@@ -61,24 +76,53 @@ impl Floats {
         self.lines.iter().flat_map(|line| line.0).all(f32::is_finite)
     }
 
+    /// Lines in each part of work on all of it.
+    pub(crate) fn part(&self) -> usize {
+        self.lines.len().div_ceil(PARTS).max(MIN_PART_LINES)
+    }
+
     /// Multiplies each number by that of `other`.
     pub fn multiply(&mut self, other: &Self) {
-        assert_eq!(self.lines.len(), other.lines.len());
-        vectorized!(Isa::default(), simd => {
-            for (own, other) in self.lines.iter_mut().zip(&other.lines) {
-                own.store(own.load(simd) * other.load(simd));
-            }
-        })
+        self.for_each_part(other, |own, other| {
+            vectorized!(Isa::default(), simd => {
+                for (own, other) in own.iter_mut().zip(other) {
+                    own.store(own.load(simd) * other.load(simd));
+                }
+            })
+        });
     }
 
     /// Becomes `keep * self + add * other`.
     pub fn mix(&mut self, keep: f32, other: &Self, add: f32) {
+        self.for_each_part(other, |own, other| {
+            vectorized!(Isa::default(), simd => {
+                for (own, other) in own.iter_mut().zip(other) {
+                    own.store(flush(simd, other.load(simd).mul_add_precise(add, own.load(simd) * keep)));
+                }
+            })
+        });
+    }
+
+    /// Becomes `base + left * right`.
+    pub fn assign_product_sum(&mut self, base: &Self, left: &Self, right: &Self) {
+        assert!([base, left, right].iter().all(|other| other.lines.len() == self.lines.len()));
+        let part = self.part();
+        let factors = left.lines.chunks(part).zip(right.lines.chunks(part));
+        let parts = self.lines.chunks_mut(part).zip(base.lines.chunks(part)).zip(factors);
+        team::share(parts, |((own, base), (left, right))| {
+            vectorized!(Isa::default(), simd => {
+                for ((own, base), (left, right)) in own.iter_mut().zip(base).zip(left.iter().zip(right)) {
+                    own.store(base.load(simd) + left.load(simd) * right.load(simd));
+                }
+            })
+        });
+    }
+
+    fn for_each_part(&mut self, other: &Self, work: impl Fn(&mut [Line], &[Line]) + Sync) {
         assert_eq!(self.lines.len(), other.lines.len());
-        vectorized!(Isa::default(), simd => {
-            for (own, other) in self.lines.iter_mut().zip(&other.lines) {
-                own.store(flush(simd, other.load(simd).mul_add_precise(add, own.load(simd) * keep)));
-            }
-        })
+        let part = self.part();
+        let parts = self.lines.chunks_mut(part).zip(other.lines.chunks(part));
+        team::share(parts, |(own, other)| work(own, other));
     }
 
     /// The sum of the absolute values.
@@ -92,20 +136,22 @@ impl Floats {
     }
 
     fn sum_of_powers<const POWER: u8>(&self, isa: Isa) -> f64 {
-        vectorized!(isa, simd => {
-            let mut total = 0.0;
-            // Short runs keep the rounding of `f32` from growing with the network.
-            for run in self.lines.chunks(256) {
-                let (groups, rest) = run.as_chunks::<4>();
-                let mut sums = [f32x16::splat(simd, 0.0); 4];
-                for group in groups {
-                    add_powers::<_, POWER>(simd, &mut sums, group);
+        let mut totals = [0.0; PARTS];
+        team::share(self.lines.chunks(self.part()).zip(&mut totals), |(part, total)| {
+            vectorized!(isa, simd => {
+                // Short runs keep the rounding of `f32` from growing with the network.
+                for run in part.chunks(256) {
+                    let (groups, rest) = run.as_chunks::<4>();
+                    let mut sums = [f32x16::splat(simd, 0.0); 4];
+                    for group in groups {
+                        add_powers::<_, POWER>(simd, &mut sums, group);
+                    }
+                    add_powers::<_, POWER>(simd, &mut sums, rest);
+                    *total += f64::from(((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum());
                 }
-                add_powers::<_, POWER>(simd, &mut sums, rest);
-                total += f64::from(((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum());
-            }
-            total
-        })
+            })
+        });
+        totals[..self.lines.len().div_ceil(self.part())].iter().sum()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A fully connected layer: where its parameters lie, and its two passes.
+//! A layer of weighted sums: where its parameters lie, and its two passes.
 
 use std::ops::Range;
 
@@ -49,9 +49,9 @@ impl Layer {
         View { shape: self.weight_shape(), lines: &parameters[self.weight_span()] }
     }
 
-    /// Where each weight is stored, counted in floats, in the order `[output][input]`.
-    pub fn weight_positions(self) -> impl Iterator<Item = usize> {
-        let pairs = (0..self.outputs).flat_map(move |o| (0..self.inputs).map(move |i| (o, i)));
+    /// Where the weights of `inputs` are stored, counted in floats, in the order `[output][input]`.
+    pub fn weight_positions(self, inputs: &[usize]) -> impl Iterator<Item = usize> {
+        let pairs = (0..self.outputs).flat_map(move |o| inputs.iter().map(move |&i| (o, i)));
         pairs.map(move |(output, input)| {
             let (row, column) = match self.kind {
                 Kind::Hidden => (input, output),
@@ -131,12 +131,13 @@ impl Layer {
         kernels.dot_rows(input, self.weights(parameters), bias, output);
     }
 
-    /// Writes this layer's part of `gradient`, given the gradient `delta` of its sums.
+    /// Writes this layer's part of `gradient`, or adds to it, given the gradient `delta` of its sums.
     pub fn parameter_gradient(
         self,
         kernels: &mut Kernels,
         input: View,
         delta: View,
+        epilogue: Epilogue,
         gradient: &mut [Line],
     ) {
         let (rows, columns) = match self.kind {
@@ -144,8 +145,12 @@ impl Layer {
             Kind::Readout => (delta, input),
         };
         let weights = &mut gradient[self.weight_span()];
-        kernels.product(Factor::Transposed(rows), Factor::Plain(columns), Epilogue::None, weights);
-        kernels.sum_rows(delta, &mut gradient[self.bias_span()]);
+        kernels.product(Factor::Transposed(rows), Factor::Plain(columns), epilogue, weights);
+        let biases = &mut gradient[self.bias_span()];
+        if !matches!(epilogue, Epilogue::Add) {
+            biases.fill(Line::default());
+        }
+        kernels.add_rows(delta, biases);
     }
 
     /// Carries `delta` back through this layer and the ReLU that gave its `input`.

@@ -49,6 +49,27 @@ impl Shape {
         (0..self.panels()).map(move |panel| self.span(panel, row..row + 1))
     }
 
+    /// Where the first row's line with this index is stored, and how far on each next row's.
+    #[inline(always)]
+    pub fn column(self, line: usize) -> (usize, usize) {
+        let panel = line / PANEL_LINES;
+        (panel * PANEL_LINES * self.rows + line % PANEL_LINES, self.width(panel))
+    }
+
+    /// Visits each line's index, and the one that it would have if whole rows followed each other.
+    #[inline(always)]
+    fn for_each_line(self, mut visit: impl FnMut(usize, usize)) {
+        let (lines, mut own) = (self.columns.div_ceil(LANES), 0);
+        for panel in 0..self.panels() {
+            for row in 0..self.rows {
+                for line in (0..PANEL_LINES).filter(|&line| line < self.width(panel)) {
+                    visit(own, row * lines + panel * PANEL_LINES + line);
+                    own += 1;
+                }
+            }
+        }
+    }
+
     /// Where an element is stored, counted in floats.
     pub fn position(self, row: usize, column: usize) -> usize {
         self.span(column / BLOCK, row..row).start * LANES + column % BLOCK
@@ -97,6 +118,30 @@ impl Matrix {
             self.lines.resize(shape.lines(), Line::default());
         }
         &mut self.lines[..shape.lines()]
+    }
+
+    /// Becomes a copy of the first of `rows`, which follow each other in whole lines.
+    pub fn assign_rows(&mut self, shape: Shape, rows: &[Line]) {
+        let lines = self.reshape(shape);
+        shape.for_each_line(|own, other| lines[own] = rows[other]);
+    }
+
+    /// The reverse of [`assign_rows`](Self::assign_rows).
+    pub fn copy_rows(&self, rows: &mut [Line]) {
+        self.shape.for_each_line(|own, other| rows[other] = self.lines[own]);
+    }
+
+    /// Overwrites the columns from the line `first_line` on with the rows in `values`.
+    pub fn put_last_columns(&mut self, first_line: usize, values: &[f32]) {
+        let columns = self.shape.columns - first_line * LANES;
+        for (row, values) in values.chunks_exact(columns.max(1)).enumerate() {
+            for (line, values) in values.chunks(LANES).enumerate() {
+                let (top, stride) = self.shape.column(first_line + line);
+                let line = &mut self.lines[top + row * stride];
+                *line = Line::default();
+                line.0[..values.len()].copy_from_slice(values);
+            }
+        }
     }
 
     /// Becomes a copy of `values`, which holds rows of `columns` numbers.

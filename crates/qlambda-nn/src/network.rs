@@ -1,24 +1,30 @@
-//! A multilayer perceptron.
+//! A network, and its two passes.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    floats::Floats,
+    architecture::{Architecture, Inputs},
+    floats::{Floats, LANES},
     isa::Isa,
-    kernel::{Kernels, Normalized},
+    kernel::{Epilogue, Kernels, Normalized},
     layer::{Kind, Layer},
-    matrix::Matrix,
+    matrix::{Matrix, Shape},
+    tower::{Group, Pass, Place, Stages},
 };
 
-/// Fully connected layers with a ReLU after all but the last.
+/// Convolutions and then dense layers, with a ReLU after all but the last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Network {
+    architecture: Architecture,
+    towers: Vec<Stages>,
+    /// Where the towers end.
+    after_towers: Place,
+    /// The dense ones.
     layers: Vec<Layer>,
-    layer_norm: bool,
     pub(crate) parameters: Floats,
 }
 
-/// One layer's share of a [`Floats`], in the order that PyTorch's `Linear` uses.
+/// One layer's share of a [`Floats`], in the order that PyTorch's `Linear` and `Conv2d` use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LayerValues {
     /// One row of weights for each output.
@@ -32,7 +38,9 @@ pub struct LayerValues {
 #[derive(Clone, Debug, Default)]
 pub struct Workspace {
     kernels: Kernels,
-    /// The input of each layer.
+    /// Those of each tower.
+    groups: Vec<Vec<Group>>,
+    /// The input of each dense layer.
     activations: Vec<Matrix>,
     normalized: Vec<Normalized>,
     output: Vec<f32>,
@@ -53,71 +61,76 @@ impl Network {
     /// # Panics
     ///
     /// If a layer would have no inputs or no outputs.
-    pub fn new(
-        inputs: usize,
-        hidden: &[usize],
-        outputs: usize,
-        mut uniform: impl FnMut() -> f32,
-    ) -> Self {
-        let widths: Vec<usize> = [&[inputs], hidden, &[outputs]].concat();
-        let layers = widths.windows(2).map(|pair| {
-            let bound = 1.0 / (pair[0] as f32).sqrt();
+    pub fn new(architecture: &Architecture, mut uniform: impl FnMut() -> f32) -> Self {
+        let sizes = architecture.layer_sizes().expect("every layer has some size");
+        let layers = sizes.iter().map(|size| {
+            let bound = 1.0 / (size.inputs as f32).sqrt();
             let mut draw = |count| (0..count).map(|_| (2.0 * uniform() - 1.0) * bound).collect();
-            LayerValues { weights: draw(pair[0] * pair[1]), biases: draw(pair[1]) }
+            LayerValues { weights: draw(size.inputs * size.outputs), biases: draw(size.outputs) }
         });
-        Self::from_layers(&layers.collect::<Vec<_>>()).expect("every layer has some width")
+        Self::from_layers(architecture, &layers.collect::<Vec<_>>()).expect("the sizes are its own")
     }
 
-    /// A network with the given parameters, or `None` if their sizes do not fit together.
-    pub fn from_layers(values: &[LayerValues]) -> Option<Self> {
-        let mut inputs = values.first()?.weights.len().checked_div(values[0].biases.len())?;
-        let (mut layers, mut offset) = (Vec::new(), 0);
-        for (index, LayerValues { weights, biases }) in values.iter().enumerate() {
-            if weights.is_empty() || weights.len() != inputs * biases.len() {
-                return None;
-            }
-            let kind = if index + 1 < values.len() { Kind::Hidden } else { Kind::Readout };
-            let layer = Layer { kind, inputs, outputs: biases.len(), offset };
-            (inputs, offset) = (layer.outputs, layer.bias_span().end);
-            layers.push(layer);
+    /// A network with the given parameters, or `None` if they do not fit `architecture`.
+    pub fn from_layers(architecture: &Architecture, values: &[LayerValues]) -> Option<Self> {
+        let sizes = architecture.layer_sizes()?;
+        let wanted =
+            sizes.iter().map(|size| (size.inputs.saturating_mul(size.outputs), size.outputs));
+        if !wanted.eq(values.iter().map(|layer| (layer.weights.len(), layer.biases.len()))) {
+            return None;
         }
-        let mut parameters = Floats::zeros(offset);
-        let stored: &mut [f32] = bytemuck::cast_slice_mut(&mut parameters.lines);
-        for (layer, values) in layers.iter().zip(values) {
-            layer.weight_positions().zip(&values.weights).for_each(|(at, &w)| stored[at] = w);
+        let mut network = Self::of_zeros(architecture);
+        let placed = network.placed_layers();
+        let stored: &mut [f32] = bytemuck::cast_slice_mut(&mut network.parameters.lines);
+        for ((layer, inputs), values) in placed.iter().zip(values) {
+            layer.weight_positions(inputs).zip(&values.weights).for_each(|(at, &w)| stored[at] = w);
             stored[layer.bias_positions()].copy_from_slice(&values.biases);
         }
-        Some(Self { layers, layer_norm: false, parameters })
+        Some(network)
     }
 
-    /// Chooses whether each hidden layer's sums are standardised before its ReLU.
-    pub fn with_layer_norm(self, layer_norm: bool) -> Self {
-        Self { layer_norm, ..self }
+    fn of_zeros(architecture: &Architecture) -> Self {
+        let (Architecture { towers, numbers, hidden, outputs, .. }, mut place) =
+            (architecture, Place::default());
+        let towers = towers.iter().map(|tower| Stages::new(tower, &mut place)).collect();
+        let (mut inputs, mut offset) = (place.feature * LANES + numbers, place.parameter);
+        let kinds = hidden.iter().map(|&width| (Kind::Hidden, width));
+        let layers = kinds.chain([(Kind::Readout, *outputs)]).map(|(kind, outputs)| {
+            let layer = Layer { kind, inputs, outputs, offset };
+            (inputs, offset) = (outputs, layer.bias_span().end);
+            layer
+        });
+        Self {
+            architecture: architecture.clone(),
+            towers,
+            after_towers: place,
+            layers: layers.collect(),
+            parameters: Floats::zeros(offset),
+        }
     }
 
-    /// Whether each hidden layer's sums are standardised before its ReLU.
-    pub fn has_layer_norm(&self) -> bool {
-        self.layer_norm
+    /// Each layer, and where each of its inputs is stored. The rest is padding.
+    fn placed_layers(&self) -> Vec<(Layer, Vec<usize>)> {
+        let features = self.towers.iter().flat_map(Stages::feature_columns);
+        let first = features.chain(self.after_towers.feature * LANES..self.layers[0].inputs);
+        let later = self.layers[1..].iter().map(|&layer| (layer, (0..layer.inputs).collect()));
+        let convolutions = self.towers.iter().flat_map(Stages::layers);
+        convolutions.chain([(self.layers[0], first.collect())]).chain(later).collect()
     }
 
     /// Splits this network's parameters, or a gradient of them, into layers.
     pub fn to_layers(&self, floats: &Floats) -> Vec<LayerValues> {
         let stored: &[f32] = bytemuck::cast_slice(&floats.lines);
-        let values = |layer: &Layer| LayerValues {
-            weights: layer.weight_positions().map(|at| stored[at]).collect(),
+        let values = |(layer, inputs): &(Layer, Vec<usize>)| LayerValues {
+            weights: layer.weight_positions(inputs).map(|at| stored[at]).collect(),
             biases: stored[layer.bias_positions()].to_vec(),
         };
-        self.layers.iter().map(values).collect()
+        self.placed_layers().iter().map(values).collect()
     }
 
-    /// Numbers in one row of input.
-    pub fn inputs(&self) -> usize {
-        self.layers[0].inputs
-    }
-
-    /// Numbers in one row of output.
-    pub fn outputs(&self) -> usize {
-        self.layers[self.layers.len() - 1].outputs
+    /// What it is made of.
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
     }
 
     /// All weights and biases.
@@ -130,25 +143,18 @@ impl Network {
         &mut self.parameters
     }
 
-    /// The width of the input, of each hidden layer, and of the output.
-    pub fn widths(&self) -> Vec<usize> {
-        self.layers.iter().map(|layer| layer.inputs).chain([self.outputs()]).collect()
-    }
-
     /// Changes the last layer, so that each output becomes `factor` times itself plus its `shift`.
     pub fn rescale_outputs(&mut self, factor: f32, shift: impl Fn(usize) -> f32) {
         let last = self.layers[self.layers.len() - 1];
         let stored: &mut [f32] = bytemuck::cast_slice_mut(&mut self.parameters.lines);
-        stored[last.offset * crate::floats::LANES..]
-            .iter_mut()
-            .for_each(|parameter| *parameter *= factor);
+        stored[last.offset * LANES..].iter_mut().for_each(|parameter| *parameter *= factor);
         stored[last.bias_positions()]
             .iter_mut()
             .enumerate()
             .for_each(|(output, bias)| *bias += shift(output));
     }
 
-    /// Fills each layer's weights in `floats` with the products of one `draw` for each input and
+    /// Fills each dense layer's weights in `floats` with the products of one `draw` for each input and
     /// one for each output, and its biases with the latter.
     pub fn fill_with_outer_products(&self, floats: &mut Floats, mut draw: impl FnMut() -> f32) {
         self.layers
@@ -171,14 +177,26 @@ impl Network {
         }
     }
 
-    /// The outputs for a batch of inputs, both row after row. A row's result does not depend on
-    /// the other rows.
-    pub fn forward<'w>(&self, input: &[f32], workspace: &'w mut Workspace) -> &'w [f32] {
-        let Workspace { kernels, activations, normalized, output, .. } = workspace;
+    /// The outputs for a batch of inputs, row after row. A row's result does not depend on the
+    /// other rows.
+    pub fn forward<'w>(&self, inputs: Inputs, workspace: &'w mut Workspace) -> &'w [f32] {
+        let Workspace { kernels, groups, activations, normalized, output, .. } = workspace;
         let (parameters, last) = (&self.parameters.lines, self.layers.len() - 1);
         activations.resize_with(self.layers.len(), Matrix::default);
-        normalized.resize_with(if self.layer_norm { last } else { 0 }, Normalized::default);
-        activations[0].assign(input, self.inputs());
+        normalized
+            .resize_with(if self.architecture.layer_norm { last } else { 0 }, Normalized::default);
+        if self.towers.is_empty() {
+            activations[0].assign(inputs.numbers, self.architecture.numbers);
+        } else {
+            let (pass, features) = (self.pass(inputs, kernels.isa), &mut activations[0]);
+            features.reshape(Shape::new(pass.rows, self.layers[0].inputs));
+            features.put_last_columns(self.after_towers.feature, inputs.numbers);
+            groups.resize_with(self.towers.len(), Vec::new);
+            self.towers
+                .iter()
+                .zip(groups)
+                .for_each(|(tower, groups)| tower.forward(pass, groups, features));
+        }
         for (index, layer) in self.layers[..last].iter().enumerate() {
             let (done, rest) = activations.split_at_mut(index + 1);
             layer.forward_hidden(
@@ -193,30 +211,58 @@ impl Network {
         output
     }
 
-    /// Overwrites `gradient` with the gradient of `Σ output_gradient · output`, for the outputs
-    /// of the last [`forward`](Self::forward) pass in `workspace`.
+    /// Overwrites `gradient` with the gradient of `Σ output_gradient · output`, for the last
+    /// [`forward`](Self::forward) pass in `workspace`. Of that pass's `inputs`, it reads the
+    /// images again.
     pub fn backward(
         &self,
+        inputs: Inputs,
         output_gradient: &[f32],
         workspace: &mut Workspace,
         gradient: &mut Floats,
     ) {
-        let Workspace { kernels, activations, normalized, output, deltas: [delta, earlier] } =
-            workspace;
+        let Workspace {
+            kernels,
+            groups,
+            activations,
+            normalized,
+            output,
+            deltas: [delta, earlier],
+        } = workspace;
         assert_eq!(output_gradient.len(), output.len(), "one gradient for each output");
         let (mut delta, mut earlier) = (delta, earlier);
         gradient.lines.resize(self.parameters.lines.len(), Default::default());
-        delta.assign(output_gradient, self.outputs());
+        delta.assign(output_gradient, self.architecture.outputs);
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let input = activations[index].view();
-            layer.parameter_gradient(kernels, input, delta.view(), &mut gradient.lines);
-            if index > 0 {
+            layer.parameter_gradient(
+                kernels,
+                input,
+                delta.view(),
+                Epilogue::None,
+                &mut gradient.lines,
+            );
+            if index > 0 || !self.towers.is_empty() {
                 layer.propagate(kernels, &self.parameters.lines, input, delta.view(), earlier);
-                if let Some(state) = normalized.get(index - 1) {
+                if let Some(state) = index.checked_sub(1).and_then(|before| normalized.get(before))
+                {
                     kernels.normalize_backward(state, earlier);
                 }
                 (delta, earlier) = (earlier, delta);
             }
         }
+        for (tower, groups) in self.towers.iter().zip(groups) {
+            let pass = self.pass(inputs, kernels.isa);
+            assert_eq!(pass.rows, delta.view().shape.rows, "the inputs are those of the last pass");
+            tower.backward(pass, groups, delta.view(), &mut gradient.lines);
+        }
+    }
+
+    fn pass<'a>(&'a self, inputs: Inputs<'a>, isa: Isa) -> Pass<'a> {
+        let Architecture { numbers, layer_norm, .. } = self.architecture;
+        let rows = inputs.pixels.len() / self.after_towers.byte;
+        let lengths = (inputs.pixels.len(), inputs.numbers.len());
+        assert_eq!(lengths, (rows * self.after_towers.byte, rows * numbers), "a row is incomplete");
+        Pass { isa, parameters: &self.parameters.lines, layer_norm, inputs, rows }
     }
 }

@@ -64,17 +64,24 @@ pub fn from_table<'py>(py: Python<'py>, table: &Table) -> PyResult<Bound<'py, Py
 #[derive(FromPyObject, IntoPyObject)]
 pub struct PlainSpaces {
     /// The count and the first of discrete observations.
-    states: Option<(usize, i64)>,
-    shape: Vec<usize>,
-    low: Vec<f32>,
-    high: Vec<f32>,
-    actions: (usize, i64),
+    pub states: Option<(usize, i64)>,
+    pub shape: Vec<usize>,
+    pub low: Vec<f32>,
+    pub high: Vec<f32>,
+    /// For an array of bytes, in place of the bounds.
+    pub largest_byte: Option<u8>,
+    /// How many of those make an observation.
+    pub frames: usize,
+    pub actions: (usize, i64),
 }
 
 impl From<PlainSpaces> for Spaces {
     fn from(plain: PlainSpaces) -> Self {
         let discrete = |(n, start)| Discrete { n, start };
-        let array = || Space::array(&plain.shape, &plain.low, &plain.high);
+        let array = || match plain.largest_byte {
+            Some(max) => Space::bytes(&plain.shape, max),
+            None => Space::array(&plain.shape, &plain.low, &plain.high),
+        };
         Self {
             observations: plain.states.map(discrete).map_or_else(array, Space::Discrete),
             actions: discrete(plain.actions),
@@ -84,17 +91,15 @@ impl From<PlainSpaces> for Spaces {
 
 impl From<&Spaces> for PlainSpaces {
     fn from(spaces: &Spaces) -> Self {
-        let (shape, actions) =
-            (spaces.observations.shape().to_vec(), (spaces.actions.n, spaces.actions.start));
-        match spaces.observations.clone() {
-            Space::Discrete(set) => Self {
-                states: Some((set.n, set.start)),
-                shape,
-                low: Vec::new(),
-                high: Vec::new(),
-                actions,
-            },
-            Space::Box { low, high, .. } => Self { states: None, shape, low, high, actions },
+        let (frame, frames) = spaces.observations.frames();
+        let (shape, actions) = (frame.shape(), (spaces.actions.n, spaces.actions.start));
+        let (low, high) = Default::default();
+        let plain = Self { states: None, shape, low, high, largest_byte: None, frames, actions };
+        match frame.clone() {
+            Space::Discrete(set) => Self { states: Some((set.n, set.start)), ..plain },
+            Space::Box { low, high, .. } => Self { low, high, ..plain },
+            Space::Bytes { max, .. } => Self { largest_byte: Some(max), ..plain },
+            _ => plain,
         }
     }
 }

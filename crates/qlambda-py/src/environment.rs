@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::{intern, prelude::*, types::PyDict};
-use qlambda::{Ending, EnvSpec, Environment, Frames, Mdp, Restart, Step, UserError, VecEnv};
+use qlambda::{
+    Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Settings, Step, UserError, VecEnv,
+};
 
 use crate::{
     convert::{PlainSpaces, to_table},
@@ -29,9 +31,9 @@ impl Source<'_> {
         let Some(make) = self.make else {
             return Environment::from_id(self.id.as_deref().unwrap_or_default(), &args);
         };
-        let mut environment = Environment::from_batches(move |lanes| {
+        let mut environment = Environment::from_batches(move |demand| {
             set_up("making the environment", |py| {
-                Ok(Box::new(Batch::new(make.bind(py).call1((lanes,))?)?) as _)
+                Ok(Box::new(Batch::new(make.bind(py).call1((demand.lanes, demand.threads))?)?) as _)
             })
         });
         if let Some(id) = &self.id {
@@ -58,7 +60,8 @@ pub fn is_file(id: &str) -> bool {
 #[pyfunction]
 pub fn spaces_of(env: Source) -> PyResult<PlainSpaces> {
     let batch = env.into_environment().and_then(|mut environment| environment.make(1));
-    Ok((&batch.map_err(to_python)?.spec().spaces).into())
+    let spec = batch.map_err(to_python)?.spec();
+    Ok(PlainSpaces { frames: spec.defaults.frame_stack.unwrap_or(1), ..(&spec.spaces).into() })
 }
 
 /// A `qlambda._batches.Batch`, whose methods fill its arrays and say whether there are masks.
@@ -67,9 +70,10 @@ struct Batch {
     spec: EnvSpec,
     lanes: usize,
     restart: Restart,
+    steps_on_its_own: bool,
     observations: Py<PyArray1<f32>>,
     masks: Py<PyArray1<bool>>,
-    /// Reward, terminated and truncated of each lane in turn.
+    /// Reward, terminated, truncated and a lost life, of each lane in turn.
     results: Py<PyArray1<f64>>,
     actions: Vec<i64>,
 }
@@ -77,7 +81,12 @@ struct Batch {
 impl Batch {
     fn new(object: Bound<PyAny>) -> PyResult<Self> {
         let flat = |name| object.getattr(name)?.call_method1("reshape", (-1,));
+        let mut defaults = Settings::default();
+        for (key, value) in &to_table(object.getattr("defaults")?.cast()?)? {
+            defaults.set(key, value).map_err(to_python)?;
+        }
         let spec = EnvSpec {
+            defaults,
             spaces: object.getattr("spaces")?.extract::<PlainSpaces>()?.into(),
             max_episode_steps: object.getattr("max_episode_steps")?.extract()?,
             reward_threshold: object.getattr("reward_threshold")?.extract()?,
@@ -86,12 +95,16 @@ impl Batch {
         let restart = match object.getattr("restart_kind")?.extract::<String>()?.as_str() {
             "same-step" => Restart::SameStep,
             "next-step" => Restart::NextStep,
-            _ => Restart::Seeded,
+            _ => match object.getattr("steps_between_seeds")?.extract()? {
+                0 => Restart::Seeded,
+                steps => Restart::SeededAfter(steps),
+            },
         };
         Ok(Self {
             spec,
             lanes: object.getattr("lanes")?.extract()?,
             restart,
+            steps_on_its_own: object.getattr("steps_on_its_own")?.extract()?,
             observations: flat("observations")?.extract()?,
             masks: flat("masks")?.extract()?,
             results: flat("results")?.extract()?,
@@ -129,11 +142,13 @@ impl VecEnv for Batch {
         })
     }
 
-    fn restart(&mut self, seeds: &[Option<u64>], frames: &mut Frames) -> Result<(), UserError> {
+    fn restart(&mut self, resets: &[Option<Reset>], frames: &mut Frames) -> Result<(), UserError> {
+        let seeds: Vec<_> = resets.iter().map(|reset| reset.and_then(Reset::seed)).collect();
+        let lanes: Vec<_> = (0..self.lanes).filter(|&lane| resets[lane].is_some()).collect();
         call(|py| {
             self.deliver(
                 py,
-                self.object.call_method1(py, intern!(py, "restart"), (seeds,))?,
+                self.object.call_method1(py, intern!(py, "restart"), (seeds, lanes))?,
                 frames,
             )
         })
@@ -141,6 +156,9 @@ impl VecEnv for Batch {
 
     fn send(&mut self, actions: &[i64]) -> Result<(), UserError> {
         actions.clone_into(&mut self.actions);
+        if self.steps_on_its_own {
+            call(|py| self.object.call_method1(py, intern!(py, "send"), (actions,)).map(drop))?;
+        }
         Ok(())
     }
 
@@ -152,13 +170,14 @@ impl VecEnv for Batch {
                 frames,
             )?;
             let results = self.results.bind(py).try_readonly()?;
-            for (step, &[reward, terminated, truncated]) in
+            for (step, &[reward, terminated, truncated, lost_life]) in
                 frames.steps.iter_mut().zip(results.as_slice()?.as_chunks().0)
             {
-                *step = Step {
-                    reward,
-                    ending: Ending::from_flags(terminated != 0.0, truncated != 0.0),
+                let ending = match Ending::from_flags(terminated != 0.0, truncated != 0.0) {
+                    Ending::Continuing if lost_life != 0.0 => Ending::LifeLost,
+                    ending => ending,
                 };
+                *step = Step { reward, ending };
             }
             Ok(())
         })

@@ -124,7 +124,10 @@ impl Player<'_> {
         for steps_left in
             (0..self.max_steps.or(runner.spec.max_episode_steps).unwrap_or(DEFAULT_CAP)).rev()
         {
-            runner.restart(|lane, ended| ended.then_some(lane_seeds[lane])).map_err(failure)?;
+            let kind = runner.restart;
+            runner
+                .restart(|lane, ended| ended.then_some(kind.cheapest_reset(lane_seeds[lane])))
+                .map_err(failure)?;
             for (lane, action) in actions.iter_mut().enumerate() {
                 let mask = runner.mask(lane);
                 *action = if playing[lane] {
@@ -134,12 +137,12 @@ impl Player<'_> {
                 };
             }
             if self.reports_steps {
-                before.clone_from(&runner.frames.observations);
+                before.clear();
+                (0..counted).for_each(|lane| before.extend_from_slice(runner.frame(lane)));
             }
             runner.step(&actions).map_err(failure)?;
             for (lane, playing) in playing.iter_mut().enumerate().filter(|(_, playing)| **playing) {
-                let (step, next_observation) =
-                    (runner.frames.steps[lane], runner.observation(lane));
+                let (step, next_observation) = (runner.frames.steps[lane], runner.frame(lane));
                 returns[lane] += step.reward;
                 *playing = !runner.has_ended(lane);
                 if self.reports_steps {
@@ -182,7 +185,8 @@ impl Policy {
         trial: Trial,
         monitor: &mut dyn Monitor,
     ) -> Result<Evaluation> {
-        self.evaluate_in(&mut Runner::new(environment.make(1)?)?, trial, monitor)
+        let mut runner = Runner::new(environment.make(1)?)?.stacked_like(self.spaces())?;
+        self.evaluate_in(&mut runner, trial, monitor)
     }
 
     pub(crate) fn evaluate_in(
@@ -224,6 +228,9 @@ impl Policy {
         monitor: &mut dyn Monitor,
     ) -> Result<Option<ExactReturns>> {
         trial.check()?;
+        if self.spaces().observations.frames().1 > 1 {
+            return Ok(None);
+        }
         let (spec, model) = (environment.make(1)?.spec(), environment.model()?);
         let Some(model) =
             model.filter(|model| !model.starts().is_empty() && model.spaces() == spec.spaces)

@@ -32,6 +32,7 @@ mod extensions;
 mod features;
 mod fit;
 mod learner;
+mod machine;
 mod mdp;
 mod monitor;
 mod plan;
@@ -44,12 +45,12 @@ mod solve;
 mod source;
 mod space;
 mod target;
-mod threads;
 
 pub use agent::{Agent, Goal, Stop};
 pub use data::{Cells, DataTable, Labels, Schema, TableWriter};
 pub use env::{
-    BUILTIN_ENVS, Builtin, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Restart, Step, VecEnv,
+    BUILTIN_ENVS, Builtin, Demand, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Reset,
+    Restart, Step, VecEnv,
 };
 pub use error::{BadOutput, Error, Result, UserError, suggestion};
 pub use evaluation::{Evaluation, Trial};

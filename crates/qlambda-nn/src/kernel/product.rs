@@ -9,10 +9,16 @@ use crate::{
     floats::{LANES, Line},
     isa::{Isa, vectorized},
     matrix::{BLOCK, PANEL_LINES, Shape, View, block_range},
+    team,
 };
 
 /// Sums of so few terms cost less than finding their zeros.
 const MAX_UNSEARCHED_DEPTH: usize = 4;
+
+/// Fewer multiplications than this are over before another thread could help.
+const MIN_SHARED_WORK: usize = 4_000_000;
+/// With fewer rows than this, the time goes into loading the right factor.
+const ROWS_PER_LOAD: usize = 8;
 
 /// A factor of a product.
 #[derive(Clone, Copy)]
@@ -34,6 +40,8 @@ impl Factor<'_> {
 #[derive(Clone, Copy)]
 pub(crate) enum Epilogue<'a> {
     None,
+    /// Add to what the output holds.
+    Add,
     /// Add this bias to every row.
     Bias(&'a [Line]),
     /// Add this bias to every row, then apply a ReLU.
@@ -54,6 +62,8 @@ pub(crate) struct Kernels {
 
 #[derive(Clone, Copy)]
 struct Product<'a> {
+    isa: Isa,
+    nonzero: &'a [[u64; BLOCK]],
     left: Factor<'a>,
     right: Factor<'a>,
     epilogue: Epilogue<'a>,
@@ -78,15 +88,17 @@ impl Kernels {
         let depth = left.shape().columns;
         assert_eq!((depth, output.len()), (right.shape().rows, shape.lines()));
         self.find_nonzero(left);
-        let product = Product { left, right, epilogue, shape, depth };
-        for panel in 0..shape.panels() {
-            let output = &mut output[shape.span(panel, 0..shape.rows)];
-            match shape.width(panel) {
-                1 => self.panel::<1>(product, panel, output.as_chunks_mut().0),
-                2 => self.panel::<2>(product, panel, output.as_chunks_mut().0),
-                3 => self.panel::<3>(product, panel, output.as_chunks_mut().0),
-                _ => self.panel::<PANEL_LINES>(product, panel, output.as_chunks_mut().0),
-            }
+        let (isa, nonzero) = (self.isa, &self.nonzero[..]);
+        let product = Product { isa, nonzero, left, right, epilogue, shape, depth };
+        let panels = output.chunks_mut(PANEL_LINES * shape.rows.max(1)).enumerate();
+        let work = shape.rows.max(ROWS_PER_LOAD) * shape.columns * depth;
+        if work >= MIN_SHARED_WORK && team::is_present() {
+            team::share(panels, |(panel, output)| {
+                product.panel(panel, &mut [Line::default(); BLOCK * PANEL_LINES], output);
+            });
+        } else {
+            self.turned.resize(BLOCK * PANEL_LINES, Line::default());
+            panels.for_each(|(panel, output)| product.panel(panel, &mut self.turned, output));
         }
     }
 
@@ -114,44 +126,55 @@ impl Kernels {
             }
         })
     }
+}
+
+impl Product<'_> {
+    fn panel(self, panel: usize, turned: &mut [Line], output: &mut [Line]) {
+        match self.shape.width(panel) {
+            1 => self.blocks::<1>(panel, turned, output.as_chunks_mut().0),
+            2 => self.blocks::<2>(panel, turned, output.as_chunks_mut().0),
+            3 => self.blocks::<3>(panel, turned, output.as_chunks_mut().0),
+            _ => self.blocks::<PANEL_LINES>(panel, turned, output.as_chunks_mut().0),
+        }
+    }
 
     /// Each block of the right factor meets every row of the left before the next is loaded.
-    fn panel<const LINES: usize>(
-        &mut self,
-        product: Product,
+    fn blocks<const LINES: usize>(
+        self,
         panel: usize,
+        turned: &mut [Line],
         output: &mut [[Line; LINES]],
     ) {
         let zeros = [Line::default(); LINES];
-        let row_blocks = product.shape.rows.div_ceil(BLOCK);
-        for depth in 0..product.depth.div_ceil(BLOCK) {
-            let depths = block_range(depth, product.depth);
-            let right = match product.right {
+        let row_blocks = self.shape.rows.div_ceil(BLOCK);
+        for depth in 0..self.depth.div_ceil(BLOCK) {
+            let depths = block_range(depth, self.depth);
+            let right = match self.right {
                 Factor::Plain(matrix) => matrix.block(depth, panel).as_chunks().0,
                 Factor::Transposed(matrix) => {
-                    self.turned.resize(BLOCK * PANEL_LINES, Line::default());
-                    let turned = self.turned.as_chunks_mut().0;
+                    let turned = turned.as_chunks_mut().0;
                     let (block, width) = (matrix.block(panel, depth), matrix.shape.width(depth));
                     vectorized!(self.isa, simd => transpose(simd, block, width, turned));
                     &turned[..depths.len()]
                 }
             };
-            let start = match product.epilogue {
+            let start = match self.epilogue {
                 _ if depth > 0 => Start::Output,
+                Epilogue::Add => Start::Output,
                 Epilogue::Bias(bias) | Epilogue::BiasRelu(bias) => {
                     Start::Row(&bias[panel * PANEL_LINES..].as_chunks().0[0])
                 }
                 _ => Start::Row(&zeros),
             };
             for (rows, output) in output.chunks_mut(BLOCK).enumerate() {
-                let finish = match product.epilogue {
-                    _ if depths.end < product.depth => Finish::Keep,
-                    Epilogue::None | Epilogue::Bias(_) => Finish::Keep,
+                let finish = match self.epilogue {
+                    _ if depths.end < self.depth => Finish::Keep,
+                    Epilogue::None | Epilogue::Add | Epilogue::Bias(_) => Finish::Keep,
                     Epilogue::BiasRelu(_) => Finish::Relu,
                     Epilogue::ReluDerivative(m) => Finish::Gate(m.block(rows, panel).as_chunks().0),
                 };
                 let nonzero = &self.nonzero[depth * row_blocks + rows];
-                let left = left_block(product.left, rows, depth, nonzero);
+                let left = left_block(self.left, rows, depth, nonzero);
                 vectorized!(self.isa, simd => Block { left, right, start, finish, output }.multiply(simd));
             }
         }

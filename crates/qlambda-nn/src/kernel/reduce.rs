@@ -13,8 +13,8 @@ use crate::{
 const ROWS_AT_ONCE: usize = 4;
 
 impl Kernels {
-    /// Writes the sum of the rows of `matrix` to `sums`.
-    pub fn sum_rows(&self, matrix: View, sums: &mut [Line]) {
+    /// Adds the rows of `matrix` to `sums`.
+    pub fn add_rows(&self, matrix: View, sums: &mut [Line]) {
         vectorized!(self.isa, simd => {
             for (panel, sums) in sums.chunks_mut(PANEL_LINES).enumerate() {
                 let mut totals = [f32x16::splat(simd, 0.0); PANEL_LINES];
@@ -26,7 +26,7 @@ impl Kernels {
                     }
                 }
                 for (sum, total) in sums.iter_mut().zip(totals) {
-                    sum.store(total);
+                    sum.store(sum.load(simd) + total);
                 }
             }
         })

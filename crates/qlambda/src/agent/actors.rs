@@ -16,7 +16,7 @@ use qlambda_nn::Floats;
 use rayon::prelude::*;
 
 use super::{Agent, Goal, no_environment, tally::Episode};
-use crate::{Config, Environment, Result, Settings, random::Seeds, threads};
+use crate::{Config, Environment, Result, Settings, machine, random::Seeds};
 
 /// Actors report back at least this often, so that Ctrl-C is heard.
 const SHIFT: Duration = Duration::from_millis(100);
@@ -111,6 +111,7 @@ impl Agent {
         let share = |steps: Option<u64>| steps.map(|steps| steps.div_ceil(count));
         let inherited = Settings {
             actors: None,
+            threads: Some(1),
             eval_every: Some(0),
             exploration_steps: share(settings.exploration_steps),
             learning_rate_steps: share(settings.learning_rate_steps),
@@ -137,7 +138,7 @@ impl Agent {
             agent.reported_episodes = Some(Vec::new());
             actors.push(Actor { agent, taken, ended: Vec::new() });
         }
-        let pool = threads::pool(settings.threads, actors.len())?;
+        let pool = machine::pool(settings.threads, actors.len())?;
         Ok(Actors { actors, pool, rollout: (settings.train_freq.unwrap_or(1) * lanes) as u64 })
     }
 }

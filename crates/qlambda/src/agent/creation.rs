@@ -13,15 +13,24 @@ use crate::{
 impl Agent {
     /// An agent that trains in copies of `environment`.
     pub fn new(mut environment: Environment, config: &Config) -> Result<Self> {
-        let training = Runner::new(environment.make(Plan::lanes(config)?)?)?;
+        environment.thread_limit = config.chosen().threads;
+        let first_guess = Plan::lanes(config, None)?;
+        let mut training = Runner::new(environment.make(first_guess)?)?;
+        let lanes = Plan::lanes(config, Some(&training.spec))?;
+        if lanes != first_guess && environment.can_make_more() {
+            drop(training);
+            training = Runner::new(environment.make(lanes)?)?;
+        }
         let task = Task {
             spaces: &training.spec.spaces,
             feed: Feed::Environments(training.lanes()),
+            defaults: Some(&training.spec.defaults),
             can_evaluate: environment.can_evaluate(),
             can_make_more: environment.can_make_more(),
         };
         let mut agent = Self::for_task(&task, config)?;
         agent.state.learner.schema.clone_from(&training.spec.schema);
+        let training = training.stacked_like(agent.spaces())?;
         agent.connect_runner(environment, training)?;
         Ok(agent)
     }
@@ -30,7 +39,13 @@ impl Agent {
     /// [`observe`](Self::observe).
     pub fn for_spaces(spaces: &Spaces, config: &Config) -> Result<Self> {
         Self::for_task(
-            &Task { spaces, feed: Feed::Caller, can_evaluate: false, can_make_more: false },
+            &Task {
+                spaces,
+                feed: Feed::Caller,
+                defaults: None,
+                can_evaluate: false,
+                can_make_more: false,
+            },
             config,
         )
     }
@@ -49,6 +64,7 @@ impl Agent {
         let task = Task {
             spaces: &dataset.spaces,
             feed: Feed::Dataset { dataset, is_fit },
+            defaults: None,
             can_evaluate: false,
             can_make_more: false,
         };
@@ -60,9 +76,9 @@ impl Agent {
     fn for_task(task: &Task, config: &Config) -> Result<Self> {
         let seed = config.seed.unwrap_or(0);
         ensure!(i64::try_from(seed).is_ok(), "`seed` must be below 2^63");
-        let Plan { learner, running, settings } = Plan::new(config, task)?;
+        let Plan { spaces, learner, running, settings } = Plan::new(config, task)?;
         let mut learner =
-            Learner::new(learner, task.spaces.clone(), seed, settings.initial_value.unwrap_or(0.0));
+            Learner::new(learner, spaces, seed, settings.initial_value.unwrap_or(0.0));
         learner.attach(&config.extensions)?;
         let agent = Some(config.preset()?.name.to_owned());
         let state = State {
@@ -81,6 +97,7 @@ impl Agent {
                 None
             },
             evaluates_elsewhere: false,
+            stacks: Vec::new(),
             tally: Tally::new(),
             judge: Judge::new(seed),
             diagnostics: None,
@@ -89,7 +106,8 @@ impl Agent {
         Ok(Self::assemble(state, Store::homeless(), 0.0))
     }
 
-    pub(super) fn assemble(state: State, store: Store, seconds: f64) -> Self {
+    pub(super) fn assemble(mut state: State, store: Store, seconds: f64) -> Self {
+        state.learner.hire(state.config.settings.threads);
         let timers = Timers::new(seconds, state.learner.steps);
         Self {
             state,
@@ -111,7 +129,8 @@ impl Agent {
                 invalid!("this agent was not trained in an environment, so it cannot go on in one")
             })?
             .lanes();
-        let training = Runner::new(environment.make(lanes)?)?;
+        environment.thread_limit = self.settings().threads;
+        let training = Runner::new(environment.make(lanes)?)?.stacked_like(self.spaces())?;
         self.spaces().require_same(&training.spec.spaces)?;
         let names = self.state.learner.schema.as_ref().zip(training.spec.schema.as_ref());
         ensure!(

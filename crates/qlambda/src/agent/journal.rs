@@ -5,7 +5,7 @@ use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    Frames, Restart, UserError,
+    Frames, Reset, UserError,
     env::{Runner, first_allowed},
     random::Seeds,
 };
@@ -33,6 +33,7 @@ struct Lane {
     #[serde(with = "qlambda_nn::bulk")]
     actions: Vec<u16>,
     is_too_long: bool,
+    /// Whether its next episode is due, and gets a seed.
     has_ended: bool,
     /// A hash of every observation and reward.
     digest: u64,
@@ -62,7 +63,7 @@ impl Lost {
 fn digest(so_far: u64, runner: &Runner, lane: usize) -> u64 {
     let step = runner.frames.steps[lane];
     let seed = so_far.rotate_left(1) ^ step.reward.to_bits() ^ step.ending as u64;
-    xxh3_64_with_seed(bytemuck::cast_slice(runner.observation(lane)), seed)
+    xxh3_64_with_seed(bytemuck::cast_slice(runner.frame(lane)), seed)
 }
 
 impl Journal {
@@ -101,26 +102,28 @@ impl Journal {
 
     /// Begins the next episode of each lane that has ended.
     pub fn restart_ended(&mut self, runner: &mut Runner) -> Result<(), UserError> {
-        if runner.restart != Restart::Seeded {
-            return runner.restart(|_, ended| ended.then_some(0));
-        }
-        if self.lanes.iter().any(|lane| lane.has_ended) {
-            runner.restart(|lane, _| self.lanes[lane].has_ended.then(|| self.seed(lane, 1)))?;
-            for lane in 0..self.lanes() {
-                if self.lanes[lane].has_ended {
-                    self.open(runner, lane, 1);
-                }
+        runner.restart(|lane, ended| match self.lanes[lane].has_ended {
+            true => Some(Reset::Seeded(self.seed(lane, 1))),
+            false => ended.then_some(Reset::Next),
+        })?;
+        for lane in 0..self.lanes() {
+            if self.lanes[lane].has_ended {
+                self.open(runner, lane, 1);
             }
         }
         Ok(())
     }
 
-    /// Takes the chosen actions.
+    /// Takes the chosen actions, which may already have been sent.
     pub fn step(&mut self, runner: &mut Runner) -> Result<(), UserError> {
-        runner.step(&self.actions)?;
+        if !runner.is_stepping {
+            runner.send(&self.actions)?;
+        }
+        runner.receive()?;
+        let between_seeds = runner.restart.steps_between_seeds().unwrap_or(usize::MAX);
         self.has_chosen = false;
         for (index, (lane, &action)) in self.lanes.iter_mut().zip(&self.actions).enumerate() {
-            lane.has_ended = runner.restart == Restart::Seeded && runner.has_ended(index);
+            lane.has_ended = runner.has_ended(index) && lane.actions.len() >= between_seeds;
             lane.is_too_long |= lane.actions.len() == MAX_REPLAYED_STEPS;
             if !lane.is_too_long {
                 lane.actions.push(action as u16);
@@ -131,8 +134,8 @@ impl Journal {
     }
 
     pub fn take_snapshot(&mut self, runner: &Runner) {
-        self.snapshot =
-            runner.env.snapshot().map(|state| (ByteBuf::from(state), runner.frames.clone()));
+        let state = (!runner.is_stepping).then(|| runner.env.snapshot()).flatten();
+        self.snapshot = state.map(|state| (ByteBuf::from(state), runner.frames.clone()));
     }
 
     /// A snapshot is stale as soon as its environment steps again.
@@ -169,7 +172,7 @@ impl Journal {
             .filter(|&lane| !rebuilt[lane] && !self.lanes[lane].has_ended)
             .collect();
         let too_long = lanes.iter().any(|&lane| self.lanes[lane].is_too_long);
-        if !lanes.is_empty() && runner.restart != Restart::Seeded {
+        if !lanes.is_empty() && runner.restart.steps_between_seeds().is_none() {
             self.reset_all(runner, 1)?;
             lanes = (0..self.lanes()).collect();
         } else {
@@ -197,11 +200,15 @@ impl Journal {
         let starts: Vec<usize> = lengths.map(|length| longest - length).collect();
         let seeds: Vec<u64> = (0..self.lanes()).map(|lane| self.seed(lane, 0)).collect();
         let (mut digests, mut actions) = (vec![0; self.lanes()], vec![0; self.lanes()]);
-        let seeded = runner.restart == Restart::Seeded;
+        let between_seeds = runner.restart.steps_between_seeds();
         runner.reset(&seeds)?;
         for time in 0..=longest {
-            let begins = |lane: usize| time > 0 && starts[lane] == time && seeded;
-            runner.restart(|lane, ended| (ended || begins(lane)).then_some(seeds[lane]))?;
+            let begins = |lane: usize| time > 0 && starts[lane] == time && between_seeds.is_some();
+            let kind = runner.restart;
+            runner.restart(|lane, ended| match begins(lane) {
+                true => Some(Reset::Seeded(seeds[lane])),
+                false => ended.then_some(kind.cheapest_reset(seeds[lane])),
+            })?;
             for lane in (0..self.lanes()).filter(|&lane| starts[lane] == time) {
                 digests[lane] = digest(0, runner, lane);
             }

@@ -6,6 +6,7 @@ mod journal;
 mod judge;
 mod own_loop;
 mod saving;
+mod stepping;
 mod tally;
 mod training;
 
@@ -63,6 +64,8 @@ struct State {
     journal: Option<Journal>,
     /// Whether evaluation has an environment of its own kind, which no file records.
     evaluates_elsewhere: bool,
+    /// With `frame_stack`, the latest frames of each stream of the user's own loop.
+    stacks: Vec<Vec<f32>>,
     tally: Tally,
     judge: Judge,
     diagnostics: Option<Diagnostics>,
@@ -83,7 +86,8 @@ impl Envs {
     fn for_evaluation(&mut self) -> Result<&mut Runner> {
         let runner = match self.evaluation.take() {
             Some(runner) => runner,
-            None => Runner::new(self.source.make_for_evaluation()?)?,
+            None => Runner::new(self.source.make_for_evaluation()?)?
+                .stacked_like(&self.training.spec.spaces)?,
         };
         self.training.spec.spaces.require_same(&runner.spec.spaces)?;
         Ok(self.evaluation.insert(runner))

@@ -3,9 +3,10 @@
 use super::Agent;
 use crate::{
     Result, Step,
+    env::push_frame,
     error::{ensure, invalid},
     learner::Outcome,
-    policy::check_situation,
+    policy::check_choice,
     settings::Source,
 };
 
@@ -16,6 +17,7 @@ impl Agent {
     /// interleaved use different streams, numbered from 0.
     ///
     /// An observation other than the one that the stream's last step led to begins a new episode.
+    /// With `frame_stack`, this and [`observe`](Self::observe) take single frames and stack them.
     pub fn explore(
         &mut self,
         observation: &[f32],
@@ -23,7 +25,22 @@ impl Agent {
         stream: usize,
     ) -> Result<i64> {
         let stream = self.own_stream(stream)?;
-        check_situation(self.spaces(), self.state.learner.masked, observation, mask)?;
+        let (frame, masked) = (self.spaces().observations.frames().0, self.state.learner.masked);
+        frame.check(observation).map_err(|problem| invalid!("{problem}"))?;
+        check_choice(self.spaces(), masked, mask)?;
+        let is_new =
+            !self.state.stacks.get(stream).is_some_and(|stack| stack.ends_with(observation));
+        self.stacked(stream, observation, is_new.then_some(true), |agent, observation| {
+            agent.begin_step(observation, mask, stream)
+        })
+    }
+
+    fn begin_step(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        stream: usize,
+    ) -> Result<i64> {
         if self.state.learner.breaks_episode(stream, observation) {
             self.state.tally.abandon(stream);
         }
@@ -60,18 +77,49 @@ impl Agent {
         };
         let number = learner.steps + 1;
         mask_check
-            .and(learner.spaces.observations.check(next_observation))
+            .and(learner.spaces.observations.frames().0.check(next_observation))
             .map_err(|problem| invalid!("step {number}: {problem}"))?;
         ensure!(step.reward.is_finite(), "step {number}: the reward is {}", step.reward);
 
-        let outcome = Outcome { step, observation: next_observation, mask: next_mask };
-        self.guarded(|learner| {
-            learner.observe(own_stream, outcome).and_then(|()| learner.catch_up())
+        self.stacked(own_stream, next_observation, Some(false), |agent, observation| {
+            let outcome = Outcome { step, observation, mask: next_mask };
+            agent.guarded(|learner| {
+                learner.observe(own_stream, outcome).and_then(|()| learner.catch_up())
+            })
         })?;
+        if let Some(stack) =
+            self.state.stacks.get_mut(own_stream).filter(|_| step.ending.ends_episode())
+        {
+            stack.clear();
+        }
         self.state.count(own_stream, step, &mut self.store, &mut None);
         self.log_diagnostics_if_due();
         self.store.flush(false)?;
         self.save_if_due()
+    }
+
+    /// Does `work` with the stream's stack. `is_first` says whether `frame` begins an episode,
+    /// unless the stack already ends with it.
+    fn stacked<T>(
+        &mut self,
+        stream: usize,
+        frame: &[f32],
+        is_first: Option<bool>,
+        work: impl FnOnce(&mut Self, &[f32]) -> T,
+    ) -> T {
+        let (depth, stacks) = (self.spaces().observations.frames().1, &mut self.state.stacks);
+        if depth == 1 {
+            return work(self, frame);
+        }
+        stacks.resize(stacks.len().max(stream + 1), Vec::new());
+        let mut stack = std::mem::take(&mut stacks[stream]);
+        stack.resize(depth * frame.len(), 0.0);
+        if let Some(is_first) = is_first {
+            push_frame(&mut stack, frame, is_first);
+        }
+        let result = work(self, &stack);
+        self.state.stacks[stream] = stack;
+        result
     }
 
     /// The user's streams come after those of the agent's own environments.

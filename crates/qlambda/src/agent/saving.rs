@@ -1,6 +1,9 @@
 //! Saving an agent, and going on from a save.
 
-use std::{path::Path, time::Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -17,6 +20,9 @@ use crate::{
 const FREE_KEYS: [&str; 6] =
     ["steps", "target_return", "checkpoint_every", "callback_every", "threads", "format_version"];
 
+/// Saves that go by the clock wait this many times as long as the last one took.
+const WORK_PER_SAVE: u32 = 20;
+
 #[derive(Serialize, Deserialize)]
 struct Saved<S> {
     state: S,
@@ -28,12 +34,20 @@ pub(super) struct Timers {
     earlier_seconds: f64,
     training_since: Option<Instant>,
     saved_at: Instant,
+    /// How long the last save took.
+    saving: Duration,
     pub saved_steps: u64,
 }
 
 impl Timers {
     pub fn new(earlier_seconds: f64, steps: u64) -> Self {
-        Self { earlier_seconds, training_since: None, saved_at: Instant::now(), saved_steps: steps }
+        Self {
+            earlier_seconds,
+            training_since: None,
+            saved_at: Instant::now(),
+            saving: Duration::ZERO,
+            saved_steps: steps,
+        }
     }
 
     pub fn seconds(&self) -> f64 {
@@ -81,9 +95,11 @@ impl Agent {
     }
 
     fn save_home(&mut self) -> Result<()> {
+        let start = Instant::now();
         if self.folder().is_some() {
             self.write(|store, contents| store.save_home(contents))?;
         }
+        self.timers.saving = start.elapsed();
         (self.timers.saved_at, self.timers.saved_steps) = (Instant::now(), self.steps());
         Ok(())
     }
@@ -92,7 +108,10 @@ impl Agent {
         let due = match self.state.running.checkpoint_every {
             Interval::Steps(0) | Interval::Seconds(0) => false,
             Interval::Steps(every) => self.steps() / every > self.timers.saved_steps / every,
-            Interval::Seconds(every) => self.timers.saved_at.elapsed().as_secs() >= every,
+            Interval::Seconds(every) => {
+                let wait = Duration::from_secs(every).max(self.timers.saving * WORK_PER_SAVE);
+                self.timers.saved_at.elapsed() >= wait
+            }
         };
         if due { self.save_home() } else { Ok(()) }
     }
@@ -159,10 +178,11 @@ impl Agent {
                 run.as_ref().display()
             ));
         }
-        let State { config: own, running, .. } = &mut agent.state;
+        let State { config: own, running, learner, .. } = &mut agent.state;
         own.settings = config.settings.clone().or(std::mem::take(&mut own.settings));
         running.checkpoint_every =
             own.settings.checkpoint_every.unwrap_or(running.checkpoint_every);
+        learner.hire(own.settings.threads);
         running.callback_every = own.settings.callback_every.unwrap_or(running.callback_every);
         Ok(agent)
     }

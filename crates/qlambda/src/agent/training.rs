@@ -1,14 +1,12 @@
 //! The training loop.
 
-use super::{Agent, Envs, State, no_environment, tally::Episode};
+use super::{Agent, State, no_environment};
 use crate::{
-    Error, Monitor, Result, Step,
+    Error, Monitor, Result,
     behaviour::best_action,
     error::ensure,
     evaluation::Player,
-    learner::{Learner, Outcome, failure},
     monitor::Pulse,
-    run::Store,
     settings::{Interval, Source},
 };
 
@@ -142,12 +140,19 @@ impl Agent {
         let mut callback_at = next_multiple(self.steps(), self.state.running.callback_every);
         let mut chores_at = 0;
         loop {
+            let has_episodes =
+                goal.episodes.is_some_and(|total| self.state.tally.episodes >= total);
+            let has_chores = self.steps() >= chores_at || has_episodes;
+            if self.state.running.overlap {
+                self.choose_actions(pulse)?;
+                if !has_chores {
+                    self.send_actions()?;
+                }
+            }
             while self.guarded(|learner| learner.update())? {
                 self.poll_if_due(pulse)?;
             }
-            let has_episodes =
-                goal.episodes.is_some_and(|total| self.state.tally.episodes >= total);
-            if self.steps() >= chores_at || has_episodes {
+            if has_chores {
                 self.log_diagnostics_if_due();
                 self.take_warning().inspect(|warning| pulse.monitor.warn(warning));
                 self.evaluate_if_due(goal, pulse)?;
@@ -169,73 +174,12 @@ impl Agent {
             if self.settings().actors > Some(1) {
                 self.run_actors(chores_at.saturating_sub(self.steps()).max(1))?;
             } else {
-                self.step(pulse)?;
+                self.choose_actions(pulse)?;
+                self.finish_step()?;
             }
             self.store.flush(false)?;
             self.poll_if_due(pulse)?;
         }
-    }
-
-    /// One step of every environment.
-    fn step(&mut self, pulse: &mut Pulse) -> Result<()> {
-        if self.envs.as_ref().is_some_and(|envs| !envs.in_step) {
-            self.rebuild_episodes(pulse)?;
-        }
-        let state = &mut self.state;
-        let (Some(journal), Some(Envs { training, in_step, streams, .. })) =
-            (&mut state.journal, &mut self.envs)
-        else {
-            state.learner.rehearse();
-            return Ok(());
-        };
-        let mut broken = |error: &Error| self.broken = Some(error.to_string());
-        let (number, learner) = (state.learner.steps + 1, &mut state.learner);
-
-        // If the environment fails halfway, it is rebuilt before it is used again.
-        *in_step = false;
-        journal.restart_ended(training).map_err(failure(number))?;
-        if !journal.has_chosen {
-            for (lane, stream) in streams.iter_mut().enumerate() {
-                *stream = (!training.has_ended(lane)).then_some(lane);
-            }
-            let masks = training.frames.masked.then_some(&training.frames.masks[..]);
-            learner
-                .explore(streams, &training.frames.observations, masks, &mut journal.actions)
-                .inspect_err(&mut broken)?;
-            journal.has_chosen = true;
-        }
-        journal.step(training).map_err(failure(number))?;
-        *in_step = true;
-
-        for lane in 0..training.lanes() {
-            if let Some(step) = training.transition(lane) {
-                let mask = training.frames.masked.then(|| training.mask(lane));
-                let outcome = Outcome { step, observation: training.observation(lane), mask };
-                state.learner.observe(lane, outcome).inspect_err(&mut broken)?;
-                state.count(lane, step, &mut self.store, &mut self.reported_episodes);
-            }
-        }
-        Ok(())
-    }
-
-    fn rebuild_episodes(&mut self, pulse: &mut Pulse) -> Result<()> {
-        let progress = self.progress();
-        let (Some(journal), Some(envs)) = (&mut self.state.journal, &mut self.envs) else {
-            return Ok(());
-        };
-        let lost = journal.synchronize(&mut envs.training, &mut || {
-            !pulse.is_due() || pulse.poll(&progress).is_ok()
-        });
-        let lost = lost.map_err(failure(progress.steps))?.ok_or(Error::Interrupted)?;
-        envs.in_step = true;
-        for &lane in &lost.lanes {
-            self.state.learner.abandon(lane);
-            self.state.tally.abandon(lane);
-        }
-        if let Some(warning) = lost.warning() {
-            pulse.monitor.warn(&warning);
-        }
-        self.guarded(Learner::catch_up)
     }
 
     fn poll_if_due(&mut self, pulse: &mut Pulse) -> Result<()> {
@@ -306,24 +250,5 @@ impl Agent {
             logs.scalar("learner/epsilon", steps, epsilon);
         }
         logs.scalar("time/seconds", steps, self.timers.seconds());
-    }
-}
-
-impl State {
-    /// Adds a step to its episode, and logs or reports the episode if it has ended.
-    pub(super) fn count(
-        &mut self,
-        stream: usize,
-        step: Step,
-        store: &mut Store,
-        reported: &mut Option<Vec<Episode>>,
-    ) {
-        match (self.tally.add(stream, step), reported) {
-            (None, _) => {}
-            (Some(episode), Some(reported)) => reported.push(episode),
-            (Some(episode), None) => {
-                store.logs.episode(self.learner.steps, episode.total_reward, episode.length)
-            }
-        }
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     features::{Active, Encoder},
     random::Rng,
     settings::Traces,
+    space::Observed,
 };
 
 /// Entries that a trace has room for from the start; few traces grow past it.
@@ -178,10 +179,10 @@ impl Estimate for LinearEstimator {
     fn predict(
         &mut self,
         weights: Weights,
-        observations: &[f32],
+        observations: Observed,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
-        self.encode(observations)?;
+        self.encode(observations.numbers)?;
         let frozen = weights == Weights::Frozen && !self.target.is_empty();
         let weights = if frozen { &self.target } else { &self.online.weights };
         values.clear();
@@ -192,7 +193,7 @@ impl Estimate for LinearEstimator {
     }
 
     /// The norm counts each row's gradient as if it shared no feature with another row's.
-    fn step(&mut self, errors: &[f64], rate: f64) -> f64 {
+    fn step(&mut self, _: Observed, errors: &[f64], rate: f64) -> f64 {
         let LinearModel { encoder, outputs, weights, .. } = &mut self.online;
         let (rate, mut squares) = (rate * encoder.rate_scale(), 0.0);
         for (active, errors) in self.encoded[self.newest].rows().zip(errors.chunks(*outputs)) {
@@ -207,7 +208,7 @@ impl Estimate for LinearEstimator {
         f64::sqrt(squares)
     }
 
-    fn step_along_trace(&mut self, step: TraceStep, rate: f64) -> f64 {
+    fn step_along_trace(&mut self, _: Observed, step: TraceStep, rate: f64) -> f64 {
         let LinearModel { encoder, outputs, weights, .. } = &mut self.online;
         while self.traces.len() <= step.stream {
             self.traces.push(SparseTrace::new(TRACE_CAPACITY.min(weights.len())));

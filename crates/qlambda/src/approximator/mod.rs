@@ -1,24 +1,31 @@
 //! What represents the values: it predicts, and moves its predictions by given errors.
 
 mod head;
+mod input;
 mod linear;
 mod moments;
 mod network;
 mod network_model;
 mod noisy;
+mod pixel_moments;
 mod scaling;
 mod sparse_trace;
 
 use std::ops::{Deref, DerefMut};
 
 pub(crate) use head::{Atom, Categorical, Head, Kind as HeadKind, Quantiles};
+pub(crate) use input::Input;
 pub(crate) use linear::{LinearEstimator, LinearModel, LinearPlan};
 pub(crate) use network::{NetworkEstimator, NetworkPlan};
+use network_model::Purpose;
 pub(crate) use network_model::{NetworkModel, Surroundings};
 pub(crate) use scaling::Rescaling;
 use serde::{Deserialize, Serialize};
 
-use crate::{Extensions, Result, Space, UserError, features::Active, random::Rng, source::Record};
+use crate::{
+    Extensions, Result, Space, UserError, features::Active, random::Rng, source::Record,
+    space::Observed,
+};
 
 /// Which copy of the weights predicts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,16 +56,18 @@ pub(crate) trait Estimate {
     fn predict(
         &mut self,
         weights: Weights,
-        observations: &[f32],
+        observations: Observed,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError>;
 
     /// Takes one optimiser step that raises each value of the last online prediction in
     /// proportion to its error. Returns the gradient's norm.
-    fn step(&mut self, errors: &[f64], rate: f64) -> f64;
+    ///
+    /// Each kind of step is given that prediction's observations again, so that none are copied.
+    fn step(&mut self, observations: Observed, errors: &[f64], rate: f64) -> f64;
 
     /// Adds the last online prediction to a trace, and steps along it. Returns the step's norm.
-    fn step_along_trace(&mut self, step: TraceStep, rate: f64) -> f64;
+    fn step_along_trace(&mut self, observation: Observed, step: TraceStep, rate: f64) -> f64;
 
     fn clear_trace(&mut self, stream: usize);
 
@@ -66,7 +75,7 @@ pub(crate) trait Estimate {
     fn update_target(&mut self, tau: f64);
 
     /// Sees each observation and the discounted sum of rewards so far, to learn their scales.
-    fn notice(&mut self, _observation: &[f32], _discounted_return: f64) {}
+    fn notice(&mut self, _observation: Observed, _discounted_return: f64) {}
 
     /// Sees the targets that are about to be learned, to learn their scale. No value changes.
     fn follow_targets(&mut self, _targets: &[f64], _samples: &[usize]) {}
@@ -102,12 +111,12 @@ pub(crate) trait Distributions {
     fn compare(&mut self, position: usize, target: &mut [Atom], weight: f64) -> f64;
 
     /// Takes one optimiser step down the gradients that were kept, and returns its norm.
-    fn step_on_comparisons(&mut self, rate: f64) -> f64;
+    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> f64;
 }
 
 pub(crate) enum ApproximatorPlan {
     Linear(LinearPlan),
-    Network(NetworkPlan),
+    Network(Box<NetworkPlan>),
 }
 
 /// Weights that learn.
@@ -124,7 +133,7 @@ impl Estimator {
                 Self::Linear(Box::new(LinearEstimator::new(plan, space, rng)))
             }
             ApproximatorPlan::Network(plan) => {
-                Self::Network(Box::new(NetworkEstimator::new(plan, space, rng)))
+                Self::Network(Box::new(NetworkEstimator::new(plan, rng)))
             }
         }
     }
@@ -161,13 +170,14 @@ impl DerefMut for Estimator {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Model {
     Linear(LinearModel),
-    Network(NetworkModel),
+    Network(Box<NetworkModel>),
 }
 
 /// The memory that a [`Model`] predicts in.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ModelScratch {
     active: Vec<Active>,
+    packed: crate::space::Observations,
     network: network_model::Scratch,
 }
 
@@ -181,7 +191,15 @@ impl Model {
         match self {
             Self::Linear(model) => model.predict(observations, &mut scratch.active, values),
             Self::Network(model) => {
-                model.predict(&model.network, observations, &mut scratch.network, values);
+                let packed =
+                    model.surroundings.input.packing.pack(observations, &mut scratch.packed);
+                model.predict(
+                    &model.network,
+                    packed,
+                    Purpose::Values,
+                    &mut scratch.network,
+                    values,
+                );
                 Ok(())
             }
         }

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use qlambda_nn::{Floats, Network, Optimizer, Rule};
+use qlambda_nn::{Architecture, Floats, Network, Optimizer, Rule};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Atom, Distributions, Estimate, Model, TraceStep, Weights, bounded_rate,
     head::{Head, Kind},
-    network_model::{NetworkModel, Scratch, Surroundings},
+    input::Input,
+    network_model::{NetworkModel, Purpose, Scratch, Surroundings},
     noisy::Noise,
-    scaling::{Input, Output, Rescaling},
+    scaling::{Output, Rescaling},
 };
-use crate::{Space, UserError, random::Rng, source::Record};
+use crate::{UserError, random::Rng, source::Record, space::Observed};
 
 pub(crate) struct NetworkPlan {
-    pub hidden: Vec<usize>,
+    pub input: Input,
+    pub architecture: Architecture,
     pub head: Head,
-    pub layer_norm: bool,
     pub sparse_init: f64,
-    pub normalize_obs: bool,
     pub rescaling: Rescaling,
     pub initial_value: f64,
     pub noise_scale: Option<f32>,
@@ -64,19 +64,18 @@ struct Trace {
 }
 
 impl NetworkEstimator {
-    pub fn new(plan: &NetworkPlan, space: &Space, rng: &mut Rng) -> Self {
-        let ((input, inputs), outputs) =
-            (Input::new(space, plan.normalize_obs), plan.head.network_outputs());
-        let mut draw = |sparsity: f64| {
+    pub fn new(plan: &NetworkPlan, rng: &mut Rng) -> Self {
+        let mut draw = |architecture: &Architecture, sparsity: f64| {
             // The middle of the range is a weight of zero.
             let uniform =
                 || if sparsity > 0.0 && rng.random_bool(sparsity) { 0.5 } else { rng.random() };
-            Network::new(inputs, &plan.hidden, outputs, uniform)
+            Network::new(architecture, uniform)
         };
-        let network = draw(plan.sparse_init).with_layer_norm(plan.layer_norm);
+        let network = draw(&plan.architecture, plan.sparse_init);
         // With its layers normalised, a prior differs from state to state by about its scale.
         let prior = plan.prior_scale.map(|scale| {
-            let mut prior = draw(0.0).with_layer_norm(true);
+            let mut prior =
+                draw(&Architecture { layer_norm: true, ..plan.architecture.clone() }, 0.0);
             prior.rescale_outputs(2.5 * scale, |_| 0.0);
             prior
         });
@@ -87,7 +86,7 @@ impl NetworkEstimator {
             optimizer: optimizer.clone(),
         });
         let surroundings = Surroundings {
-            input,
+            input: plan.input.clone(),
             head: plan.head.clone(),
             output: Output { unit: 1.0, offset: plan.initial_value },
         };
@@ -106,15 +105,23 @@ impl NetworkEstimator {
     }
 
     /// Carries `descent` back to `gradient`, through the last online prediction.
-    fn backward(&mut self) {
+    fn backward(&mut self, observations: Observed) {
         let network =
             self.noisy.as_ref().map_or(&self.online.network, |noisy| &noisy.online.sampled);
         self.online.surroundings.head.backward(&mut self.descent);
-        network.backward(&self.descent, &mut self.scratch.workspace, &mut self.gradient);
+        let (Scratch { workspace, inputs, .. }, input) =
+            (&mut self.scratch, &self.online.surroundings.input);
+        let numbers = if input.columns.is_empty() { observations.numbers } else { inputs };
+        network.backward(
+            input.with_numbers(observations, numbers),
+            &self.descent,
+            workspace,
+            &mut self.gradient,
+        );
     }
 
-    fn descend(&mut self, rate: f64) -> f64 {
-        self.backward();
+    fn descend(&mut self, observations: Observed, rate: f64) -> f64 {
+        self.backward(observations);
         let norm = self.optimizer.step(&mut self.online.network, &self.gradient, -1.0, rate as f32);
         if let Some(noisy) = &mut self.noisy {
             noisy.online.step(&mut noisy.optimizer, &mut self.gradient, rate as f32);
@@ -144,7 +151,7 @@ impl Estimate for NetworkEstimator {
     fn predict(
         &mut self,
         weights: Weights,
-        observations: &[f32],
+        observations: Observed,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
         let network = match (weights, &self.noisy) {
@@ -155,24 +162,25 @@ impl Estimate for NetworkEstimator {
                 &noisy.target.as_ref().unwrap_or(&noisy.online).sampled
             }
         };
-        self.online.predict(network, observations, &mut self.scratch, values);
+        let purpose = if weights == Weights::Online { Purpose::Learning } else { Purpose::Values };
+        self.online.predict(network, observations, purpose, &mut self.scratch, values);
         Ok(())
     }
 
-    fn step(&mut self, errors: &[f64], rate: f64) -> f64 {
+    fn step(&mut self, observations: Observed, errors: &[f64], rate: f64) -> f64 {
         let per_unit = 1.0 / self.unit();
         self.descent.clear();
         self.descent.extend(errors.iter().map(|error| (error * per_unit) as f32));
-        self.descend(rate)
+        self.descend(observations, rate)
     }
 
-    fn step_along_trace(&mut self, step: TraceStep, mut rate: f64) -> f64 {
+    fn step_along_trace(&mut self, observations: Observed, step: TraceStep, mut rate: f64) -> f64 {
         self.descent.clear();
         self.descent.extend(
             (0..self.online.surroundings.head.actions)
                 .map(|output| f32::from(output == step.output)),
         );
-        self.backward();
+        self.backward(observations);
         let (error, network) = ((step.target - step.value) / self.unit(), &mut self.online.network);
         let trace = self
             .traces
@@ -200,7 +208,7 @@ impl Estimate for NetworkEstimator {
         self.refresh_noise();
     }
 
-    fn notice(&mut self, observation: &[f32], discounted_return: f64) {
+    fn notice(&mut self, observation: Observed, discounted_return: f64) {
         let Surroundings { input, output, .. } = &mut self.online.surroundings;
         input.notice(observation);
         self.rescaling.notice(discounted_return, output);
@@ -244,7 +252,7 @@ impl Estimate for NetworkEstimator {
     }
 
     fn model(&self) -> Model {
-        Model::Network(self.online.clone())
+        Model::Network(Box::new(self.online.clone()))
     }
 }
 
@@ -286,8 +294,8 @@ impl Distributions for NetworkEstimator {
         loss.into()
     }
 
-    fn step_on_comparisons(&mut self, rate: f64) -> f64 {
-        let norm = self.descend(rate);
+    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> f64 {
+        let norm = self.descend(observations, rate);
         self.descent.clear();
         norm
     }

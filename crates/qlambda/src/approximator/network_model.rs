@@ -3,10 +3,18 @@
 use qlambda_nn::{Network, Workspace};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    head::Head,
-    scaling::{Input, Output},
-};
+use super::{head::Head, input::Input, scaling::Output};
+use crate::space::Observed;
+
+/// Images that go through a network at once, unless a backward pass needs all their activations.
+const IMAGES_AT_ONCE: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Values,
+    /// A backward pass may follow.
+    Learning,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NetworkModel {
@@ -28,7 +36,8 @@ pub(crate) struct Surroundings {
 pub(crate) struct Scratch {
     pub workspace: Workspace,
     prior_workspace: Workspace,
-    inputs: Vec<f32>,
+    /// The plain inputs of the last prediction, unless they were its observations' own numbers.
+    pub inputs: Vec<f32>,
     /// The head's outputs of the last prediction.
     pub outputs: Vec<f32>,
 }
@@ -38,19 +47,29 @@ impl NetworkModel {
     pub fn predict(
         &self,
         network: &Network,
-        observations: &[f32],
+        observations: Observed,
+        purpose: Purpose,
         scratch: &mut Scratch,
         values: &mut Vec<f64>,
     ) {
         let Surroundings { input, head, output } = &self.surroundings;
         let Scratch { workspace, prior_workspace, inputs, outputs } = scratch;
-        let input = input.apply(observations, inputs);
-        network.forward(input, workspace).clone_into(outputs);
-        if let Some(prior) = &self.prior {
-            outputs
-                .iter_mut()
-                .zip(prior.forward(input, prior_workspace))
-                .for_each(|(output, prior)| *output += prior);
+        let (numbers, bytes) = (input.packing.numbers, input.packing.pixel_bytes);
+        let rows = observations
+            .pixels
+            .len()
+            .checked_div(bytes)
+            .unwrap_or_else(|| observations.numbers.len() / numbers);
+        let at_once = if bytes > 0 && purpose == Purpose::Values { IMAGES_AT_ONCE } else { rows };
+        outputs.clear();
+        for first in (0..rows).step_by(at_once.max(1)) {
+            let part = observations.rows(first..rows.min(first + at_once), numbers, bytes);
+            let (input, start) = (input.apply(part, inputs), outputs.len());
+            outputs.extend_from_slice(network.forward(input, workspace));
+            if let Some(prior) = &self.prior {
+                let pairs = outputs[start..].iter_mut().zip(prior.forward(input, prior_workspace));
+                pairs.for_each(|(output, prior)| *output += prior);
+            }
         }
         head.forward(outputs);
         let in_reward_units = |value: f32| f64::from(value) * output.unit + output.offset;

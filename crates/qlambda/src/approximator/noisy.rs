@@ -1,4 +1,5 @@
 //! Weights with learned noise, factorised by input and output (Fortunato et al., 2018).
+//! As in that paper, convolutions get none.
 
 use qlambda_nn::{Floats, Network, Optimizer};
 use rand::{RngExt, SeedableRng};
@@ -21,11 +22,7 @@ pub(super) struct Noise {
 impl Noise {
     /// Each deviation starts at `scale` over the root of its layer's inputs.
     pub fn new(means: &Network, scale: f32, rng: &mut Rng) -> Self {
-        let widths = means.widths();
-        let deviations =
-            Network::new(widths[0], &widths[1..widths.len() - 1], means.outputs(), || {
-                0.5 + scale / 2.0
-            });
+        let deviations = Network::new(means.architecture(), || 0.5 + scale / 2.0);
         let mut noise = Self {
             deviations,
             draw: means.zeros(),
@@ -46,10 +43,12 @@ impl Noise {
 
     /// Applies the same draw to weights that have changed.
     pub fn refresh(&mut self, means: &Network) {
-        let sampled = self.sampled.parameters_mut();
-        sampled.clone_from(self.deviations.parameters());
-        sampled.multiply(&self.draw);
-        sampled.mix(1.0, means.parameters(), 1.0);
+        let deviations = self.deviations.parameters();
+        self.sampled.parameters_mut().assign_product_sum(
+            means.parameters(),
+            deviations,
+            &self.draw,
+        );
     }
 
     /// Steps the deviations, given the gradient of the sampled weights, which it uses up.

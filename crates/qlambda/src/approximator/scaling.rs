@@ -1,64 +1,11 @@
-//! What lies between observations and a network, and between the network and values.
+//! The units of a network's outputs.
 
 use serde::{Deserialize, Serialize};
 
 use super::moments::Moments;
-use crate::{Discrete, Space};
 
-/// A number that was constant so far must not arrive as a huge input when it first moves.
-const MAX_STANDARD_SCORE: f64 = 10.0;
 /// Pop-Art's statistics weigh about this many of the latest targets.
 const POPART_MEMORY: f64 = 50_000.0;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Input {
-    Raw,
-    OneHot(Discrete),
-    Standardized(Vec<Moments>),
-}
-
-impl Input {
-    /// Also gives the width of the network's input.
-    pub fn new(space: &Space, normalize: bool) -> (Self, usize) {
-        match space {
-            Space::Discrete(states) => (Self::OneHot(*states), states.n),
-            _ if normalize => {
-                (Self::Standardized(vec![Moments::default(); space.width()]), space.width())
-            }
-            _ => (Self::Raw, space.width()),
-        }
-    }
-
-    pub fn notice(&mut self, observation: &[f32]) {
-        if let Self::Standardized(moments) = self {
-            moments.iter_mut().zip(observation).for_each(|(moments, &x)| moments.add(x.into()));
-        }
-    }
-
-    pub fn apply<'a>(&self, observations: &'a [f32], floats: &'a mut Vec<f32>) -> &'a [f32] {
-        floats.clear();
-        match self {
-            Self::Raw => return observations,
-            Self::OneHot(states) => {
-                floats.resize(observations.len() * states.n, 0.0);
-                for (row, &state) in floats.chunks_exact_mut(states.n).zip(observations) {
-                    row[states.observed(state)] = 1.0;
-                }
-            }
-            Self::Standardized(moments) => {
-                floats.resize(observations.len(), 0.0);
-                for (column, own) in moments.iter().enumerate() {
-                    let per_deviation = 1.0 / own.scale();
-                    for at in (column..observations.len()).step_by(moments.len()) {
-                        let score = (f64::from(observations[at]) - own.mean) * per_deviation;
-                        floats[at] = score.clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32;
-                    }
-                }
-            }
-        }
-        floats
-    }
-}
 
 /// A value is `offset + unit ×` the network's output.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -33,7 +33,8 @@ impl Counts {
     pub fn new(spaces: &Spaces, bonus: f64) -> Self {
         let (cells, size) = match &spaces.observations {
             Space::Discrete(states) => (Cells::States(*states), states.n * spaces.actions.n),
-            Space::Box { low, high, .. } => {
+            space => {
+                let [low, high] = space.bounds();
                 let (mut rng, across) =
                     (random::stream(0, "projections"), 20.0 / (low.len() as f32).sqrt());
                 let mut direction = |at: usize| {
@@ -46,7 +47,7 @@ impl Counts {
                             }
                     })
                 };
-                let units = Unit::for_bounds(low, high).into_iter().enumerate();
+                let units = Unit::for_bounds(&low, &high).into_iter().enumerate();
                 (
                     Cells::Projected(units.map(|(at, unit)| (unit, direction(at))).collect()),
                     HASHED_CELLS,

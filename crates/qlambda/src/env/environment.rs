@@ -6,7 +6,17 @@ use crate::{
     settings::Table,
 };
 
-type Maker = Box<dyn FnMut(usize) -> Result<Box<dyn VecEnv>> + Send>;
+/// What is wanted of a new batch of environments.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Demand {
+    /// Its size. Another is accepted unless the user set `n_envs`.
+    pub lanes: usize,
+    /// The most threads that it should step on.
+    pub threads: usize,
+}
+
+type Maker = Box<dyn FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send>;
 
 /// A way to make environments for training, and separate ones for evaluation.
 pub struct Environment {
@@ -15,6 +25,7 @@ pub struct Environment {
     make: Maker,
     evaluation: Evaluation,
     is_single_use: bool,
+    pub(crate) thread_limit: Option<usize>,
 }
 
 enum Evaluation {
@@ -51,21 +62,21 @@ impl Environment {
     pub(crate) fn from_boxed_fn(
         mut make: impl FnMut() -> Result<Box<dyn Env>> + Send + 'static,
     ) -> Self {
-        Self::from_batches(move |lanes| {
+        Self::from_batches(move |Demand { lanes, .. }| {
             Ok(Box::new(Lanes::new((0..lanes).map(|_| make()).collect::<Result<_>>()?)))
         })
     }
 
-    /// Calls `make` for each batch that is needed, with the number of lanes wanted. A batch of
-    /// another size is accepted unless the user set `n_envs`.
+    /// Calls `make` for each batch that is needed.
     pub fn from_batches(
-        make: impl FnMut(usize) -> Result<Box<dyn VecEnv>> + Send + 'static,
+        make: impl FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send + 'static,
     ) -> Self {
         Self {
             name: None,
             make: Box::new(make),
             evaluation: Evaluation::Alike,
             is_single_use: false,
+            thread_limit: None,
         }
     }
 
@@ -91,7 +102,7 @@ impl Environment {
 
     /// Makes a batch, with `lanes` environments if that can be chosen.
     pub fn make(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
-        (self.make)(lanes)
+        (self.make)(Demand { lanes, threads: crate::machine::threads(self.thread_limit) })
     }
 
     /// Its transition probabilities, if it has a model.
@@ -113,8 +124,8 @@ impl Environment {
 
     pub(crate) fn make_for_evaluation(&mut self) -> Result<Box<dyn VecEnv>> {
         match &mut self.evaluation {
-            Evaluation::Alike => (self.make)(1),
-            Evaluation::Other(make) => make(1),
+            Evaluation::Alike => self.make(1),
+            Evaluation::Other(make) => make(Demand { lanes: 1, threads: 1 }),
             Evaluation::Unavailable => Err(invalid!(
                 "evaluation never touches a training environment, and there is no other; pass `eval_env`"
             )),

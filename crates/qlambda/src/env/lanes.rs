@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_bytes::ByteBuf;
 
-use super::{Ending, Env, EnvSpec, Frames, VecEnv};
+use super::{Ending, Env, EnvSpec, Frames, Reset, VecEnv};
 use crate::{BadOutput, Mdp, UserError};
 
 pub(super) struct Lanes {
@@ -66,8 +66,9 @@ impl VecEnv for Lanes {
         seeds.iter().enumerate().try_for_each(|(lane, &seed)| self.begin(lane, seed, frames))
     }
 
-    fn restart(&mut self, seeds: &[Option<u64>], frames: &mut Frames) -> Result<(), UserError> {
-        let mut seeded = seeds.iter().enumerate().filter_map(|(lane, seed)| Some((lane, (*seed)?)));
+    fn restart(&mut self, resets: &[Option<Reset>], frames: &mut Frames) -> Result<(), UserError> {
+        let mut seeded =
+            resets.iter().enumerate().filter_map(|(lane, reset)| Some((lane, (*reset)?.seed()?)));
         seeded.try_for_each(|(lane, seed)| self.begin(lane, seed, frames))
     }
 

@@ -5,18 +5,20 @@ mod classic;
 mod environment;
 mod lanes;
 mod runner;
+mod stack;
 mod tabular;
 mod textbook;
 
 use std::{borrow::Cow, sync::Arc};
 
 pub use builtin::{BUILTIN_ENVS, Builtin};
-pub use environment::Environment;
+pub use environment::{Demand, Environment};
 pub(crate) use runner::{Runner, first_allowed};
 use serde::{Deserialize, Serialize};
+pub(crate) use stack::push_frame;
 pub use tabular::MdpEnv;
 
-use crate::{Mdp, Schema, Spaces, UserError};
+use crate::{Mdp, Schema, Settings, Spaces, UserError};
 
 /// Whether and why a step ended its episode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub enum Ending {
     Terminated,
     /// The episode was cut short, and the last observation still has a value.
     Truncated,
+    /// The episode goes on, but nothing later counts toward the values before it.
+    LifeLost,
 }
 
 impl Ending {
@@ -43,13 +47,13 @@ impl Ending {
 
     /// Whether the environment must be reset.
     pub fn ends_episode(self) -> bool {
-        self != Self::Continuing
+        matches!(self, Self::Terminated | Self::Truncated)
     }
 
     /// The weight of the next observation's value.
     pub(crate) fn discount(self, gamma: f64) -> f64 {
         match self {
-            Self::Terminated => 0.0,
+            Self::Terminated | Self::LifeLost => 0.0,
             Self::Continuing | Self::Truncated => gamma,
         }
     }
@@ -82,12 +86,20 @@ pub struct EnvSpec {
     pub reward_threshold: Option<f64>,
     /// The user's names for its states and actions, if it came from a file.
     pub schema: Option<Arc<Schema>>,
+    /// Settings that belong to its usual protocol. They override a preset's, and not the user's.
+    pub defaults: Settings,
 }
 
 impl EnvSpec {
     /// A task with no time limit and no threshold.
     pub fn new(spaces: Spaces) -> Self {
-        Self { spaces, max_episode_steps: None, reward_threshold: None, schema: None }
+        Self {
+            spaces,
+            max_episode_steps: None,
+            reward_threshold: None,
+            schema: None,
+            defaults: Settings::default(),
+        }
     }
 
     /// Each number of an observation as text, or a state's name if it has one.
@@ -154,10 +166,45 @@ pub struct Frames {
 pub enum Restart {
     /// [`VecEnv::restart`] resets any lane with the given seed.
     Seeded,
+    /// The same, but seeding is slow. A lane is only given a seed once it has taken this many
+    /// steps since its last, so that resuming has few to replay.
+    SeededAfter(usize),
     /// A lane resets itself as it ends, and [`VecEnv::restart`] only delivers the result.
     SameStep,
     /// A lane spends its next step on resetting itself. That step is no transition.
     NextStep,
+}
+
+/// How one lane begins an episode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reset {
+    /// From this seed.
+    Seeded(u64),
+    /// From where its generator stands. A [`Restart::Seeded`] lane is never asked to.
+    Next,
+}
+
+impl Restart {
+    /// The reset of an episode that needs no seed of its own.
+    pub(crate) fn cheapest_reset(self, seed: u64) -> Reset {
+        if self == Self::Seeded { Reset::Seeded(seed) } else { Reset::Next }
+    }
+
+    /// The steps after which a lane's next episode gets a seed, if ever.
+    pub(crate) fn steps_between_seeds(self) -> Option<usize> {
+        match self {
+            Self::Seeded => Some(0),
+            Self::SeededAfter(steps) => Some(steps),
+            Self::SameStep | Self::NextStep => None,
+        }
+    }
+}
+
+impl Reset {
+    /// Its seed, if it has one.
+    pub fn seed(self) -> Option<u64> {
+        if let Self::Seeded(seed) = self { Some(seed) } else { None }
+    }
 }
 
 /// A batch of environments, called lanes, that step together.
@@ -176,8 +223,8 @@ pub trait VecEnv: Send {
     /// Begins an episode in every lane.
     fn reset(&mut self, seeds: &[u64], frames: &mut Frames) -> Result<(), UserError>;
 
-    /// Begins an episode in the lanes that have a seed, and leaves the others' frames alone.
-    fn restart(&mut self, seeds: &[Option<u64>], frames: &mut Frames) -> Result<(), UserError>;
+    /// Begins an episode in the lanes that have an entry, and leaves the others' frames alone.
+    fn restart(&mut self, resets: &[Option<Reset>], frames: &mut Frames) -> Result<(), UserError>;
 
     /// Hands each lane its action. Slow lanes may start work now.
     fn send(&mut self, actions: &[i64]) -> Result<(), UserError>;

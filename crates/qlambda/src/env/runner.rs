@@ -1,7 +1,7 @@
 //! Steps a batch of environments, checks all that it gives, and hides how its lanes restart.
 
-use super::{EnvSpec, Frames, Restart, Step, VecEnv};
-use crate::{BadOutput, Result, UserError};
+use super::{EnvSpec, Frames, Reset, Restart, Step, VecEnv, stack::Stacked};
+use crate::{BadOutput, Result, Spaces, UserError};
 
 pub(crate) struct Runner {
     pub env: Box<dyn VecEnv>,
@@ -11,7 +11,9 @@ pub(crate) struct Runner {
     /// Lanes whose last step only began a new episode.
     idle: Vec<bool>,
     numbers: Vec<i64>,
-    seeds: Vec<Option<u64>>,
+    resets: Vec<Option<Reset>>,
+    /// Whether the lanes have actions whose results are still to be received.
+    pub is_stepping: bool,
 }
 
 impl Runner {
@@ -25,8 +27,17 @@ impl Runner {
             masked: false,
             steps: vec![Step::default(); lanes],
         };
-        let (idle, numbers, seeds) = (vec![false; lanes], vec![0; lanes], vec![None; lanes]);
-        Ok(Self { env, spec, restart, frames, idle, numbers, seeds })
+        let (idle, numbers, resets) = (vec![false; lanes], vec![0; lanes], vec![None; lanes]);
+        Ok(Self { env, spec, restart, frames, idle, numbers, resets, is_stepping: false })
+    }
+
+    /// Stacks frames as `spaces` do, unless the environment already gives such stacks.
+    pub fn stacked_like(self, spaces: &Spaces) -> Result<Self> {
+        let (frame, depth) = spaces.observations.frames();
+        if depth == 1 || self.spec.spaces.observations.width() != frame.width() {
+            return Ok(self);
+        }
+        Self::new(Box::new(Stacked { inner: self.env, depth, latest: self.frames }))
     }
 
     pub fn lanes(&self) -> usize {
@@ -36,6 +47,13 @@ impl Runner {
     pub fn observation(&self, lane: usize) -> &[f32] {
         let width = self.spec.spaces.observations.width();
         &self.frames.observations[lane * width..][..width]
+    }
+
+    /// What the environment itself last gave, which ends the observation.
+    pub fn frame(&self, lane: usize) -> &[f32] {
+        let (observation, frame) =
+            (self.observation(lane), self.spec.spaces.observations.frames().0);
+        &observation[observation.len() - frame.width()..]
     }
 
     pub fn mask(&self, lane: usize) -> &[bool] {
@@ -60,24 +78,24 @@ impl Runner {
         self.check()
     }
 
-    /// Begins an episode in each lane for which `seed` gives one; it is told whether the lane has
+    /// Begins an episode in each lane for which `reset` says how; it is told whether the lane has
     /// ended. Lanes that restart in their next step are left to do so.
     pub fn restart(
         &mut self,
-        mut seed: impl FnMut(usize, bool) -> Option<u64>,
+        mut reset: impl FnMut(usize, bool) -> Option<Reset>,
     ) -> Result<(), UserError> {
         if self.restart == Restart::NextStep {
             return Ok(());
         }
         for lane in 0..self.lanes() {
-            self.seeds[lane] = seed(lane, self.has_ended(lane));
+            self.resets[lane] = reset(lane, self.has_ended(lane));
         }
-        if self.seeds.iter().all(Option::is_none) {
+        if self.resets.iter().all(Option::is_none) {
             return Ok(());
         }
-        self.env.restart(&self.seeds, &mut self.frames)?;
+        self.env.restart(&self.resets, &mut self.frames)?;
         for (step, _) in
-            self.frames.steps.iter_mut().zip(&self.seeds).filter(|(_, seed)| seed.is_some())
+            self.frames.steps.iter_mut().zip(&self.resets).filter(|(_, reset)| reset.is_some())
         {
             *step = Step::default();
         }
@@ -86,11 +104,23 @@ impl Runner {
 
     /// Takes one action in each lane, given by its index.
     pub fn step(&mut self, actions: &[usize]) -> Result<(), UserError> {
+        self.send(actions)?;
+        self.receive()
+    }
+
+    /// The first half of a step, after which slow lanes work on their own.
+    pub fn send(&mut self, actions: &[usize]) -> Result<(), UserError> {
         for (lane, &action) in actions.iter().enumerate() {
             self.idle[lane] = self.has_ended(lane);
             self.numbers[lane] = self.spec.spaces.actions.number(action);
         }
         self.env.send(&self.numbers)?;
+        self.is_stepping = true;
+        Ok(())
+    }
+
+    pub fn receive(&mut self) -> Result<(), UserError> {
+        self.is_stepping = false;
         self.env.receive(&mut self.frames)?;
         self.check()
     }
@@ -106,7 +136,7 @@ impl Runner {
     }
 
     fn check_lane(&self, lane: usize) -> Result<(), String> {
-        self.spec.spaces.observations.check(self.observation(lane))?;
+        self.spec.spaces.observations.frames().0.check(self.frame(lane))?;
         let reward = self.frames.steps[lane].reward;
         if !reward.is_finite() {
             return Err(format!("the reward is {reward}"));

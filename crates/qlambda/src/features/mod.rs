@@ -26,6 +26,8 @@ pub(crate) struct Active {
 pub(crate) enum Encoder {
     /// One feature for each state, which makes the model a table.
     OneHot(Discrete),
+    /// The same, with a state for each combination of several discrete numbers.
+    Joint(Vec<Discrete>),
     /// The observation's own numbers.
     Raw {
         width: usize,
@@ -56,6 +58,7 @@ impl Encoder {
     pub fn count(&self) -> usize {
         match self {
             Self::OneHot(states) => states.n,
+            Self::Joint(sets) => sets.iter().fold(1, |count, set| set.n.saturating_mul(count)),
             Self::Raw { width } => *width,
             Self::Rows { rows, .. } => rows.first().map_or(0, Vec::len),
             Self::Lookup(table) => table.count(),
@@ -70,7 +73,9 @@ impl Encoder {
     pub fn is_binary(&self) -> bool {
         match self {
             Self::Rows { rows, .. } => rows.iter().flatten().all(|&x| x == 0.0 || x == 1.0),
-            _ => matches!(self, Self::OneHot(_) | Self::Lookup(_) | Self::Tiles(_)),
+            _ => {
+                matches!(self, Self::OneHot(_) | Self::Joint(_) | Self::Lookup(_) | Self::Tiles(_))
+            }
         }
     }
 
@@ -80,8 +85,9 @@ impl Encoder {
             Some(low.abs().max(high.abs())).filter(|&size| size < unit::NO_BOUND).unwrap_or(3.0)
         };
         match (self, space) {
-            (Self::Raw { .. }, Space::Box { low, high, .. }) => {
-                low.iter().zip(high).map(|pair| f64::from(bound(pair)).powi(2)).sum()
+            (Self::Raw { .. }, _) => {
+                let [low, high] = space.bounds();
+                low.iter().zip(&high).map(|pair| f64::from(bound(pair)).powi(2)).sum()
             }
             (Self::Rows { rows, .. }, _) => {
                 rows.iter().map(|row| row.iter().map(|x| x * x).sum()).fold(0.0, f64::max)
@@ -105,6 +111,11 @@ impl Encoder {
         match self {
             Self::OneHot(states) => {
                 active.push(Active { index: states.observed(observation[0]), value: 1.0 })
+            }
+            Self::Joint(sets) => {
+                let digits = sets.iter().zip(observation);
+                let index = digits.fold(0, |index, (set, &x)| index * set.n + set.observed(x));
+                active.push(Active { index, value: 1.0 })
             }
             Self::Raw { .. } => push_nonzero(observation.iter().map(|&x| x.into()), active),
             Self::Rows { states, rows } => {

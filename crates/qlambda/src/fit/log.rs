@@ -67,7 +67,7 @@ impl Log {
 
         let build = |schema: Schema| {
             let (width, actions) = (schema.width(), schema.actions.numbering());
-            crate::plan::require_memory(
+            crate::machine::require_memory(
                 16.0 * (table.rows() * width) as f64,
                 "the log's observations",
                 "use fewer features or categories",
@@ -75,7 +75,7 @@ impl Log {
             let observations = schema.encode_columns(&table, "")?;
             let twins =
                 if has_twins { schema.encode_columns(&table, "next_")? } else { Vec::new() };
-            let mut rows = Transitions::new(Layout { width, actions: actions.n });
+            let mut rows = Transitions::new(Layout::flat(width, actions.n));
             for &Link { row, next_row, ending } in &links {
                 let observation = &observations[row * width..][..width];
                 schema.require_whole(&table, "", row, observation)?;
@@ -103,9 +103,9 @@ impl Log {
                     ..Record::default()
                 };
                 rows.push_logged(Transition {
-                    observation,
+                    observation: observation.into(),
                     record,
-                    next_observation,
+                    next_observation: next_observation.into(),
                     next_mask: None,
                 });
             }
@@ -149,7 +149,7 @@ impl Log {
     }
 
     pub fn lookup(&self) -> Lookup {
-        Lookup::new(&self.rows.observations, self.rows.layout.width)
+        Lookup::new(&self.rows.observations.numbers, self.rows.layout.width)
     }
 
     pub fn transitions(&self) -> impl Iterator<Item = Transition<'_>> + Clone {
@@ -177,8 +177,9 @@ impl Log {
     pub fn supported(&self, support: Option<&Support>) -> Result<Dataset> {
         let mut scratch = SupportScratch::default();
         self.dataset(|transition, rows| {
-            let allowed = support
-                .map(|support| support.allowed(transition.next_observation, None, &mut scratch));
+            let allowed = support.map(|support| {
+                support.allowed(transition.next_observation.numbers, None, &mut scratch)
+            });
             rows.push(Transition {
                 next_mask: allowed.transpose().map_err(Error::user("predicting"))?,
                 ..transition
@@ -230,8 +231,11 @@ impl Log {
 fn bounds(rows: &Transitions) -> Space {
     let (mut low, mut high) =
         (vec![f32::MAX; rows.layout.width], vec![f32::MIN; rows.layout.width]);
-    for observation in
-        rows.observations.chunks(low.len()).chain(rows.next_observations.chunks(low.len()))
+    for observation in rows
+        .observations
+        .numbers
+        .chunks(low.len())
+        .chain(rows.next_observations.numbers.chunks(low.len()))
     {
         for ((low, high), &number) in low.iter_mut().zip(&mut high).zip(observation) {
             (*low, *high) = (low.min(number), high.max(number));

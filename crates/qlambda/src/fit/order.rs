@@ -62,7 +62,9 @@ pub(super) fn links(
         );
         match (ending, has_twins) {
             (Ending::Terminated, _) | (_, true) => links.push(Link { row, next_row: None, ending }),
-            (Ending::Continuing, false) => links.push(Link { row, next_row: following, ending }),
+            (Ending::Continuing | Ending::LifeLost, false) => {
+                links.push(Link { row, next_row: following, ending })
+            }
             (Ending::Truncated, false) => {
                 // With no discount, a row needs no next state to be learned from.
                 if gamma == 0.0 && !table.column("action")?.text(row).is_empty() {

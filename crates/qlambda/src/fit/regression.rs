@@ -217,7 +217,7 @@ impl Fitting<'_> {
             Ok::<_, Error>(Vec::from_iter((0..actions).map(|action| action == chosen)))
         };
         let followed = held_out.dataset(|transition, rows| {
-            only_choice(transition.next_observation)
+            only_choice(transition.next_observation.numbers)
                 .map(|mask| rows.push(Transition { next_mask: Some(&mask), ..transition }))
         })?;
         let settings = self.schedule(held_out, self.default_updates(held_out));
@@ -237,7 +237,7 @@ fn rules_out_much(support: &Support, log: &Log) -> Result<bool> {
     for transition in log.transitions() {
         barred += usize::from(
             support
-                .allowed(transition.observation, None, &mut scratch)
+                .allowed(transition.observation.numbers, None, &mut scratch)
                 .map_err(Error::user("predicting"))?
                 .contains(&false),
         );

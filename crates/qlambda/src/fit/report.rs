@@ -77,8 +77,9 @@ impl Estimate {
         let share = if held_out.schema.has_costs { -1.0 } else { 1.0 } / episodes.len() as f64;
         let mut estimate = Self { episodes: episodes.len(), policy_value: 0.0, log_value: 0.0 };
         for episode in episodes {
-            let tail = log_value(rows.get(episode.end - 1).next_observation)?;
-            estimate.policy_value += share * policy_value(rows.get(episode.start).observation)?;
+            let tail = log_value(rows.get(episode.end - 1).next_observation.numbers)?;
+            estimate.policy_value +=
+                share * policy_value(rows.get(episode.start).observation.numbers)?;
             estimate.log_value += share
                 * rows.records[episode]
                     .iter()
@@ -104,7 +105,7 @@ impl FitReport {
         let share = 1.0 / log.rows.len().div_ceil(stride) as f64;
         for transition in (0..log.rows.len()).step_by(stride).map(|row| log.rows.get(row)) {
             let allowed = policy
-                .allowed(transition.observation, None, &mut scratch)
+                .allowed(transition.observation.numbers, None, &mut scratch)
                 .map_err(Error::user("predicting"))?;
             coverage.iter_mut().enumerate().for_each(|(action, entry)| {
                 entry.supported += share * f64::from(crate::behaviour::allows(allowed, action))
@@ -112,7 +113,7 @@ impl FitReport {
             let (logged, chosen) = (
                 usize::from(transition.record.action),
                 policy
-                    .choose(transition.observation, None, &mut scratch)
+                    .choose(transition.observation.numbers, None, &mut scratch)
                     .map_err(Error::user("predicting"))?,
             );
             coverage[logged].logged += share;

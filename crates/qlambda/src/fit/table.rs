@@ -30,8 +30,8 @@ struct Table {
 /// A logged step between states of a [`Lookup`].
 fn outcome(lookup: &Lookup, transition: Transition) -> MdpRow {
     let Transition { observation, record, next_observation, .. } = transition;
-    let (state, terminated) = (lookup.find(observation), record.discount == 0.0);
-    let next_state = if terminated { state } else { lookup.find(next_observation) };
+    let (state, terminated) = (lookup.find(observation.numbers), record.discount == 0.0);
+    let next_state = if terminated { state } else { lookup.find(next_observation.numbers) };
     MdpRow {
         state,
         action: record.action.into(),

@@ -5,16 +5,18 @@ use serde::{Deserialize, Serialize};
 use super::{Learner, choosing::Resolve};
 use crate::{
     Result, Step,
+    approximator::Weights,
     behaviour::{Mask, allows},
     settings::Clock,
     source::{Record, Transition},
+    space::{Observations, Observed},
 };
 
 /// One trajectory's place between the two calls.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Stream {
     /// The latest observation, unless the episode has ended.
-    observation: Vec<f32>,
+    observation: Observations,
     /// The action that `explore` gave and `observe` has not yet completed.
     taken: Option<usize>,
     /// The next action, if a target needed it before `explore` asked for it.
@@ -33,8 +35,7 @@ pub(crate) struct Outcome<'a> {
 }
 
 impl Learner {
-    /// Chooses an action for each row of checked `observations` that has a stream. No update may
-    /// be due.
+    /// Chooses an action for each row of checked `observations` that has a stream.
     pub fn explore(
         &mut self,
         streams: &[Option<usize>],
@@ -42,7 +43,20 @@ impl Learner {
         masks: Mask,
         actions: &mut [usize],
     ) -> Result<()> {
-        let (width, count) = (self.spaces.observations.width(), self.spaces.actions.n);
+        self.packed(observations, |learner, packed| {
+            learner.explore_packed(streams, observations, packed, masks, actions)
+        })
+    }
+
+    fn explore_packed(
+        &mut self,
+        streams: &[Option<usize>],
+        observations: &[f32],
+        packed: Observed,
+        masks: Mask,
+        actions: &mut [usize],
+    ) -> Result<()> {
+        let (width, count) = (self.packing.width(), self.spaces.actions.n);
         let rows = || {
             let row = move |(row, stream): (usize, &Option<usize>)| {
                 let mask = masks.map(|masks| &masks[row * count..][..count]);
@@ -52,27 +66,29 @@ impl Learner {
         };
         self.masked |= masks.is_some();
         let (mut abandoned, mut undecided) = (false, false);
-        for (_, stream, observation, mask) in rows() {
+        for (row, stream, observation, mask) in rows() {
             self.known_masks.note(&self.spaces, observation, mask);
-            abandoned |= self.arrive(stream, observation, mask);
+            abandoned |= self.arrive(stream, self.packing.row(packed, row), mask);
             undecided |= self.streams[stream].promised.is_none();
         }
         if abandoned {
             self.catch_up()?;
         }
         if undecided {
-            self.predict_for_acting(observations)?;
+            self.predict_for_acting(packed)?;
         }
         for (row, stream, observation, mask) in rows() {
             actions[row] = match self.streams[stream].promised.take() {
                 Some(action) => action,
-                None => self.choose(stream, row, observation, mask)?.0,
+                None => {
+                    self.choose(stream, row, observation, self.packing.row(packed, row), mask)?.0
+                }
             };
             self.streams[stream].taken = Some(actions[row]);
         }
-        for (row, stream, observation, _) in rows() {
+        for (row, stream, ..) in rows() {
             if self.streams[stream].forecast.is_none() {
-                self.open_episode(stream, observation, actions[row])?;
+                self.open_episode(stream, self.packing.row(packed, row), actions[row])?;
             }
         }
         Ok(())
@@ -85,17 +101,26 @@ impl Learner {
 
     /// Completes the step that `explore` began. The updates that fall due are left to `update`.
     pub fn observe(&mut self, stream: usize, outcome: Outcome) -> Result<()> {
-        let Outcome {
-            step: Step { reward, ending },
-            observation: next_observation,
-            mask: next_mask,
-        } = outcome;
+        self.packed(outcome.observation, |learner, packed| {
+            learner.observe_packed(stream, outcome, packed)
+        })
+    }
+
+    fn observe_packed(
+        &mut self,
+        stream: usize,
+        outcome: Outcome,
+        next_observation: Observed,
+    ) -> Result<()> {
+        let Outcome { step: Step { reward, ending }, mask: next_mask, .. } = outcome;
+        let reward = if self.rule.clips_rewards { reward.clamp(-1.0, 1.0) } else { reward };
         let discount = ending.discount(self.rule.gamma);
         let can_act = next_mask.is_none_or(|mask| mask.contains(&true));
         let mut next = None;
         if self.rule.needs_next_action() && can_act && (discount > 0.0 || !ending.ends_episode()) {
             self.predict_for_acting(next_observation)?;
-            next = Some(self.choose(stream, 0, next_observation, next_mask)?);
+            next =
+                Some(self.choose(stream, 0, outcome.observation, next_observation, next_mask)?);
         }
 
         let state = &mut self.streams[stream];
@@ -113,24 +138,27 @@ impl Learner {
         self.masked |= next_mask.is_some();
         self.scale = self.scale.max(reward.abs());
         state.discounted_return = self.rule.gamma * state.discounted_return + reward;
+        let observation = state.observation.view();
         for estimator in &mut self.estimators {
-            estimator.notice(&state.observation, state.discounted_return);
+            estimator.notice(observation, state.discounted_return);
         }
-        self.counts
-            .iter_mut()
-            .for_each(|counts| counts.visit(&state.observation, record.action.into()));
-        let transition =
-            Transition { observation: &state.observation, record, next_observation, next_mask };
+        if let Some(counts) = &mut self.counts {
+            counts.visit(
+                self.packing.unpack(observation, &mut self.scratch.unpacked),
+                record.action.into(),
+            );
+        }
+        let transition = Transition { observation, record, next_observation, next_mask };
         self.source.push(stream, transition, self.steps);
 
-        self.add_to_forecast(stream, record, outcome)?;
+        self.add_to_forecast(stream, record, outcome, next_observation)?;
         let state = &mut self.streams[stream];
         state.observation.clear();
         if ending.ends_episode() {
             (state.discounted_return, state.resolve, state.forecast) =
                 (0.0, Resolve::default(), None);
         } else {
-            state.observation.extend_from_slice(next_observation);
+            state.observation.push(next_observation);
             state.promised = next.map(|(action, _)| action);
         }
         self.tick(Clock::Steps, self.steps);
@@ -138,10 +166,14 @@ impl Learner {
     }
 
     /// Whether `observation` is not where the stream's episode stands, so that it begins another.
-    pub fn breaks_episode(&self, stream: usize, observation: &[f32]) -> bool {
-        self.streams
-            .get(stream)
-            .is_some_and(|state| !state.observation.is_empty() && state.observation != observation)
+    pub fn breaks_episode(&mut self, stream: usize, observation: &[f32]) -> bool {
+        self.packed(observation, |learner, packed| learner.is_elsewhere(stream, packed))
+    }
+
+    fn is_elsewhere(&self, stream: usize, observation: Observed) -> bool {
+        self.streams.get(stream).is_some_and(|state| {
+            !state.observation.is_empty() && state.observation.view() != observation
+        })
     }
 
     /// Gives up a stream's episode. No terminal state is invented: what was seen still bootstraps.
@@ -155,32 +187,39 @@ impl Learner {
 
     /// Brings a stream to the observation that it is about to act on, and says whether that
     /// abandoned an episode.
-    fn arrive(&mut self, stream: usize, observation: &[f32], mask: Mask) -> bool {
+    fn arrive(&mut self, stream: usize, observation: Observed, mask: Mask) -> bool {
         if stream >= self.streams.len() {
             self.streams.resize_with(stream + 1, Stream::default);
         }
         let state = &self.streams[stream];
         let withdrawn = state.taken.is_some() && self.rule.needs_next_action();
         let forbidden = state.promised.is_some_and(|action| !allows(mask, action));
-        let abandons = withdrawn || forbidden || self.breaks_episode(stream, observation);
+        let abandons = withdrawn || forbidden || self.is_elsewhere(stream, observation);
         if abandons {
             self.abandon(stream);
         }
         if self.streams[stream].observation.is_empty() {
-            self.streams[stream].observation.extend_from_slice(observation);
+            self.streams[stream].observation.push(observation);
         }
         abandons
     }
 
     /// Predicts the value of an episode's first step, to set beside what it then earns.
-    fn open_episode(&mut self, stream: usize, observation: &[f32], action: usize) -> Result<()> {
+    fn open_episode(&mut self, stream: usize, observation: Observed, action: usize) -> Result<()> {
         let output = if self.has_action_values() { action } else { 0 };
-        let predicted = self.values(observation)?[output];
+        self.predict(Weights::Mean, observation)?;
+        let predicted = self.scratch.values[output];
         self.streams[stream].forecast = Some(Forecast { predicted, earned: 0.0, discount: 1.0 });
         Ok(())
     }
 
-    fn add_to_forecast(&mut self, stream: usize, record: Record, outcome: Outcome) -> Result<()> {
+    fn add_to_forecast(
+        &mut self,
+        stream: usize,
+        record: Record,
+        outcome: Outcome,
+        packed: Observed,
+    ) -> Result<()> {
         let Some(forecast) = &mut self.streams[stream].forecast else { return Ok(()) };
         forecast.earned += forecast.discount * record.reward;
         // Stopping at zero keeps the product from becoming a slow denormal number.
@@ -188,7 +227,8 @@ impl Learner {
             if forecast.discount < 1e-12 { 0.0 } else { forecast.discount * record.discount };
         if let (true, Forecast { predicted, earned, discount }) = (record.last, *forecast) {
             let rest = if discount > 0.0 {
-                self.state_value(outcome.observation, outcome.mask)?
+                self.predict(Weights::Mean, packed)?;
+                self.predicted_state_value(outcome.observation, outcome.mask)?
             } else {
                 0.0
             };

@@ -10,6 +10,7 @@ use crate::{
     behaviour::{Behaviour, Mask, Situation, allows, greedy, uniform},
     random::pick,
     settings::Double,
+    space::Observed,
 };
 
 /// What a stream's exploring carries from step to step within an episode.
@@ -31,13 +32,15 @@ impl Learner {
     }
 
     /// Predicts what `choose` needs for a batch, unless each stream has its own member.
-    pub(super) fn predict_for_acting(&mut self, observations: &[f32]) -> Result<()> {
+    pub(super) fn predict_for_acting(&mut self, observations: Observed) -> Result<()> {
         self.scratch.values.clear();
         if !self.is_warming_up()
             && !self.follows_members()
             && !matches!(self.behaviour, Behaviour::Given { .. })
         {
-            self.predict(Weights::Online, observations)?;
+            self.shared(self.workload.shares_acting, |learner| {
+                learner.predict(Weights::Online, observations)
+            })?;
         }
         self.require_bounded(&self.scratch.values)
     }
@@ -48,6 +51,7 @@ impl Learner {
         stream: usize,
         mut row: usize,
         observation: &[f32],
+        packed: Observed,
         mask: Mask,
     ) -> Result<(usize, f64)> {
         let (count, is_warming_up) = (self.spaces.actions.n, self.is_warming_up());
@@ -56,7 +60,7 @@ impl Learner {
                 self.acting_rng.random_range(0..self.estimators.len() as u32) as usize
             });
             self.estimators[*member]
-                .predict(Weights::Online, observation, &mut self.scratch.values)
+                .predict(Weights::Online, packed, &mut self.scratch.values)
                 .map_err(failure(self.steps))?;
             row = 0;
         }

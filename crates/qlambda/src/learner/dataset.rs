@@ -7,6 +7,7 @@ use crate::{
     error::{ensure, invalid},
     settings::Clock,
     source::{Layout, Record, Source, Transition, Transitions},
+    space::{Observations, Observed},
 };
 
 /// One transition of a [`Dataset`].
@@ -38,7 +39,10 @@ impl Dataset {
     /// An empty dataset.
     pub fn new(spaces: Spaces) -> Result<Self> {
         spaces.validate()?;
-        Ok(Self { rows: Transitions::new(Layout::of(&spaces)), spaces })
+        Ok(Self {
+            rows: Transitions::new(Layout::flat(spaces.observations.width(), spaces.actions.n)),
+            spaces,
+        })
     }
 
     /// How many transitions it holds.
@@ -73,6 +77,7 @@ impl Dataset {
             last: ending.ends_episode(),
             ..Record::default()
         };
+        let [observation, next_observation] = [observation, next_observation].map(Observed::from);
         self.rows.push_logged(Transition { observation, record, next_observation, next_mask });
         Ok(())
     }
@@ -81,9 +86,13 @@ impl Dataset {
 impl Learner {
     /// Fills the source of a learner whose plan was made for `dataset`.
     pub fn load(&mut self, dataset: &Dataset) {
-        let mut discounted_return = 0.0;
+        let (mut discounted_return, mut rooms) = (0.0, <[Observations; 2]>::default());
         for row in 0..dataset.len() {
             let mut transition = dataset.rows.get(row);
+            let [room, next_room] = &mut rooms;
+            transition.observation = self.packing.pack(transition.observation.numbers, room);
+            transition.next_observation =
+                self.packing.pack(transition.next_observation.numbers, next_room);
             let record = &mut transition.record;
             record.discount *= self.rule.gamma;
             discounted_return = self.rule.gamma * discounted_return + record.reward;

@@ -29,7 +29,7 @@ impl Learner {
     /// Steps the last online prediction toward those targets. Gives the gradient's norm, unless
     /// the head is scalar.
     pub(super) fn step_distributions(&mut self, span: Range<usize>, rate: f64) -> Option<f64> {
-        let (estimator, Scratch { next, positions, .. }) =
+        let (estimator, Scratch { next, positions, observations, .. }) =
             (self.estimators[self.pupil].distributions()?, &mut self.scratch);
         for (index, &row) in self.batch.samples[span].iter().enumerate() {
             let target = &mut next.atoms[next.first_atoms[row]..next.first_atoms[row + 1]];
@@ -42,7 +42,7 @@ impl Learner {
                 .clipped_target
                 .or(Some(self.targets[row]).filter(|&target| estimator.clips(target)));
         }
-        Some(estimator.step_on_comparisons(rate))
+        Some(estimator.step_on_comparisons(super::update::learned(&self.batch, observations), rate))
     }
 
     /// Says so, once, if the user's `v_min` or `v_max` has cut a target off.

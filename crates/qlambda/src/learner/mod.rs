@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use acting::Outcome;
 pub use dataset::{Dataset, Sample};
+use qlambda_nn::Team;
 use serde::{Deserialize, Serialize};
 pub use statistics::Diagnostics;
 
@@ -26,6 +27,7 @@ use crate::{
     schedule::Schedule,
     settings::{Backup, Clock, Correction, Double, Loss},
     source::{Batch, Layout, Source},
+    space::{Observations, Observed, Packing},
     target::{Horizon, expectation},
 };
 
@@ -53,6 +55,7 @@ pub(crate) struct Rule {
     /// The most steps for which a random action is held.
     pub longest_hold: u64,
     pub distributional: bool,
+    pub clips_rewards: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -87,6 +90,16 @@ pub(crate) struct LearnerPlan {
     pub counts: Option<Counts>,
     /// 1, or 2 for twins, or the size of an ensemble.
     pub estimators: usize,
+    pub packing: Packing,
+    pub layout: Layout,
+    pub workload: Workload,
+}
+
+/// Which work is large enough to be shared between threads.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Workload {
+    pub shares_acting: bool,
+    pub shares_updates: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +115,8 @@ pub(crate) struct Learner {
     pub schema: Option<Arc<Schema>>,
     /// The actions that a fitted policy keeps to.
     pub support: Option<Support>,
+    packing: Packing,
+    workload: Workload,
     rule: Rule,
     /// One, two twins, or an ensemble.
     estimators: Vec<Estimator>,
@@ -125,6 +140,8 @@ pub(crate) struct Learner {
     #[serde(skip)]
     model: Option<Arc<Mdp>>,
     #[serde(skip)]
+    team: Option<Arc<Team>>,
+    #[serde(skip)]
     scratch: Scratch,
 }
 
@@ -133,7 +150,10 @@ struct Scratch {
     values: Vec<f64>,
     spare: Vec<f64>,
     probabilities: Vec<f64>,
-    observations: Vec<f32>,
+    /// The samples of an update, where they are not the batch's rows as they stand.
+    observations: Observations,
+    packed: Observations,
+    unpacked: Vec<f32>,
     errors: Vec<f64>,
     /// Where each sample's value is in `values`.
     positions: Vec<usize>,
@@ -143,14 +163,24 @@ struct Scratch {
 
 impl Learner {
     pub fn new(plan: LearnerPlan, spaces: Spaces, seed: u64, initial_value: f64) -> Self {
-        let LearnerPlan { rule, approximator, behaviour, source, counts, estimators: count } = plan;
+        let LearnerPlan {
+            rule,
+            approximator,
+            behaviour,
+            source,
+            counts,
+            estimators: count,
+            packing,
+            layout,
+            workload,
+        } = plan;
         let mut weights_rng = random::stream(seed, "initial weights");
         Self {
             estimators: (0..count)
                 .map(|_| Estimator::new(&approximator, &spaces.observations, &mut weights_rng))
                 .collect(),
             batch: Batch::new(
-                Layout::of(&spaces),
+                layout,
                 rule.has_single_bootstrap(),
                 random::stream(seed, "sampling"),
             ),
@@ -162,6 +192,9 @@ impl Learner {
             schema: None,
             support: None,
             known_masks: KnownMasks::default(),
+            packing,
+            workload,
+            team: None,
             rule,
             behaviour,
             counts,
@@ -189,6 +222,39 @@ impl Learner {
         self.source.reserve()
     }
 
+    /// Starts threads, if there is work for them.
+    pub fn hire(&mut self, limit: Option<usize>) {
+        let threads = || crate::machine::threads(limit);
+        let is_worthwhile = self.workload.shares_acting || self.workload.shares_updates;
+        self.team = (is_worthwhile && threads() > 1).then(|| Arc::new(Team::new(threads())));
+    }
+
+    /// Does `work` with the help of the team, if `is_large`.
+    #[inline]
+    fn shared<T: Send>(&mut self, is_large: bool, work: impl FnOnce(&mut Self) -> T + Send) -> T {
+        match self.team.clone().filter(|_| is_large) {
+            Some(team) => team.run(|| work(self)),
+            None => work(self),
+        }
+    }
+
+    /// Does `work` with checked `observations` in their packed form.
+    #[inline(always)]
+    fn packed<T>(
+        &mut self,
+        observations: &[f32],
+        work: impl FnOnce(&mut Self, Observed) -> T,
+    ) -> T {
+        if self.packing.pictures.is_empty() {
+            return work(self, observations.into());
+        }
+        let mut room = std::mem::take(&mut self.scratch.packed);
+        let packed = self.packing.pack(observations, &mut room);
+        let result = work(self, packed);
+        self.scratch.packed = room;
+        result
+    }
+
     pub fn needs_model(&self) -> bool {
         self.rule.use_model && self.model.is_none()
     }
@@ -208,21 +274,26 @@ impl Learner {
 
     /// The current values of checked observations.
     pub fn values(&mut self, observations: &[f32]) -> Result<&[f64]> {
-        self.predict(Weights::Mean, observations)
+        self.packed(observations, |learner, packed| learner.predict(Weights::Mean, packed))?;
+        Ok(&self.scratch.values)
     }
 
-    fn predict(&mut self, weights: Weights, observations: &[f32]) -> Result<&[f64]> {
+    fn predict(&mut self, weights: Weights, observations: Observed) -> Result<()> {
         let (Scratch { values, spare, .. }, estimators) = (&mut self.scratch, &mut self.estimators);
         predict_mean(estimators.len(), values, spare, |index, values| {
             estimators[index].predict(weights, observations, values)
         })
-        .map_err(failure(self.steps))?;
-        Ok(&self.scratch.values)
+        .map_err(failure(self.steps))
     }
 
     /// The value of one checked observation: under the given policy, or else the best action's.
     pub fn state_value(&mut self, observation: &[f32], mask: Mask) -> Result<f64> {
         self.values(observation)?;
+        self.predicted_state_value(observation, mask)
+    }
+
+    /// The same, from the last prediction.
+    fn predicted_state_value(&mut self, observation: &[f32], mask: Mask) -> Result<f64> {
         let Scratch { values, probabilities, .. } = &mut self.scratch;
         if self.rule.backup.is_none() {
             return Ok(values[0]);

@@ -23,7 +23,7 @@ impl Learner {
         for row in 0..rows.len() {
             let Transition { observation, record, next_observation, next_mask } = rows.get(row);
             if let Some(seen) = next_mask.filter(|_| record.discount > 0.0) {
-                model.write_mask(states.observed(next_observation[0]), &mut next.mask);
+                model.write_mask(states.observed(next_observation.numbers[0]), &mut next.mask);
                 if seen != next.mask {
                     return Err(BadOutput(
                         "the action mask differs from the actions that the model offers".into(),
@@ -31,14 +31,18 @@ impl Learner {
                     .into());
                 }
             }
-            let state = states.observed(observation[0]);
+            let state = states.observed(observation.numbers[0]);
             if self.rule.backup.is_some() {
                 probabilities.fill(0.0);
                 probabilities[usize::from(record.action)] = 1.0;
             } else {
                 // A state's value is conditioned on no action, so the policy's choice is averaged too.
                 model.write_mask(state, &mut next.mask);
-                let situation = Situation { observation, values: &[], mask: Some(&next.mask) };
+                let situation = Situation {
+                    observation: observation.numbers,
+                    values: &[],
+                    mask: Some(&next.mask),
+                };
                 self.behaviour.evaluated(situation, self.steps, probabilities)?;
             }
             for (action, &chance) in
@@ -54,7 +58,7 @@ impl Learner {
                     next.outcomes.push(Transition {
                         observation,
                         record: Record { reward: outcome.reward, discount, last: true, ..record },
-                        next_observation: &[states.number(outcome.next_state) as f32],
+                        next_observation: [states.number(outcome.next_state) as f32][..].into(),
                         next_mask: Some(&next.mask),
                     });
                     next.origins.push((row, chance * outcome.probability));

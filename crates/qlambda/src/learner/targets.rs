@@ -66,8 +66,9 @@ impl Learner {
 
     fn predict_next_states(&mut self, valuer: usize) -> Result<(), UserError> {
         let next = &mut self.scratch.next;
-        let observations =
-            &if self.rule.use_model { &next.outcomes } else { &self.batch.rows }.next_observations;
+        let observations = if self.rule.use_model { &next.outcomes } else { &self.batch.rows }
+            .next_observations
+            .view();
         if self.rule.double != Double::Off {
             self.estimators[self.pupil].predict(
                 Weights::Online,
@@ -96,7 +97,14 @@ impl Learner {
             let (policy, values, picking) =
                 (&mut policy[span.clone()], &values[span.clone()], &picking_values[span]);
             let Transition { record, next_observation, next_mask: mask, .. } = rows.get(row);
-            let situation = Situation { observation: next_observation, values: picking, mask };
+            let mut evaluate = |policy: &mut [f64]| {
+                let observation = self.packing.unpack(next_observation, &mut self.scratch.unpacked);
+                self.behaviour.evaluated(
+                    Situation { observation, values: picking, mask },
+                    self.steps,
+                    policy,
+                )
+            };
             let mut next_action = usize::from(record.next_action);
             let mut value = None;
             match rule.backup {
@@ -104,12 +112,10 @@ impl Learner {
                 None => policy[0] = 1.0,
                 Some(Backup::Max) if only_best_value => value = Some(best_value(values, mask)),
                 Some(Backup::Max) => greedy(picking, mask, policy),
-                Some(Backup::Expected) => {
-                    self.behaviour.evaluated(situation, self.steps, policy)?
-                }
+                Some(Backup::Expected) => evaluate(policy)?,
                 Some(Backup::Sarsa) => {
                     if rule.use_model {
-                        self.behaviour.evaluated(situation, self.steps, policy)?;
+                        evaluate(policy)?;
                         next_action = pick(policy.iter().copied(), self.target_rng.random());
                     }
                     policy.fill(0.0);

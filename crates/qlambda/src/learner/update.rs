@@ -9,8 +9,15 @@ use crate::{
     Result,
     approximator::{TraceStep, Weights},
     settings::{Clock, Double, Loss},
+    source::Batch,
+    space::{Observations, Observed},
     target::Horizon,
 };
+
+/// The observations of the last update's samples.
+pub(super) fn learned<'a>(batch: &'a Batch, gathered: &'a Observations) -> Observed<'a> {
+    if gathered.is_empty() { batch.rows.observations.view() } else { gathered.view() }
+}
 
 impl Loss {
     /// The loss of an error and its slope, where `unit` is the size of error that counts as 1.
@@ -30,6 +37,11 @@ impl Learner {
         if is_fresh && !self.take_batch() {
             return Ok(false);
         }
+        self.shared(self.workload.shares_updates, |learner| learner.learn_from_batch(is_fresh))?;
+        Ok(true)
+    }
+
+    fn learn_from_batch(&mut self, is_fresh: bool) -> Result<()> {
         let (span, rate) = (self.batch.next_update(), self.rule.learning_rate.at(self.steps));
         // Twins take turns, and all members of an ensemble learn each batch.
         let pupils = if self.rule.double == Double::Twin {
@@ -58,7 +70,7 @@ impl Learner {
         }
         self.updates += 1;
         self.tick(Clock::Updates, self.updates);
-        Ok(true)
+        Ok(())
     }
 
     /// Makes every update that is due.
@@ -93,9 +105,9 @@ impl Learner {
         else {
             return;
         };
-        for (record, observation) in
-            rows.records.iter_mut().zip(rows.observations.chunks(rows.layout.width))
-        {
+        for (row, record) in rows.records.iter_mut().enumerate() {
+            let packed = self.packing.row(rows.observations.view(), row);
+            let observation = self.packing.unpack(packed, &mut self.scratch.unpacked);
             // It is paid for as long as the row lasts, and an ending lasts for ever. Otherwise
             // bonuses would be a reason never to finish.
             let duration = if gamma < 1.0 { (1.0 - record.discount) / (1.0 - gamma) } else { 1.0 };
@@ -109,7 +121,7 @@ impl Learner {
         let (record, link) = (self.batch.rows.records[0], self.scratch.next.links[0]);
         let output = if self.has_action_values() { usize::from(record.action) } else { 0 };
         let next_value = self.scratch.next.values[usize::from(record.next_action)];
-        let (observation, values) = (&self.batch.rows.observations, &mut self.scratch.values);
+        let (observation, values) = (self.batch.rows.observations.view(), &mut self.scratch.values);
         let estimator = &mut self.estimators[self.pupil];
         estimator.predict(Weights::Online, observation, values).map_err(failure(self.steps))?;
         let (value, target) = (values[output], link.back_up(lambda, next_value));
@@ -117,8 +129,11 @@ impl Learner {
         self.statistics.add_sample(value, target - value);
         self.statistics.add_loss(Loss::Mse.with_slope(target - value, 1.0).0);
         let (stream, decay) = (self.batch.stream, link.discount * lambda * link.carry);
-        Ok(self.estimators[self.pupil]
-            .step_along_trace(TraceStep { stream, output, value, target, next_value, decay }, rate))
+        Ok(self.estimators[self.pupil].step_along_trace(
+            observation,
+            TraceStep { stream, output, value, target, next_value, decay },
+            rate,
+        ))
     }
 
     fn update_forward(&mut self, span: Range<usize>, rate: f64) -> Result<f64> {
@@ -138,7 +153,8 @@ impl Learner {
         if self.rule.residual {
             self.add_residual_errors();
         }
-        Ok(self.estimators[self.pupil].step(&self.scratch.errors, rate))
+        let observations = learned(&self.batch, &self.scratch.observations);
+        Ok(self.estimators[self.pupil].step(observations, &self.scratch.errors, rate))
     }
 
     /// Predicts with the online weights, and finds each sample's value and TD error.
@@ -146,22 +162,20 @@ impl Learner {
         let (outputs, has_action_values) = (self.outputs(), self.has_action_values());
         let (rows, samples) = (&self.batch.rows, &self.batch.samples[span]);
         let Scratch { values, observations, positions, td_errors, next, .. } = &mut self.scratch;
-        let mut input = &rows.observations;
+        observations.clear();
         if self.rule.residual || !self.batch.is_learned_whole() {
-            observations.clear();
-            samples
-                .iter()
-                .for_each(|&row| observations.extend_from_slice(rows.get(row).observation));
+            samples.iter().for_each(|&row| observations.push(rows.get(row).observation));
             if self.rule.residual {
-                observations.extend(
-                    &if self.rule.use_model { &next.outcomes } else { rows }.next_observations,
+                observations.push(
+                    if self.rule.use_model { &next.outcomes } else { rows }
+                        .next_observations
+                        .view(),
                 );
             }
-            input = observations;
         }
         self.estimators[self.pupil].follow_targets(&self.targets, samples);
         self.estimators[self.pupil]
-            .predict(Weights::Online, input, values)
+            .predict(Weights::Online, learned(&self.batch, observations), values)
             .map_err(failure(self.steps))?;
 
         positions.clear();

@@ -6,12 +6,12 @@ use crate::{
     error::{ensure, invalid},
     schedule::Schedule,
     settings::{self, BatchSize, Exploration, GradientSteps},
-    source::{Draw, Episodes, Layout, Online, Priorities, Replay, Rollout, Rounds, Source},
+    source::{Draw, Episodes, FrameStore, Online, Priorities, Replay, Rollout, Rounds, Source},
 };
 
 impl Planner<'_> {
     pub(super) fn source(&mut self, returns: &Returns) -> Result<Source> {
-        let layout = Layout::of(self.task.spaces);
+        let layout = self.layout();
         let window = returns.horizon.length();
         if let Feed::Dataset { dataset, .. } = self.task.feed {
             ensure!(
@@ -41,8 +41,11 @@ impl Planner<'_> {
                     "a rollout",
                     "lower `train_freq`",
                 )?;
-                let batch_size =
-                    self.batch_size(if self.is_network() { steps.min(64) } else { 1 })?;
+                let batch_size = self.batch_size(match self.has_large_images() {
+                    Some(_) => (steps / 32).max(32).min(steps),
+                    None if self.is_network() => steps.min(64),
+                    None => 1,
+                })?;
                 ensure!(
                     batch_size <= steps,
                     "`batch_size` is {batch_size}, but a rollout has only train_freq × n_envs = {steps} steps"
@@ -73,15 +76,18 @@ impl Planner<'_> {
     }
 
     fn replay(&mut self, lanes: usize, window: Option<usize>) -> Result<Source> {
-        let layout = Layout::of(self.task.spaces);
+        let layout = self.layout();
         let capacity = take!(self.buffer_size, 100_000);
-        require_memory(
-            capacity as f64 * layout.bytes() as f64,
-            "the replay buffer",
-            "lower `buffer_size`",
-        )?;
         // The defaults count steps of all environments together.
         let (samples, round, steps_per_update) = match self.wanted.exploration {
+            _ if self.has_large_images().is_some() => {
+                let steps_per_update = if self.has_large_images() == Some(true) { 4 } else { 1 };
+                (
+                    32,
+                    if window.is_none() { 64 * steps_per_update } else { steps_per_update },
+                    steps_per_update,
+                )
+            }
             _ if window.is_none() => (64, 256usize, 2),
             // Each update redraws the noise, and only a draw that lasts leads anywhere new.
             Some(Exploration::Noisy) => (64, 200, 4),
@@ -104,10 +110,7 @@ impl Planner<'_> {
             "the samples drawn at once",
             "lower `batch_size`",
         )?;
-        Ok(Source::Replay(
-            Replay::new(layout, capacity, rounds, batch_size, draw)
-                .with_priorities(self.priorities(capacity, draw)),
-        ))
+        self.ring(capacity, rounds, batch_size, draw)
     }
 
     fn dataset(&mut self, transitions: usize, window: Option<usize>) -> Result<Source> {
@@ -118,10 +121,20 @@ impl Planner<'_> {
         };
         let updates = if matches!(draw, Draw::Block(_)) { 64 } else { 1 };
         let rounds = Rounds { every: 1, after: u64::MAX, updates };
-        Ok(Source::Replay(
-            Replay::new(Layout::of(self.task.spaces), transitions, rounds, batch_size, draw)
-                .with_priorities(self.priorities(transitions, draw)),
-        ))
+        self.ring(transitions, rounds, batch_size, draw)
+    }
+
+    fn ring(
+        &mut self,
+        capacity: usize,
+        rounds: Rounds,
+        batch_size: usize,
+        draw: Draw,
+    ) -> Result<Source> {
+        let replay = Replay::new(self.layout(), capacity, rounds, batch_size, draw)
+            .with_frames(FrameStore::new(&self.packing, capacity));
+        require_memory(replay.bytes(), "the replay buffer", "lower `buffer_size`")?;
+        Ok(Source::Replay(Box::new(replay.with_priorities(self.priorities(capacity, draw)))))
     }
 
     fn priorities(&mut self, capacity: usize, draw: Draw) -> Option<Priorities> {

@@ -22,6 +22,9 @@ impl Planner<'_> {
                 kappa: take!(self.kappa, 0.0) as f32,
             }),
             settings::Head::Categorical => {
+                if rule.clips_rewards && self.wanted.v_min.or(self.wanted.v_max).is_none() {
+                    (self.wanted.v_min, self.wanted.v_max) = (Some(-10.0), Some(10.0));
+                }
                 let (low, high) = (take!(self.v_min), take!(self.v_max));
                 ensure!(
                     low.zip(high).is_none_or(|(low, high)| (low as f32) < high as f32),

@@ -6,25 +6,30 @@
 mod behaviour;
 mod data;
 mod head;
+mod images;
+mod network;
 mod target;
 mod values;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, Dataset, Extensions, Result, Settings, Spaces,
+    Config, Dataset, EnvSpec, Extensions, Result, Settings, Spaces,
     error::{ensure, invalid},
     learner::LearnerPlan,
+    machine::require_memory,
     settings::{Approximator, Exploration, Interval},
+    source::Layout,
+    space::Packing,
 };
 
-/// No single part may need more memory than this.
-const MAX_BYTES: f64 = 64.0 * (1u64 << 30) as f64;
-
 /// What settings are checked against.
+#[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub spaces: &'a Spaces,
     pub feed: Feed<'a>,
+    /// The environment's own.
+    pub defaults: Option<&'a Settings>,
     pub can_evaluate: bool,
     /// Whether more environments like the first can be made.
     pub can_make_more: bool,
@@ -51,9 +56,12 @@ pub(crate) struct Running {
     pub eval_max_steps: Option<u64>,
     pub checkpoint_every: Interval,
     pub callback_every: u64,
+    pub overlap: bool,
 }
 
 pub(crate) struct Plan {
+    /// The task's, with frames stacked.
+    pub spaces: Spaces,
     pub learner: LearnerPlan,
     pub running: Running,
     /// Every setting in effect.
@@ -67,6 +75,7 @@ struct Planner<'a> {
     /// The user's settings over the preset's.
     wanted: Settings,
     in_effect: Settings,
+    packing: Packing,
 }
 
 /// Reads a setting or takes its default, and records it as in effect.
@@ -87,17 +96,24 @@ impl Plan {
     pub fn new(config: &Config, task: &Task) -> Result<Self> {
         task.spaces.validate()?;
         config.chosen().check_ranges()?;
-        let (preset, user) = (config.preset()?, &config.settings);
-        let wanted = config.chosen().or(preset.settings());
+        let wanted = wanted_settings(config, &task.spaces.observations, task.defaults)?;
+        let frame_stack =
+            (!matches!(task.feed, Feed::Dataset { .. })).then(|| wanted.frame_stack.unwrap_or(1));
+        let observations = task.spaces.observations.stacked(frame_stack.unwrap_or(1));
+        let spaces = Spaces { observations, ..task.spaces.clone() };
+        spaces.validate()?;
         let mut planner = Planner {
-            task,
+            task: &Task { spaces: &spaces, ..*task },
             extensions: &config.extensions,
-            user,
+            user: &config.settings,
             wanted,
-            in_effect: Settings::default(),
+            in_effect: Settings { frame_stack, ..Settings::default() },
+            packing: Packing::new(&spaces.observations, Vec::new()),
         };
         if planner.approximator_kind() == Approximator::Network {
-            planner.wanted = planner.wanted.or(preset.network_settings());
+            let pictures = images::pictures(&spaces.observations, &planner.wanted);
+            planner.packing = Packing::new(&spaces.observations, pictures);
+            planner.wanted = planner.wanted.or(config.preset()?.network_settings());
         }
 
         let encoder = planner.encoder()?;
@@ -107,26 +123,57 @@ impl Plan {
         let behaviour = planner.behaviour(&returns, &mut rule)?;
         let (counts, estimators) = (planner.counts(&behaviour)?, planner.estimators(&rule)?);
         let approximator = planner.approximator(encoder, &returns, &rule)?;
-        let running = planner.running(rule.backup.is_some())?;
         planner.actors(estimators)?;
+        let running = planner.running(rule.backup.is_some())?;
         planner.refuse_unused()?;
-        Ok(Self {
-            learner: LearnerPlan { rule, approximator, behaviour, source, counts, estimators },
-            running,
-            settings: planner.in_effect,
-        })
+        let (layout, workload) = (planner.layout(), planner.workload(&approximator));
+        let Planner { packing, in_effect: settings, .. } = planner;
+        let learner = LearnerPlan {
+            rule,
+            approximator,
+            behaviour,
+            source,
+            counts,
+            estimators,
+            packing,
+            layout,
+            workload,
+        };
+        Ok(Self { spaces, learner, running, settings })
     }
 
-    /// How many environments to ask for, which must be known before their spaces are.
-    pub fn lanes(config: &Config) -> Result<usize> {
+    /// How many environments to ask for. The first must be made before their `spec` is known.
+    pub fn lanes(config: &Config, spec: Option<&EnvSpec>) -> Result<usize> {
         config.chosen().check_ranges()?;
-        Ok(config.chosen().n_envs.or(config.preset()?.settings().n_envs).unwrap_or(1))
+        let wanted = match spec {
+            Some(spec) => wanted_settings(config, &spec.spaces.observations, Some(&spec.defaults))?,
+            None => config.chosen().or(config.preset()?.settings()),
+        };
+        Ok(wanted.n_envs.unwrap_or(1))
     }
+}
+
+/// The user's settings, over the environment's, over the preset's for these observations.
+fn wanted_settings(
+    config: &Config,
+    space: &crate::Space,
+    defaults: Option<&Settings>,
+) -> Result<Settings> {
+    let (preset, chosen) =
+        (config.preset()?, config.chosen().or(defaults.cloned().unwrap_or_default()));
+    let pictures = images::pictures(space, &chosen.clone().or(preset.settings()));
+    let for_images = images::are_large(&pictures).map(|is_large| preset.image_settings(is_large));
+    Ok(chosen.or(for_images.unwrap_or_default()).or(preset.settings()))
 }
 
 impl Planner<'_> {
     fn is_network(&self) -> bool {
         self.in_effect.approximator == Some(Approximator::Network)
+    }
+
+    fn layout(&self) -> Layout {
+        let Packing { numbers: width, pixel_bytes, .. } = self.packing;
+        Layout { width, pixel_bytes, actions: self.task.spaces.actions.n }
     }
 
     fn explores_by(&self, exploration: Exploration) -> bool {
@@ -135,8 +182,16 @@ impl Planner<'_> {
 
     fn running(&mut self, has_action_values: bool) -> Result<Running> {
         let seeks_policy = has_action_values && self.in_effect.policy.is_none();
-        let eval_every =
-            take!(self.eval_every, if self.task.can_evaluate && seeks_policy { 5_000 } else { 0 });
+        let eval_every = take!(
+            self.eval_every,
+            match self.has_large_images() {
+                _ if !(self.task.can_evaluate && seeks_policy) => 0,
+                None => 5_000,
+                // Games are long, and an evaluation plays up to 40.
+                Some(false) => 50_000,
+                Some(true) => 250_000,
+            }
+        );
         ensure!(
             eval_every == 0 || self.task.can_evaluate,
             "`eval_every` needs an environment that is not the training one; pass `eval_env`"
@@ -150,7 +205,10 @@ impl Planner<'_> {
                 (self.wanted.holdout, self.wanted.min_support);
         }
         self.in_effect.threads = self.wanted.threads;
+        let has_own_envs =
+            matches!(self.task.feed, Feed::Environments(_)) && self.in_effect.actors <= Some(1);
         Ok(Running {
+            overlap: has_own_envs && take!(self.overlap, false),
             eval_every,
             eval_episodes: take!(self.eval_episodes, 10),
             eval_max_steps: take!(self.eval_max_steps),
@@ -170,16 +228,4 @@ impl Planner<'_> {
             None => Ok(()),
         }
     }
-}
-
-/// Refuses a part that is too large, before any memory is spent on it.
-pub(crate) fn require_memory(bytes: f64, part: &str, advice: &str) -> Result<()> {
-    let gibibytes = |bytes: f64| bytes / f64::from(1 << 30);
-    ensure!(
-        bytes <= MAX_BYTES,
-        "{part} would take {:.0} GiB, and the limit is {} GiB; {advice}",
-        gibibytes(bytes),
-        gibibytes(MAX_BYTES)
-    );
-    Ok(())
 }

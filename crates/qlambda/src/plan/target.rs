@@ -129,6 +129,7 @@ impl Planner<'_> {
             use_model: take!(self.use_model, false),
             residual,
             longest_hold: 1,
+            clips_rewards: returns.source != Source::Dataset && take!(self.clip_rewards, false),
             distributional: self.is_distributional(),
             loss: if backward_view || self.is_distributional() {
                 Loss::Mse

@@ -1,21 +1,22 @@
-//! Plans the approximator and its optimiser.
+//! Plans what kind of approximator there is, and any that is linear.
 
-use super::{Feed, Planner, require_memory, take, target::Returns};
+use super::{Feed, Planner, images, take, target::Returns};
 use crate::{
     Result, Space,
-    approximator::{ApproximatorPlan, Head, HeadKind, LinearPlan, NetworkPlan},
+    approximator::{ApproximatorPlan, LinearPlan},
     error::{ensure, invalid},
     features::{Encoder, Fourier, Lookup, Tiles},
     learner::Rule,
-    settings::{Approximator, BatchSize, Exploration, FeatureChoice, Optimizer, Traces},
+    settings::{Approximator, FeatureChoice, Optimizer, Traces},
 };
 
 /// Longer observations get a network by default.
 const MAX_DEFAULT_TILE_WIDTH: usize = 16;
+/// So do several discrete numbers with more combinations than this.
+const MAX_DEFAULT_STATES: usize = 100_000;
 /// Tiles and the Fourier basis take no longer observations than this.
 const MAX_FEATURE_WIDTH: usize = 1024;
-const MAX_WEIGHTS: usize = 1 << 28;
-const MAX_LAYERS: usize = 64;
+pub(super) const MAX_WEIGHTS: usize = 1 << 28;
 
 impl Planner<'_> {
     pub(super) fn approximator_kind(&mut self) -> Approximator {
@@ -25,6 +26,13 @@ impl Planner<'_> {
                 _ if self.wanted.features.is_some() || self.extensions.features.is_some() =>
                     Approximator::Linear,
                 Space::Discrete(_) => Approximator::Table,
+                space if !images::pictures(space, &self.wanted).is_empty() => Approximator::Network,
+                space
+                    if space
+                        .sets()
+                        .is_some_and(|sets| Encoder::Joint(sets).count() <= MAX_DEFAULT_STATES) =>
+                    Approximator::Table,
+                space if space.sets().is_some() => Approximator::Network,
                 space if space.width() <= MAX_DEFAULT_TILE_WIDTH => Approximator::Tiles,
                 _ => Approximator::Network,
             }
@@ -39,11 +47,11 @@ impl Planner<'_> {
             (Approximator::Table, _) if matches!(self.task.feed, Feed::Dataset { .. }) => {
                 self.lookup()
             }
-            (Approximator::Table, _) => {
-                return Err(invalid!(
+            (Approximator::Table, space) => Some(Encoder::Joint(space.sets().ok_or_else(|| {
+                invalid!(
                     "a table needs discrete observations; use approximator = \"tiles\" or \"network\""
-                ));
-            }
+                )
+            })?)),
             (Approximator::Tiles, _) => Some(self.tiles()?),
             (Approximator::Linear, _) => Some(self.linear_features()?),
         };
@@ -57,21 +65,25 @@ impl Planner<'_> {
 
     fn lookup(&self) -> Option<Encoder> {
         let Feed::Dataset { dataset, .. } = self.task.feed else { return None };
-        Some(Encoder::Lookup(Lookup::new(&dataset.rows.observations, dataset.rows.layout.width)))
+        Some(Encoder::Lookup(Lookup::new(
+            &dataset.rows.observations.numbers,
+            dataset.rows.layout.width,
+        )))
     }
 
     fn bounds(&self, what: &str) -> Result<(Vec<f32>, Vec<f32>)> {
-        let Space::Box { low, high, .. } = &self.task.spaces.observations else {
-            return Err(invalid!(
-                "{what} need observations that are vectors; use approximator = \"table\""
-            ));
-        };
+        let space = &self.task.spaces.observations;
+        ensure!(
+            !matches!(space, Space::Discrete(_)),
+            "{what} need observations that are vectors; use approximator = \"table\""
+        );
+        let [low, high] = space.bounds();
         ensure!(
             low.len() <= MAX_FEATURE_WIDTH,
             "{what} take at most {MAX_FEATURE_WIDTH} numbers, not {}; use approximator = \"network\"",
             low.len()
         );
-        Ok((low.clone(), high.clone()))
+        Ok((low, high))
     }
 
     fn tiles(&mut self) -> Result<Encoder> {
@@ -143,7 +155,10 @@ impl Planner<'_> {
         rule: &Rule,
     ) -> Result<ApproximatorPlan> {
         let outputs = if rule.backup.is_some() { self.task.spaces.actions.n } else { 1 };
-        if returns.traces == Traces::None && self.user.optimizer.is_none() {
+        if returns.traces == Traces::None
+            && self.user.optimizer.is_none()
+            && self.wanted.optimizer == Some(Optimizer::Obgd)
+        {
             self.wanted.optimizer = None;
         }
         let optimizer =
@@ -164,7 +179,7 @@ impl Planner<'_> {
             )?),
             None => ApproximatorPlan::Network({
                 let head = self.head(outputs, returns, rule)?;
-                self.network(head, optimizer, returns.traces, target_network)?
+                Box::new(self.network(head, optimizer, returns.traces, target_network)?)
             }),
         })
     }
@@ -214,83 +229,5 @@ impl Planner<'_> {
             traces,
             bounded_steps,
         })
-    }
-
-    fn network(
-        &mut self,
-        head: Head,
-        optimizer: Optimizer,
-        traces: Traces,
-        target_network: bool,
-    ) -> Result<NetworkPlan> {
-        let hidden = take!(self.net_arch, vec![64, 64]);
-        let (inputs, discrete) = match &self.task.spaces.observations {
-            Space::Discrete(states) => (states.n, true),
-            space => (space.width(), false),
-        };
-        self.require_network_fits(
-            &[&[inputs], &hidden[..], &[head.network_outputs()]].concat(),
-            traces,
-        )?;
-        let mut epsilon = || take!(self.optimizer_eps, 1e-8) as f32;
-        let rule = match optimizer {
-            Optimizer::Adam => qlambda_nn::Rule::Adam { epsilon: epsilon() },
-            Optimizer::RmsProp => qlambda_nn::Rule::RmsProp { epsilon: epsilon() },
-            Optimizer::Sgd | Optimizer::Obgd => qlambda_nn::Rule::Sgd,
-        };
-        let bounded_steps = optimizer == Optimizer::Obgd;
-        // Clipping each sample on its own would learn something nearer a median than a mean.
-        let clip = if self.in_effect.batch_size.is_some() { 10.0 } else { f64::INFINITY };
-        Ok(NetworkPlan {
-            layer_norm: !hidden.is_empty() && take!(self.layer_norm, false),
-            hidden,
-            sparse_init: take!(self.sparse_init, 0.0),
-            normalize_obs: !discrete && take!(self.normalize_obs, false),
-            rescaling: self.rescaling(&head, traces)?,
-            noise_scale: (self.in_effect.exploration == Some(Exploration::Noisy))
-                .then(|| take!(self.noise_scale, 0.5) as f32),
-            prior_scale: self.prior_scale().map(|scale| scale as f32),
-            initial_value: if matches!(head.kind, HeadKind::Categorical(_)) {
-                0.0
-            } else {
-                take!(self.initial_value, 0.0)
-            },
-            head,
-            target_network,
-            rule,
-            max_grad_norm: if bounded_steps {
-                f32::INFINITY
-            } else {
-                take!(self.max_grad_norm, clip) as f32
-            },
-            bounded_steps,
-        })
-    }
-
-    fn require_network_fits(&self, widths: &[usize], traces: Traces) -> Result<()> {
-        ensure!(widths.len() - 2 <= MAX_LAYERS, "`net_arch` may have at most {MAX_LAYERS} layers");
-        let weights: usize = widths.windows(2).map(|pair| pair[0] * pair[1]).sum();
-        ensure!(
-            weights <= MAX_WEIGHTS,
-            "the network would have {weights} weights, and the limit is {MAX_WEIGHTS}; narrow `net_arch`"
-        );
-        let lanes = self.in_effect.n_envs.unwrap_or(1);
-        require_memory(
-            24.0 * (weights * self.in_effect.ensemble_size.unwrap_or(1)) as f64,
-            "the ensemble",
-            "lower `ensemble_size`",
-        )?;
-        if traces != Traces::None {
-            require_memory(4.0 * (weights * lanes) as f64, "the traces", "lower `n_envs`")?;
-        }
-        let rows = match self.in_effect.batch_size {
-            Some(BatchSize::Samples(samples)) => samples.max(lanes),
-            _ => lanes,
-        };
-        require_memory(
-            12.0 * rows as f64 * widths.iter().sum::<usize>() as f64,
-            "the activations of a batch",
-            "lower `batch_size`",
-        )
     }
 }

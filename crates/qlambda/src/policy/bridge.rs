@@ -13,6 +13,7 @@ pub(crate) struct Bridge<'a> {
     spec: &'a EnvSpec,
     /// The environment's index of each of the policy's actions.
     actions: Vec<usize>,
+    frame: Vec<f32>,
     observation: Vec<f32>,
     mask: Vec<bool>,
     scratch: PolicyScratch,
@@ -23,7 +24,7 @@ impl<'a> Bridge<'a> {
         policy.require_action_values()?;
         let mut actions: Vec<usize> = (0..policy.spaces().actions.n).collect();
         if let Some(schema) = policy.schema() {
-            let (own, given) = (schema.features.len(), spec.spaces.observations.width());
+            let (own, given) = (schema.features.len(), spec.spaces.observations.frames().0.width());
             ensure!(
                 own == given,
                 "the policy takes {own} features, but the environment's observations have {given} numbers"
@@ -44,6 +45,7 @@ impl<'a> Bridge<'a> {
             policy,
             spec,
             actions,
+            frame: Vec::new(),
             observation: Vec::new(),
             mask: Vec::new(),
             scratch: PolicyScratch::default(),
@@ -54,9 +56,13 @@ impl<'a> Bridge<'a> {
     pub fn choose(&mut self, observation: &[f32], mask: Mask) -> Result<usize> {
         let mut observation = observation;
         if let Some(schema) = self.policy.schema() {
-            schema
-                .encode_texts(self.spec.describe(observation), &mut self.observation)
-                .map_err(Error::Invalid)?;
+            self.observation.clear();
+            for frame in observation.chunks(schema.features.len()) {
+                schema
+                    .encode_texts(self.spec.describe(frame), &mut self.frame)
+                    .map_err(Error::Invalid)?;
+                self.observation.extend(&self.frame);
+            }
             observation = &self.observation;
         }
         self.mask.clear();
@@ -98,6 +104,7 @@ impl<'a> Bridge<'a> {
 impl Policy {
     /// What it does in each state of `mdp`, for [`solve`](crate::solve) to evaluate.
     pub fn in_model(&self, mdp: &crate::Mdp) -> Result<StatePolicy> {
+        self.require_single_frames("a model's state")?;
         let spec = EnvSpec { schema: Some(mdp.schema().into()), ..EnvSpec::new(mdp.spaces()) };
         Bridge::new(self, &spec)?.in_model(mdp, 0.0)
     }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use bytemuck::{NoUninit, Pod};
-use qlambda_nn::{LayerValues, Network};
+use qlambda_nn::{Architecture, LayerValues, Network};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -38,13 +38,7 @@ struct Description {
 #[derive(Serialize, Deserialize)]
 enum Outline {
     Linear(LinearModel),
-    Network { surroundings: Surroundings, network: Layers, prior: Option<Layers> },
-}
-
-#[derive(Serialize, Deserialize)]
-struct Layers {
-    count: usize,
-    layer_norm: bool,
+    Network { surroundings: Box<Surroundings>, network: Architecture, prior: Option<Architecture> },
 }
 
 struct Tensor {
@@ -158,12 +152,13 @@ fn split(index: &str, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
                 ..*linear
             })
         }
-        Model::Network(NetworkModel { surroundings, network, prior }) => {
+        Model::Network(model) => {
+            let NetworkModel { surroundings, network, prior } = &**model;
             let prior = prior
                 .as_ref()
                 .map(|prior| split_network(&format!("{index}.prior"), prior, tensors));
             Outline::Network {
-                surroundings: surroundings.clone(),
+                surroundings: Box::new(surroundings.clone()),
                 network: split_network(index, network, tensors),
                 prior,
             }
@@ -171,14 +166,15 @@ fn split(index: &str, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
     }
 }
 
-fn split_network(name: &str, network: &Network, tensors: &mut Vec<Tensor>) -> Layers {
-    let layers = network.to_layers(network.parameters());
-    for (layer, LayerValues { weights, biases }) in layers.iter().enumerate() {
-        let shape = [biases.len(), weights.len() / biases.len()];
-        tensors.push(Tensor::new(format!("{name}.{layer}.weight"), Dtype::F32, &shape, weights));
-        tensors.push(Tensor::new(format!("{name}.{layer}.bias"), Dtype::F32, &shape[..1], biases));
+fn split_network(name: &str, network: &Network, tensors: &mut Vec<Tensor>) -> Architecture {
+    let sizes = network.architecture().layer_sizes().into_iter().flatten();
+    let layers = network.to_layers(network.parameters()).into_iter().zip(sizes);
+    for (layer, (LayerValues { weights, biases }, size)) in layers.enumerate() {
+        let shape = size.weight_shape();
+        tensors.push(Tensor::new(format!("{name}.{layer}.weight"), Dtype::F32, &shape, &weights));
+        tensors.push(Tensor::new(format!("{name}.{layer}.bias"), Dtype::F32, &shape[..1], &biases));
     }
-    Layers { count: layers.len(), layer_norm: network.has_layer_norm() }
+    network.architecture().clone()
 }
 
 fn read_header(bytes: &[u8]) -> Result<Header, UserError> {
@@ -231,22 +227,25 @@ fn join(index: &str, outline: Outline, tensors: &SafeTensors) -> Result<Model, U
             let prior = prior
                 .map(|prior| join_network(&format!("{index}.prior"), prior, tensors))
                 .transpose()?;
-            Model::Network(NetworkModel {
-                surroundings,
+            Model::Network(Box::new(NetworkModel {
+                surroundings: *surroundings,
                 network: join_network(index, network, tensors)?,
                 prior,
-            })
+            }))
         }
     })
 }
 
-fn join_network(name: &str, layers: Layers, tensors: &SafeTensors) -> Result<Network, UserError> {
+fn join_network(
+    name: &str,
+    architecture: Architecture,
+    tensors: &SafeTensors,
+) -> Result<Network, UserError> {
     let layer = |layer| -> Result<_, UserError> {
         let weights = read(tensors, format!("{name}.{layer}.weight"))?;
         Ok(LayerValues { weights, biases: read(tensors, format!("{name}.{layer}.bias"))? })
     };
-    let values: Vec<_> = (0..layers.count).map(layer).collect::<Result<_, _>>()?;
-    Ok(Network::from_layers(&values)
-        .ok_or("its layers do not fit together")?
-        .with_layer_norm(layers.layer_norm))
+    let count = architecture.layer_sizes().map_or(0, |sizes| sizes.len());
+    let values: Vec<_> = (0..count).map(layer).collect::<Result<_, _>>()?;
+    Ok(Network::from_layers(&architecture, &values).ok_or("its layers do not fit together")?)
 }

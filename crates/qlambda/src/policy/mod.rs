@@ -130,6 +130,15 @@ impl Policy {
         require_action_values(self.facts.has_action_values)
     }
 
+    fn require_single_frames(&self, given: &str) -> Result<()> {
+        let frames = self.spaces().observations.frames().1;
+        ensure!(
+            frames == 1,
+            "this policy acts on the last {frames} observations together (`frame_stack`), and {given} is only one"
+        );
+        Ok(())
+    }
+
     /// The actions that `mask` allows and the data supports.
     pub(crate) fn allowed<'s>(
         &self,
@@ -213,13 +222,14 @@ pub(crate) fn check_situation(
     observation: &[f32],
     mask: Mask,
 ) -> Result<()> {
+    spaces.observations.check(observation).map_err(|problem| invalid!("{problem}"))?;
+    check_choice(spaces, needs_mask, mask)
+}
+
+pub(crate) fn check_choice(spaces: &Spaces, needs_mask: bool, mask: Mask) -> Result<()> {
     ensure!(
         mask.is_some() || !needs_mask,
         "this agent was trained with action masks, so it needs a mask"
     );
-    let checked = spaces
-        .observations
-        .check(observation)
-        .and_then(|()| mask.map_or(Ok(()), |mask| spaces.check_mask(mask)));
-    checked.map_err(|problem| invalid!("{problem}"))
+    mask.map_or(Ok(()), |mask| spaces.check_mask(mask)).map_err(|problem| invalid!("{problem}"))
 }

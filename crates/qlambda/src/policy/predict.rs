@@ -18,7 +18,7 @@ impl Schema {
             Space::Discrete(states) => {
                 vec![Feature { name: "state".into(), categories: Some(Labels::Range(states)) }]
             }
-            Space::Box { .. } => (0..spaces.observations.width())
+            _ => (0..spaces.observations.width())
                 .map(|at| Feature { name: format!("obs_{at}"), categories: None })
                 .collect(),
         };
@@ -36,6 +36,7 @@ impl Policy {
     /// number of rows that a table had never seen, and so took the nearest state's values for.
     pub fn predict(&self, states: &DataTable, out: &mut TableWriter) -> Result<usize> {
         self.require_action_values()?;
+        self.require_single_frames("a table's row")?;
         let (schema, mut scratch) = (self.table_schema(), PolicyScratch::default());
         let names = || (0..schema.actions.count()).map(|action| schema.actions.text(action));
         let observations = schema.encode(states)?;

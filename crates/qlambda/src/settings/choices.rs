@@ -147,6 +147,8 @@ choice! {
         Adam = "adam",
         /// RMSProp, with a decay of 0.99.
         RmsProp = "rmsprop",
+        /// RMSProp over the gradient's deviation, with a decay of 0.95, as in the DQN paper.
+        CenteredRmsProp = "centered-rmsprop",
         /// Plain gradient descent.
         Sgd = "sgd",
         /// Descent along a trace, with a step too short to overshoot.
@@ -197,6 +199,33 @@ choice! {
         Categorical = "categorical",
         /// The returns at evenly spaced probabilities.
         Quantile = "quantile",
+    }
+}
+
+choice! {
+    /// Where an image has its channels.
+    ChannelOrder {
+        /// Before its height and width.
+        First = "first",
+        /// After them.
+        Last = "last",
+    }
+}
+
+pub use qlambda_nn::Convolution;
+
+impl Setting for Convolution {
+    fn expected() -> String {
+        "[channels, kernel, stride]".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let [channels, kernel, stride] = Vec::from_value(value)?.try_into().ok()?;
+        Some(Self { channels, kernel, stride })
+    }
+
+    fn to_value(&self) -> Value {
+        vec![self.channels, self.kernel, self.stride].to_value()
     }
 }
 

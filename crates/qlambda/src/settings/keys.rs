@@ -8,6 +8,7 @@ use super::{
 
 const TILES: &str = "approximator = \"tiles\"";
 const NETWORK: &str = "approximator = \"network\"";
+const IMAGE: &str = "a network, and observations with an array of two to four dimensions";
 const TARGET: &str = "target_network = true";
 const ROUNDS: &str = "source = \"rollout\" or \"replay\"";
 const REPLAY: &str = "source = \"replay\"";
@@ -41,11 +42,19 @@ settings! {
         fourier_order: usize, Within(1.0, 1000.0), needs "features = \"fourier\"";
         /// The widths of the hidden layers.
         net_arch: Vec<usize>, Within(1.0, 65536.0), needs NETWORK;
-        /// Standardises each hidden layer before its ReLU, with no learned gain.
+        /// The convolutions that an image passes through before those layers, with no padding. By
+        /// default they follow from its size; `[]` takes it as plain numbers.
+        conv: Vec<Convolution>, Within(1.0, 4096.0), needs IMAGE;
+        /// Where an image has its channels. By default that follows from its shape.
+        channel_order: ChannelOrder, Any, needs "convolutions on an array of three or four dimensions";
+        /// The latest observations of an episode that the agent sees together, oldest first.
+        frame_stack: usize, Within(1.0, 256.0), needs "a source other than \"dataset\"";
+        /// Standardises each hidden layer before its ReLU, with no learned gain. A convolution
+        /// does so over each position's channels.
         layer_norm: bool, Any, needs "a network with a hidden layer";
         /// The share of weights that start at zero.
         sparse_init: f64, Within(0.0, 0.99), needs NETWORK;
-        /// Standardises each number of the observation by its running mean and deviation.
+        /// Standardises each number or pixel of the observation by its running mean and deviation.
         normalize_obs: bool, Any, needs "a network on observations that are not discrete";
         /// Learns in units of the running deviation of returns. Values are still reported in the
         /// reward's units.
@@ -59,9 +68,11 @@ settings! {
         head: Head, Any, needs NETWORK;
         /// The points of a distribution: by default 51 returns, or 32 quantiles.
         atoms: usize, Within(2.0, 1024.0), needs "a categorical or quantile `head`";
-        /// The lowest return of a categorical head. By default it grows to what the rewards allow.
+        /// The lowest return of a categorical head. By default it grows to what the rewards allow,
+        /// or is -10 with `clip_rewards`.
         v_min: f64, Within(-1e30, 1e30), needs "head = \"categorical\"";
-        /// The highest return of a categorical head. By default it grows to what the rewards allow.
+        /// The highest return of a categorical head. By default it grows to what the rewards allow,
+        /// or is 10 with `clip_rewards`.
         v_max: f64, Within(-1e30, 1e30), needs "head = \"categorical\"";
         /// The size of error up to which the quantile loss is quadratic. Only 0 gives true quantiles.
         kappa: f64, Within(0.0, 1e6), needs "head = \"quantile\"";
@@ -69,6 +80,8 @@ settings! {
     "Target" {
         /// The discount.
         gamma: f64, Within(0.0, 1.0);
+        /// Learns from rewards cut to the range from -1 to 1. Returns are still reported whole.
+        clip_rewards: bool, Any, needs "a source other than \"dataset\"";
         /// How the next state's action values become one number.
         backup: Backup, Any, needs BOOTSTRAP;
         /// Takes the target's expectation over the environment's model instead of one sample.
@@ -108,6 +121,9 @@ settings! {
         source: Source, Any;
         /// Copies of the environment that step together.
         n_envs: usize, Within(1.0, 4096.0), needs "a source other than \"dataset\"";
+        /// Chooses each step's actions before the updates that are due, so that emulators can step
+        /// while those run.
+        overlap: bool, Any, needs "environments of the agent's own, and no `actors`";
         /// Steps of each environment between rounds of updates.
         train_freq: usize, Within(1.0, 1e8), needs ROUNDS;
         /// Updates in each round; -1 means as many as steps were collected.
@@ -139,10 +155,10 @@ settings! {
         learning_rate_steps: u64, Any;
         /// The step size from `learning_rate_steps` on.
         final_learning_rate: f64, Within(0.0, 1e12), needs "learning_rate_steps above 0";
-        /// How a gradient becomes a step. `adam` and `rmsprop` are for networks, `obgd` for traces.
+        /// How a gradient becomes a step. `adam` and both kinds of `rmsprop` are for networks, `obgd` for traces.
         optimizer: Optimizer, Any;
         /// Added to the root of the mean squared gradient.
-        optimizer_eps: f64, Within(1e-12, 1.0), needs "optimizer = \"adam\" or \"rmsprop\"";
+        optimizer_eps: f64, Within(1e-12, 1.0), needs "optimizer = \"adam\", \"rmsprop\" or \"centered-rmsprop\"";
         /// The penalty on an error. `huber` resists outliers, but does not learn a mean.
         loss: Loss, Any, needs "traces = \"none\" and a scalar head";
         /// Longer gradients are shortened to this length. `inf` or `None` turns clipping off.
@@ -192,7 +208,8 @@ settings! {
         /// Steps after which an evaluation episode is stopped. The default is the environment's
         /// own time limit, or 10,000 if it has none.
         eval_max_steps: u64, Positive;
-        /// Time between saves; 0 saves only when training stops.
+        /// Time between saves; 0 saves only when training stops. Seconds are stretched so that
+        /// saving takes at most a twentieth of the time.
         checkpoint_every: Interval, Any;
         /// Steps between calls of a callback.
         callback_every: u64, Positive;

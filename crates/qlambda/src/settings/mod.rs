@@ -3,6 +3,7 @@
 mod assign;
 mod choices;
 mod config;
+mod image_presets;
 mod keys;
 mod presets;
 mod schema;

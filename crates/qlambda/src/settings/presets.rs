@@ -1,6 +1,6 @@
 //! The named agents. Each is a few settings and nothing more.
 
-use super::{Config, Settings};
+use super::{Config, Settings, image_presets as images};
 use crate::error::{Result, invalid, suggestion};
 
 /// A named choice of settings.
@@ -13,6 +13,8 @@ pub struct Preset {
     toml: &'static str,
     /// Tuning that only suits a network.
     network_toml: &'static str,
+    /// Tuning for small images and for large ones, which overrides the rest.
+    image_toml: [&'static str; 2],
 }
 
 /// What lets a network learn from each step as it comes, with no replay to steady it.
@@ -21,7 +23,7 @@ const STEADY_NETWORK: &str = "layer_norm = true
                               scale_rewards = true";
 
 const fn preset(name: &'static str, summary: &'static str, toml: &'static str) -> Preset {
-    Preset { name, summary, toml, network_toml: STEADY_NETWORK }
+    Preset { name, summary, toml, network_toml: STEADY_NETWORK, image_toml: ["", ""] }
 }
 
 impl Preset {
@@ -72,7 +74,8 @@ impl Preset {
             "approximator = 'network'
              source = 'replay'",
         )
-        .for_networks(""),
+        .for_networks("")
+        .for_images(images::DQN),
         preset(
             "double-dqn",
             "DQN in which the online network picks the next action",
@@ -80,7 +83,8 @@ impl Preset {
              source = 'replay'
              double = true",
         )
-        .for_networks(""),
+        .for_networks("")
+        .for_images(images::DQN),
         preset(
             "c51",
             "DQN that learns a categorical distribution of returns",
@@ -88,7 +92,8 @@ impl Preset {
              source = 'replay'
              head = 'categorical'",
         )
-        .for_networks(""),
+        .for_networks("")
+        .for_images(images::DISTRIBUTIONAL),
         preset(
             "qr-dqn",
             "DQN that learns the quantiles of returns",
@@ -96,7 +101,8 @@ impl Preset {
              source = 'replay'
              head = 'quantile'",
         )
-        .for_networks(""),
+        .for_networks("")
+        .for_images(images::DISTRIBUTIONAL),
         preset(
             "rainbow",
             "DQN with Double, priorities, dueling, 3 steps, a categorical head and noise",
@@ -109,7 +115,31 @@ impl Preset {
              head = 'categorical'
              exploration = 'noisy'",
         )
-        .for_networks("normalize_obs = true"),
+        .for_networks("normalize_obs = true")
+        .for_images(images::RAINBOW),
+        preset(
+            "der",
+            "Data-efficient Rainbow: 20 steps, and an update after every step",
+            "approximator = 'network'
+             source = 'replay'
+             double = true
+             prioritized = true
+             dueling = true
+             n_steps = 20
+             head = 'categorical'
+             exploration = 'noisy'
+             noise_scale = 0.1
+             net_arch = [256]
+             batch_size = 32
+             train_freq = 1
+             gradient_steps = -1
+             learning_starts = 1600
+             learning_rate = 1e-4
+             optimizer_eps = 1.5e-4
+             target_update_interval = 2000",
+        )
+        .for_networks("normalize_obs = true")
+        .for_images(images::DER),
         preset(
             "async-q",
             "Asynchronous n-step Q-learning: actors on threads share their weights",
@@ -137,7 +167,8 @@ impl Preset {
              td_lambda = 0.65
              n_envs = 16",
         )
-        .for_networks("layer_norm = true"),
+        .for_networks("layer_norm = true")
+        .for_images(images::PQN),
         preset(
             "stream-q",
             "Stream Q(λ): a network with traces, one sample at a time",
@@ -151,8 +182,13 @@ impl Preset {
              sparse_init = 0.9
              normalize_obs = true
              scale_rewards = true",
-        ),
+        )
+        .for_images(images::STREAM_Q),
     ];
+
+    const fn for_images(self, image_toml: [&'static str; 2]) -> Self {
+        Self { image_toml, ..self }
+    }
 
     const fn for_networks(self, network_toml: &'static str) -> Self {
         Self { network_toml, ..self }
@@ -176,6 +212,11 @@ impl Preset {
     /// Further settings that it uses when its approximator is a network.
     pub fn network_settings(&self) -> Settings {
         read(self.network_toml)
+    }
+
+    /// The settings that it prefers for small images, or for large ones.
+    pub fn image_settings(&self, is_large: bool) -> Settings {
+        read(self.image_toml[usize::from(is_large)])
     }
 }
 

@@ -18,8 +18,8 @@ pub use given::StatePolicy;
 use crate::{
     Error, Mdp, Monitor, Progress, Result, TableWriter,
     error::{ensure, invalid},
+    machine,
     monitor::Pulse,
-    threads,
 };
 
 /// How a discounted problem with no horizon is solved.
@@ -133,7 +133,7 @@ impl Counter<'_> {
 
 impl<'a> Counter<'a> {
     fn new(mdp: &Mdp, problem: &Problem, monitor: &'a mut dyn Monitor) -> Result<Self> {
-        let pool = threads::pool(problem.threads, backup::blocks(mdp))?;
+        let pool = machine::pool(problem.threads, backup::blocks(mdp))?;
         Ok(Self { pulse: Pulse::new(monitor), iterations: 0, limit: problem.max_iterations, pool })
     }
 }

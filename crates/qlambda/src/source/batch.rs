@@ -3,7 +3,7 @@
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Record, Transition, Transitions};
+use super::{Layout, Record, Stored, Transition, Transitions};
 use crate::random::Rng;
 
 /// It is part of a run's state, so a long round of updates can be stopped in the middle.
@@ -54,31 +54,36 @@ impl Batch {
     #[inline(always)]
     pub fn add_window(
         &mut self,
-        from: &Transitions,
-        first: usize,
+        from: &impl Stored,
+        mut first: usize,
         mut following: impl Iterator<Item = usize>,
     ) {
         self.samples.push(self.rows.len());
-        let mut current = from.get(first);
+        let (mut current, mut last) = (from.rows().get(first), first);
         while !current.record.last
             && let Some(row) = following.next()
         {
-            let next = from.get(row);
+            let next = from.rows().get(row);
             if self.merges_windows {
                 current = merged(current, next);
             } else {
                 self.rows.push(std::mem::replace(&mut current, next));
+                from.add_pixels(first, last, &mut self.rows);
+                first = row;
             }
+            last = row;
         }
         current.record.last = true;
         self.rows.push(current);
+        from.add_pixels(first, last, &mut self.rows);
     }
 
     /// Adds consecutive transitions, each of which is a sample.
-    pub fn add_stretch(&mut self, from: &Transitions, rows: impl Iterator<Item = usize>) {
+    pub fn add_stretch(&mut self, from: &impl Stored, rows: impl Iterator<Item = usize>) {
         for row in rows {
             self.samples.push(self.rows.len());
-            self.rows.push(from.get(row));
+            self.rows.push(from.rows().get(row));
+            from.add_pixels(row, row, &mut self.rows);
         }
         self.rows.cut();
     }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod episode;
+mod frames;
 mod online;
 mod priorities;
 mod replay;
@@ -12,12 +13,13 @@ use std::ops::{Deref, DerefMut};
 
 pub(crate) use batch::Batch;
 pub(crate) use episode::Episodes;
+pub(crate) use frames::FrameStore;
 pub(crate) use online::Online;
 pub(crate) use priorities::Priorities;
 pub(crate) use replay::{Draw, Replay};
 pub(crate) use rollout::Rollout;
 use serde::{Deserialize, Serialize};
-pub(crate) use transitions::{Layout, Record, Transition, Transitions};
+pub(crate) use transitions::{Layout, Record, Stored, Transition, Transitions};
 
 use crate::Result;
 
@@ -61,7 +63,7 @@ pub(crate) enum Source {
     Online(Online),
     Episodes(Episodes),
     Rollout(Rollout),
-    Replay(Replay),
+    Replay(Box<Replay>),
 }
 
 impl Deref for Source {
@@ -72,7 +74,7 @@ impl Deref for Source {
             Self::Online(source) => source,
             Self::Episodes(source) => source,
             Self::Rollout(source) => source,
-            Self::Replay(source) => source,
+            Self::Replay(source) => &**source,
         }
     }
 }
@@ -83,7 +85,7 @@ impl DerefMut for Source {
             Self::Online(source) => source,
             Self::Episodes(source) => source,
             Self::Rollout(source) => source,
-            Self::Replay(source) => source,
+            Self::Replay(source) => &mut **source,
         }
     }
 }

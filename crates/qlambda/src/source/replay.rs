@@ -6,8 +6,10 @@ use qlambda_nn::bulk;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Layout, Priorities, Rounds, Supply, Transition, Transitions};
-use crate::{Result, error::invalid};
+use super::{
+    Batch, FrameStore, Layout, Priorities, Rounds, Stored, Supply, Transition, Transitions,
+};
+use crate::{Result, error::invalid, machine::gibibytes};
 
 /// What one draw takes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +29,9 @@ pub(crate) struct Replay {
     rounds: Rounds,
     batch_size: usize,
     draw: Draw,
+    /// All but the images.
     stored: Transitions,
+    frames: Option<FrameStore>,
     /// For each slot, how far ahead its stream's next transition lies; 0 if there is none yet.
     /// That one is newer, so it is never overwritten first, and no window crosses the write head.
     #[serde(with = "bulk")]
@@ -37,7 +41,7 @@ pub(crate) struct Replay {
     /// The value of `written` at each stream's newest transition.
     newest: Vec<Option<u64>>,
     owed_updates: usize,
-    priorities: Option<Box<Priorities>>,
+    priorities: Option<Priorities>,
     #[serde(skip)]
     drawn: Vec<usize>,
 }
@@ -50,13 +54,15 @@ impl Replay {
         batch_size: usize,
         draw: Draw,
     ) -> Self {
-        let (stored, gaps, newest) = (Transitions::new(layout), Vec::new(), Vec::new());
+        let (stored, gaps, newest) =
+            (Transitions::new(Layout { pixel_bytes: 0, ..layout }), Vec::new(), Vec::new());
         Self {
             capacity,
             rounds,
             batch_size,
             draw,
             stored,
+            frames: None,
             gaps,
             written: 0,
             newest,
@@ -67,7 +73,17 @@ impl Replay {
     }
 
     pub fn with_priorities(self, priorities: Option<Priorities>) -> Self {
-        Self { priorities: priorities.map(Box::new), ..self }
+        Self { priorities, ..self }
+    }
+
+    pub fn with_frames(self, frames: Option<FrameStore>) -> Self {
+        Self { frames, ..self }
+    }
+
+    /// Its memory when full, if no frame can be compressed.
+    pub fn bytes(&self) -> f64 {
+        let frames = self.frames.as_ref().map_or(0, |frames| frames.transition_bytes());
+        self.capacity as f64 * (self.stored.layout.bytes() + size_of::<u32>() + frames) as f64
     }
 
     /// Asks for a round of updates now.
@@ -93,11 +109,31 @@ impl Replay {
     }
 }
 
+impl Stored for Replay {
+    fn rows(&self) -> &Transitions {
+        &self.stored
+    }
+
+    #[inline(always)]
+    fn add_pixels(&self, first: usize, last: usize, batch: &mut Transitions) {
+        if let Some(frames) = &self.frames {
+            frames.read(first, false, &mut batch.observations.pixels);
+            frames.read(last, true, &mut batch.next_observations.pixels);
+        }
+    }
+}
+
 impl Supply for Replay {
-    fn push(&mut self, stream: usize, transition: Transition, steps: u64) {
-        if let Some(previous) = self.newest_of(stream) {
-            let slot = self.slot(previous);
+    fn push(&mut self, stream: usize, mut transition: Transition, steps: u64) {
+        let previous = self.newest_of(stream).map(|previous| (previous, self.slot(previous)));
+        if let Some((previous, slot)) = previous {
             self.gaps[slot] = (self.written - previous) as u32;
+        }
+        if let Some(frames) = &mut self.frames {
+            let Transition { observation, next_observation, .. } = &mut transition;
+            let images =
+                [observation, next_observation].map(|seen| std::mem::take(&mut seen.pixels));
+            frames.write(self.written, previous.map(|(_, slot)| slot), images);
         }
         if self.stored.len() < self.capacity {
             self.stored.push(transition);
@@ -141,13 +177,9 @@ impl Supply for Replay {
                 }
                 for &first in &self.drawn {
                     if length == 1 {
-                        batch.add_window(&self.stored, first, std::iter::empty());
+                        batch.add_window(self, first, std::iter::empty());
                     } else {
-                        batch.add_window(
-                            &self.stored,
-                            first,
-                            self.chain(first).take(length).skip(1),
-                        );
+                        batch.add_window(self, first, self.chain(first).take(length).skip(1));
                     }
                 }
                 batch.learn_in_order(self.batch_size);
@@ -156,12 +188,12 @@ impl Supply for Replay {
                 updates = self.rounds.updates;
                 while let wanted @ 1.. = updates * self.batch_size - batch.samples.len() {
                     let first = random_slot(batch);
-                    batch.add_stretch(&self.stored, self.chain(first).take(length.min(wanted)));
+                    batch.add_stretch(self, self.chain(first).take(length.min(wanted)));
                 }
                 batch.learn_shuffled(self.batch_size, updates);
             }
             Draw::Everything => {
-                batch.add_stretch(&self.stored, 0..stored);
+                batch.add_stretch(self, 0..stored);
                 batch.learn_in_order(stored);
             }
         }
@@ -175,15 +207,13 @@ impl Supply for Replay {
     }
 
     fn reserve(&mut self) -> Result<()> {
-        let reserved = self.stored.reserve(self.capacity);
-        reserved
+        self.stored
+            .reserve(self.capacity)
             .and_then(|()| self.gaps.try_reserve_exact(self.capacity - self.gaps.len()))
+            .and_then(|()| self.frames.as_mut().map_or(Ok(()), |frames| frames.reserve()))
             .map_err(|_| {
-                let gibibytes =
-                    (self.capacity * self.stored.layout.bytes()) as f64 / f64::from(1 << 30);
-                invalid!(
-                    "there is no memory for a replay of {gibibytes:.1} GiB; lower `buffer_size`"
-                )
+                let size = gibibytes(self.bytes());
+                invalid!("there is no memory for a replay of {size:.1} GiB; lower `buffer_size`")
             })
     }
 }

@@ -6,7 +6,10 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 use qlambda_nn::bulk;
 use serde::{Deserialize, Serialize};
 
-use crate::{Spaces, behaviour::Mask};
+use crate::{
+    behaviour::Mask,
+    space::{Observations, Observed},
+};
 
 /// The numbers of one transition.
 #[derive(Clone, Copy, Debug, Default, NoUninit, CheckedBitPattern)]
@@ -27,26 +30,29 @@ pub(crate) struct Record {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Transition<'a> {
-    pub observation: &'a [f32],
+    pub observation: Observed<'a>,
     pub record: Record,
-    pub next_observation: &'a [f32],
+    pub next_observation: Observed<'a>,
     pub next_mask: Mask<'a>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Layout {
+    /// The numbers and the bytes of a packed observation.
     pub width: usize,
+    pub pixel_bytes: usize,
     pub actions: usize,
 }
 
 impl Layout {
-    pub fn of(spaces: &Spaces) -> Self {
-        Self { width: spaces.observations.width(), actions: spaces.actions.n }
+    /// For observations that are not packed.
+    pub fn flat(width: usize, actions: usize) -> Self {
+        Self { width, pixel_bytes: 0, actions }
     }
 
     /// The memory of one transition with a mask.
     pub fn bytes(self) -> usize {
-        2 * self.width * size_of::<f32>() + size_of::<Record>() + self.actions
+        2 * (self.width * size_of::<f32>() + self.pixel_bytes) + size_of::<Record>() + self.actions
     }
 }
 
@@ -55,10 +61,8 @@ pub(crate) struct Transitions {
     pub layout: Layout,
     #[serde(with = "bulk")]
     pub records: Vec<Record>,
-    #[serde(with = "bulk")]
-    pub observations: Vec<f32>,
-    #[serde(with = "bulk")]
-    pub next_observations: Vec<f32>,
+    pub observations: Observations,
+    pub next_observations: Observations,
     /// Ends at the last transition that has a mask, so it is empty for most environments.
     #[serde(with = "bulk")]
     next_masks: Vec<bool>,
@@ -76,17 +80,17 @@ impl Transitions {
     pub fn reserve(&mut self, total: usize) -> Result<(), TryReserveError> {
         let more = total.saturating_sub(self.len());
         self.records.try_reserve_exact(more)?;
-        self.observations.try_reserve_exact(more * self.layout.width)?;
-        self.next_observations.try_reserve_exact(more * self.layout.width)
+        self.observations.numbers.try_reserve_exact(more * self.layout.width)?;
+        self.next_observations.numbers.try_reserve_exact(more * self.layout.width)
     }
 
     #[inline(always)]
     pub fn get(&self, row: usize) -> Transition<'_> {
-        let Layout { width, actions } = self.layout;
+        let Layout { width, pixel_bytes, actions } = self.layout;
         Transition {
-            observation: &self.observations[row * width..][..width],
+            observation: self.observations.view().rows(row..row + 1, width, pixel_bytes),
             record: self.records[row],
-            next_observation: &self.next_observations[row * width..][..width],
+            next_observation: self.next_observations.view().rows(row..row + 1, width, pixel_bytes),
             next_mask: self.next_masks.get(row * actions..(row + 1) * actions),
         }
     }
@@ -94,8 +98,8 @@ impl Transitions {
     #[inline(always)]
     pub fn push(&mut self, transition: Transition) {
         self.records.push(transition.record);
-        append(&mut self.observations, transition.observation);
-        append(&mut self.next_observations, transition.next_observation);
+        self.observations.push(transition.observation);
+        self.next_observations.push(transition.next_observation);
         if transition.next_mask.is_some() {
             self.set_mask(self.len() - 1, transition.next_mask);
         }
@@ -109,11 +113,14 @@ impl Transitions {
         self.push(transition);
     }
 
+    /// For layouts with no pixels.
     pub fn overwrite(&mut self, row: usize, transition: Transition) {
         let width = self.layout.width;
         self.records[row] = transition.record;
-        self.observations[row * width..][..width].copy_from_slice(transition.observation);
-        self.next_observations[row * width..][..width].copy_from_slice(transition.next_observation);
+        self.observations.numbers[row * width..][..width]
+            .copy_from_slice(transition.observation.numbers);
+        self.next_observations.numbers[row * width..][..width]
+            .copy_from_slice(transition.next_observation.numbers);
         self.set_mask(row, transition.next_mask);
     }
 
@@ -145,8 +152,10 @@ impl Transitions {
 
     pub fn remove_oldest(&mut self) {
         self.records.remove(0);
-        self.observations.drain(..self.layout.width);
-        self.next_observations.drain(..self.layout.width);
+        for column in [&mut self.observations, &mut self.next_observations] {
+            column.numbers.drain(..self.layout.width);
+            column.pixels.drain(..self.layout.pixel_bytes);
+        }
         self.next_masks.drain(..self.layout.actions.min(self.next_masks.len()));
     }
 
@@ -158,13 +167,17 @@ impl Transitions {
     }
 }
 
-/// Most observations are a few numbers, for which calling `memcpy` costs more than the copy.
-#[inline(always)]
-fn append(column: &mut Vec<f32>, numbers: &[f32]) {
-    if numbers.len() > 16 {
-        return column.extend_from_slice(numbers);
+/// Where a batch's rows come from.
+pub(crate) trait Stored {
+    fn rows(&self) -> &Transitions;
+
+    /// Gives the newest row of `batch` what images are kept apart from the rows: those that
+    /// `first` began with, and those that `last` led to.
+    fn add_pixels(&self, _first: usize, _last: usize, _batch: &mut Transitions) {}
+}
+
+impl Stored for Transitions {
+    fn rows(&self) -> &Transitions {
+        self
     }
-    let (quads, rest) = numbers.as_chunks::<4>();
-    quads.iter().for_each(|quad| column.extend_from_slice(quad));
-    rest.iter().for_each(|&number| column.push(number));
 }

@@ -1,11 +1,13 @@
 //! The engine through its public interface. One binary, since each would be linked anew.
 
 mod allocation;
+mod catch;
 mod clocks;
 mod combinations;
 mod endings;
 mod exploring;
 mod identities;
+mod images;
 mod improvements;
 mod judging;
 mod reference_dqn;

@@ -67,7 +67,7 @@ fn a_resumed_run_has_the_files_of_an_unbroken_one() {
             fs::write(&episodes, [fs::read(&episodes).unwrap(), b"9999,1".to_vec()].concat())
                 .unwrap();
             agent = Agent::resume(&broken, &Config::default()).unwrap();
-            agent.connect(Environment::builtin(env).unwrap()).unwrap();
+            agent.connect(environment(env)).unwrap();
         }
         assert_eq!(agent.fingerprint(), expected, "{name} with {settings}");
         assert!(results(&broken) == results(&whole), "{name} with {settings}");

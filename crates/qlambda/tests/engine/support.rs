@@ -13,8 +13,16 @@ pub fn config(agent: &str, settings: &str) -> Config {
     config
 }
 
+/// A built-in task, or the tests' own "Catch".
+pub fn environment(id: &str) -> Environment {
+    match id {
+        "Catch" => Environment::from_fn(crate::catch::Catch::default),
+        id => Environment::builtin(id).unwrap(),
+    }
+}
+
 pub fn builtin(env: &str, agent: &str, settings: &str) -> Agent {
-    Agent::new(Environment::builtin(env).unwrap(), &config(agent, settings)).unwrap()
+    Agent::new(environment(env), &config(agent, settings)).unwrap()
 }
 
 /// An agent for the test's own loop over numbered states.
@@ -90,5 +98,12 @@ pub const VARIED_AGENTS: &[(&str, &str, &str)] = &[
         "MountainCar-v0",
         "dqn",
         "net_arch = [16], learning_starts = 100, batch_size = 8, count_bonus = 0.1",
+    ),
+    ("MountainCar-v0", "q-learning", "frame_stack = 2, n_envs = 2, overlap = true"),
+    ("Catch", "pqn", "conv = [[4, 3, 2]], net_arch = [8], n_envs = 3, normalize_obs = true"),
+    (
+        "Catch",
+        "der",
+        "conv = [[4, 3, 2]], net_arch = [8], learning_starts = 100, buffer_size = 700, batch_size = 4, atoms = 5, frame_stack = 2, overlap = true",
     ),
 ];

@@ -1,14 +1,11 @@
-//! The kernels against a plain `f64` network, finite differences, and each other.
+//! Dense layers against a plain `f64` network, finite differences, and each other.
 
 use proptest::prelude::*;
-use qlambda_nn::{Isa, LayerValues, Network, Optimizer, Rule, Workspace};
+use qlambda_nn::{Architecture, Inputs, Isa, Network, Optimizer, Rule, Workspace};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-/// Weights then biases of each layer, in one vector.
-fn flatten(layers: &[LayerValues]) -> Vec<f64> {
-    layers.iter().flat_map(|l| l.weights.iter().chain(&l.biases)).map(|&x| f64::from(x)).collect()
-}
+use crate::{config, flatten};
 
 #[derive(Debug)]
 struct Case {
@@ -22,7 +19,8 @@ impl Case {
     fn new(widths: Vec<usize>, rows: usize, layer_norm: bool, seed: u64) -> Self {
         let mut rng = Pcg64::seed_from_u64(seed);
         let (inputs, outputs) = (widths[0], widths[widths.len() - 1]);
-        let network = Network::new(inputs, &widths[1..widths.len() - 1], outputs, || rng.random());
+        let dense = Architecture::dense(inputs, &widths[1..widths.len() - 1], outputs);
+        let network = Network::new(&Architecture { layer_norm, ..dense }, || rng.random());
         // Some cases are dense and some sparse, so that both inner loops run.
         let density = [1.0, 0.3][seed as usize % 2];
         let mut draw = |count| -> Vec<f32> {
@@ -30,7 +28,11 @@ impl Case {
             (0..count).map(value).collect()
         };
         let (input, output_gradient) = (draw(rows * inputs), draw(rows * outputs));
-        Self { widths, network: network.with_layer_norm(layer_norm), input, output_gradient }
+        Self { widths, network, input, output_gradient }
+    }
+
+    fn inputs(&self) -> Inputs<'_> {
+        self.input[..].into()
     }
 
     fn reference_outputs(&self, parameters: &[f64]) -> Vec<f64> {
@@ -47,7 +49,7 @@ impl Case {
                     let mean = x.iter().sum::<f64>() / count;
                     let variance = x.iter().map(|v| (v - mean).powi(2)).sum::<f64>() / count;
                     for v in &mut x {
-                        if self.network.has_layer_norm() {
+                        if self.network.architecture().layer_norm {
                             *v = (*v - mean) / (variance + 1e-5).sqrt();
                         }
                         *v = v.max(0.0);
@@ -71,8 +73,8 @@ impl Case {
         let mut optimizer = Optimizer::new(rule, 1.0, &network).with_isa(isa);
         let mut gradient = network.zeros();
         for _ in 0..2 {
-            network.forward(&self.input, &mut workspace);
-            network.backward(&self.output_gradient, &mut workspace, &mut gradient);
+            network.forward(self.inputs(), &mut workspace);
+            network.backward(self.inputs(), &self.output_gradient, &mut workspace, &mut gradient);
             optimizer.step(&mut network, &gradient, 1.0, 0.01);
         }
         let gradient = flatten(&network.to_layers(&gradient));
@@ -89,21 +91,21 @@ fn cases() -> impl Strategy<Value = Case> {
     )
 }
 
-const RULES: [Rule; 3] = [Rule::Sgd, Rule::RmsProp { epsilon: 1e-3 }, Rule::Adam { epsilon: 1e-3 }];
+const RULES: [Rule; 4] = [
+    Rule::Sgd,
+    Rule::RmsProp { epsilon: 1e-3 },
+    Rule::Adam { epsilon: 1e-3 },
+    Rule::CenteredRmsProp { epsilon: 1e-2 },
+];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 40,
-        rng_seed: prop::test_runner::RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(config(40))]
 
     #[test]
     fn outputs_match_a_plain_network(case in cases()) {
         let expected = case.reference_outputs(&flatten(&case.network.to_layers(case.network.parameters())));
         let mut workspace = Workspace::default();
-        for (&ours, plain) in case.network.forward(&case.input, &mut workspace).iter().zip(expected) {
+        for (&ours, plain) in case.network.forward(case.inputs(), &mut workspace).iter().zip(expected) {
             prop_assert!((f64::from(ours) - plain).abs() < 1e-4, "{ours} is not {plain}");
         }
     }
@@ -112,8 +114,8 @@ proptest! {
     fn gradients_match_finite_differences(case in cases()) {
         let (network, mut workspace) = (&case.network, Workspace::default());
         let mut gradient = network.zeros();
-        network.forward(&case.input, &mut workspace);
-        network.backward(&case.output_gradient, &mut workspace, &mut gradient);
+        network.forward(case.inputs(), &mut workspace);
+        network.backward(case.inputs(), &case.output_gradient, &mut workspace, &mut gradient);
         let gradient = flatten(&network.to_layers(&gradient));
         let mut parameters = flatten(&network.to_layers(network.parameters()));
         let before = case.reference_loss(&parameters);
@@ -133,22 +135,22 @@ proptest! {
     #[test]
     fn a_row_does_not_depend_on_its_batch(case in cases()) {
         let mut workspace = Workspace::default();
-        let batch = case.network.forward(&case.input, &mut workspace).to_vec();
-        let rows = case.input.chunks(case.network.inputs());
-        for (input, expected) in rows.zip(batch.chunks(case.network.outputs())) {
-            prop_assert_eq!(case.network.forward(input, &mut workspace), expected);
+        let batch = case.network.forward(case.inputs(), &mut workspace).to_vec();
+        let rows = case.input.chunks(case.widths[0]);
+        for (input, expected) in rows.zip(batch.chunks(case.network.architecture().outputs)) {
+            prop_assert_eq!(case.network.forward(input.into(), &mut workspace), expected);
         }
     }
 
     #[test]
-    fn every_instruction_set_gives_the_same_bits(case in cases(), rule in 0..3usize) {
+    fn every_instruction_set_gives_the_same_bits(case in cases(), rule in 0..RULES.len()) {
         let results: Vec<_> = Isa::available().into_iter().map(|isa| case.train(isa, RULES[rule])).collect();
         prop_assert!(results.iter().all(|result| *result == results[0]));
     }
 
     #[test]
     fn layers_survive_the_round_trip(case in cases()) {
-        let rebuilt = Network::from_layers(&case.network.to_layers(case.network.parameters())).unwrap();
+        let rebuilt = Network::from_layers(case.network.architecture(), &case.network.to_layers(case.network.parameters())).unwrap();
         prop_assert_eq!(rebuilt.parameters(), case.network.parameters());
     }
 }
@@ -164,8 +166,8 @@ fn optimizers_follow_their_formulas() {
         let mut expected = flatten(&network.to_layers(network.parameters()));
         let (mut means, mut squares) = (vec![0.0; expected.len()], vec![0.0; expected.len()]);
         for step in 1..=30 {
-            network.forward(&case.input, &mut workspace);
-            network.backward(&case.output_gradient, &mut workspace, &mut gradient);
+            network.forward(case.inputs(), &mut workspace);
+            network.backward(case.inputs(), &case.output_gradient, &mut workspace, &mut gradient);
             let plain = flatten(&network.to_layers(&gradient));
             let norm = 2.0 * plain.iter().map(|g| g * g).sum::<f64>().sqrt();
             assert!(
@@ -173,13 +175,20 @@ fn optimizers_follow_their_formulas() {
             );
             for (at, g) in plain.iter().enumerate() {
                 let g = -2.0 * g * (f64::from(max_norm) / norm).min(1.0);
-                let decay = if matches!(rule, Rule::Adam { .. }) { 0.999 } else { 0.99 };
-                means[at] = 0.9 * means[at] + 0.1 * g;
+                let (momentum, decay) = match rule {
+                    Rule::Adam { .. } => (0.9, 0.999),
+                    Rule::CenteredRmsProp { .. } => (0.95, 0.95),
+                    _ => (0.0, 0.99),
+                };
+                means[at] = momentum * means[at] + (1.0 - momentum) * g;
                 squares[at] = decay * squares[at] + (1.0 - decay) * g * g;
                 expected[at] -= 1e-3
                     * match rule {
                         Rule::Sgd => g,
                         Rule::RmsProp { .. } => g / (squares[at].sqrt() + 1e-3),
+                        Rule::CenteredRmsProp { .. } => {
+                            g / ((squares[at] - means[at] * means[at]).sqrt() + 1e-2)
+                        }
                         Rule::Adam { .. } => {
                             let root = (squares[at] / (1.0 - decay.powi(step))).sqrt();
                             means[at] / (1.0 - 0.9f64.powi(step)) / (root + 1e-3)
@@ -197,8 +206,8 @@ fn a_gradient_that_is_not_finite_changes_nothing() {
     let case = Case::new(vec![2, 4, 1], 1, false, 0);
     let (mut network, mut workspace) = (case.network.clone(), Workspace::default());
     let mut gradient = network.zeros();
-    network.forward(&case.input, &mut workspace);
-    network.backward(&[f32::NAN], &mut workspace, &mut gradient);
+    network.forward(case.inputs(), &mut workspace);
+    network.backward(case.inputs(), &[f32::NAN], &mut workspace, &mut gradient);
     assert!(
         Optimizer::new(RULES[2], 1.0, &network).step(&mut network, &gradient, 1.0, 0.1).is_nan()
     );

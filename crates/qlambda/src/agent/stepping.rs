@@ -1,0 +1,113 @@
+//! One step of every environment, in parts between which the learner can work.
+
+use super::{Agent, Envs, State, tally::Episode};
+use crate::{
+    Error, Result, Step,
+    learner::{Learner, Outcome, failure},
+    monitor::Pulse,
+    run::Store,
+};
+
+impl Agent {
+    /// Begins the episodes that are due and chooses the next actions, unless that is done.
+    pub(super) fn choose_actions(&mut self, pulse: &mut Pulse) -> Result<()> {
+        if self.envs.as_ref().is_some_and(|envs| !envs.in_step) {
+            self.rebuild_episodes(pulse)?;
+        }
+        let State { learner, journal: Some(journal), .. } = &mut self.state else { return Ok(()) };
+        let Some(Envs { training, in_step, streams, .. }) = &mut self.envs else { return Ok(()) };
+        if journal.has_chosen {
+            return Ok(());
+        }
+        attempt(in_step, learner, || journal.restart_ended(training))?;
+        for (lane, stream) in streams.iter_mut().enumerate() {
+            *stream = (!training.has_ended(lane)).then_some(lane);
+        }
+        let masks = training.frames.masked.then_some(&training.frames.masks[..]);
+        learner
+            .explore(streams, &training.frames.observations, masks, &mut journal.actions)
+            .inspect_err(|error| self.broken = Some(error.to_string()))?;
+        journal.has_chosen = true;
+        Ok(())
+    }
+
+    /// Lets environments that work on their own begin.
+    pub(super) fn send_actions(&mut self) -> Result<()> {
+        match (&self.state.journal, &mut self.envs) {
+            (Some(journal), Some(Envs { training, in_step, .. })) if !training.is_stepping => {
+                attempt(in_step, &self.state.learner, || training.send(&journal.actions))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the chosen actions, and shows the learner what they led to.
+    pub(super) fn finish_step(&mut self) -> Result<()> {
+        let state = &mut self.state;
+        let (Some(journal), Some(Envs { training, in_step, .. })) =
+            (&mut state.journal, &mut self.envs)
+        else {
+            state.learner.rehearse();
+            return Ok(());
+        };
+        attempt(in_step, &state.learner, || journal.step(training))?;
+        for lane in 0..training.lanes() {
+            if let Some(step) = training.transition(lane) {
+                let mask = training.frames.masked.then(|| training.mask(lane));
+                let outcome = Outcome { step, observation: training.observation(lane), mask };
+                let observed = state.learner.observe(lane, outcome);
+                observed.inspect_err(|error| self.broken = Some(error.to_string()))?;
+                state.count(lane, step, &mut self.store, &mut self.reported_episodes);
+            }
+        }
+        Ok(())
+    }
+
+    fn rebuild_episodes(&mut self, pulse: &mut Pulse) -> Result<()> {
+        let progress = self.progress();
+        let (Some(journal), Some(envs)) = (&mut self.state.journal, &mut self.envs) else {
+            return Ok(());
+        };
+        let lost = journal.synchronize(&mut envs.training, &mut || {
+            !pulse.is_due() || pulse.poll(&progress).is_ok()
+        });
+        let lost = lost.map_err(failure(progress.steps))?.ok_or(Error::Interrupted)?;
+        envs.in_step = true;
+        for &lane in &lost.lanes {
+            self.state.learner.abandon(lane);
+            self.state.tally.abandon(lane);
+        }
+        let Some(warning) = lost.warning() else { return Ok(()) };
+        pulse.monitor.warn(&warning);
+        self.guarded(Learner::catch_up)
+    }
+}
+
+/// If the environments fail halfway through `work`, they are rebuilt before they are used again.
+#[inline(always)]
+fn attempt(
+    in_step: &mut bool,
+    learner: &Learner,
+    work: impl FnOnce() -> Result<(), crate::UserError>,
+) -> Result<()> {
+    work().inspect_err(|_| *in_step = false).map_err(failure(learner.steps + 1))
+}
+
+impl State {
+    /// Adds a step to its episode, and logs or reports the episode if it has ended.
+    pub(super) fn count(
+        &mut self,
+        stream: usize,
+        step: Step,
+        store: &mut Store,
+        reported: &mut Option<Vec<Episode>>,
+    ) {
+        match (self.tally.add(stream, step), reported) {
+            (None, _) => {}
+            (Some(episode), Some(reported)) => reported.push(episode),
+            (Some(episode), None) => {
+                store.logs.episode(self.learner.steps, episode.total_reward, episode.length)
+            }
+        }
+    }
+}

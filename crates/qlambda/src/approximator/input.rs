@@ -1,0 +1,114 @@
+//! From packed observations to a network's inputs.
+
+use qlambda_nn::{Inputs, Standard};
+use serde::{Deserialize, Serialize};
+
+use super::{moments::Moments, pixel_moments::PixelMoments};
+use crate::{
+    Discrete, Space,
+    space::{Observed, Packing},
+};
+
+/// A number that was constant so far must not arrive as a huge input when it first moves.
+pub(crate) const MAX_STANDARD_SCORE: f64 = 10.0;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Input {
+    pub packing: Packing,
+    /// One for each packed number; none if all are passed on as they are.
+    pub columns: Vec<Column>,
+    /// The network's plain inputs.
+    pub width: usize,
+    pub pixels: Option<PixelMoments>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Column {
+    Scaled(f32),
+    OneHot(Discrete),
+    Standardized(Moments),
+}
+
+impl Column {
+    fn width(&self) -> usize {
+        if let Self::OneHot(set) = self { set.n } else { 1 }
+    }
+}
+
+impl Input {
+    pub fn new(space: &Space, packing: &Packing, normalize: bool) -> Self {
+        let mut frame = Vec::new();
+        for field in space.fields() {
+            let column = match field.space {
+                _ if packing.spans.iter().all(|span| span.start != field.start) => continue,
+                Space::Discrete(set) => Column::OneHot(*set),
+                _ if normalize => Column::Standardized(Moments::default()),
+                Space::Bytes { max, .. } => Column::Scaled(1.0 / f32::from(*max.max(&1))),
+                _ => Column::Scaled(1.0),
+            };
+            frame.resize(frame.len() + field.space.width(), column);
+        }
+        let columns = frame.repeat(packing.frames);
+        let is_raw = columns.iter().all(|column| matches!(column, Column::Scaled(1.0)));
+        Self {
+            packing: packing.clone(),
+            width: columns.iter().map(Column::width).sum(),
+            columns: if is_raw { Vec::new() } else { columns },
+            pixels: (normalize && packing.pixel_bytes > 0)
+                .then(|| PixelMoments::new(&packing.pictures)),
+        }
+    }
+
+    pub fn notice(&mut self, observation: Observed) {
+        for (column, &number) in self.columns.iter_mut().zip(observation.numbers) {
+            if let Column::Standardized(moments) = column {
+                moments.add(number.into());
+            }
+        }
+        if let Some(moments) = &mut self.pixels {
+            moments.add(&self.packing.pictures, observation.pixels);
+        }
+    }
+
+    pub fn apply<'a>(&'a self, observations: Observed<'a>, room: &'a mut Vec<f32>) -> Inputs<'a> {
+        if self.columns.is_empty() {
+            return self.with_numbers(observations, observations.numbers);
+        }
+        room.clear();
+        room.resize(observations.numbers.len() / self.columns.len() * self.width, 0.0);
+        let mut first = 0;
+        for (index, column) in self.columns.iter().enumerate() {
+            let rows = observations.numbers.chunks_exact(self.columns.len());
+            let pairs = room.chunks_exact_mut(self.width).zip(rows.map(|row| row[index]));
+            match column {
+                Column::Scaled(scale) => pairs.for_each(|(row, x)| row[first] = x * scale),
+                Column::OneHot(set) => {
+                    pairs.for_each(|(row, x)| row[first + set.observed(x)] = 1.0)
+                }
+                Column::Standardized(moments) => {
+                    let per_deviation = 1.0 / moments.scale();
+                    for (row, x) in pairs {
+                        let score = (f64::from(x) - moments.mean) * per_deviation;
+                        row[first] = score.clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32;
+                    }
+                }
+            }
+            first += column.width();
+        }
+        self.with_numbers(observations, room)
+    }
+
+    /// The inputs of `observations`, given what [`apply`](Self::apply) made of their numbers.
+    pub fn with_numbers<'a>(
+        &'a self,
+        observations: Observed<'a>,
+        numbers: &'a [f32],
+    ) -> Inputs<'a> {
+        let standard = self.pixels.as_ref().map(|PixelMoments { means, scales, .. }| Standard {
+            means,
+            scales,
+            limit: MAX_STANDARD_SCORE as f32,
+        });
+        Inputs { numbers, pixels: observations.pixels, standard }
+    }
+}

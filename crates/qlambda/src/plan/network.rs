@@ -1,0 +1,134 @@
+//! Plans a network and its optimiser.
+
+use qlambda_nn::{Architecture, LayerSize, Rule};
+
+use super::{Planner, require_memory, take, values::MAX_WEIGHTS};
+use crate::{
+    Result,
+    approximator::{ApproximatorPlan, Head, HeadKind, Input, NetworkPlan},
+    error::{ensure, invalid},
+    learner::Workload,
+    settings::{BatchSize, Exploration, Optimizer, Traces},
+};
+
+const MAX_LAYERS: usize = 64;
+/// A pass of fewer multiplications than this gains less from threads than waking them costs.
+const MIN_SHARED_WORK: f64 = 8e6;
+
+/// Of one row's pass.
+fn multiplications(sizes: &[LayerSize]) -> f64 {
+    sizes.iter().map(|size| size.inputs as f64 * size.outputs as f64 * size.positions as f64).sum()
+}
+
+impl Planner<'_> {
+    pub(super) fn network(
+        &mut self,
+        head: Head,
+        optimizer: Optimizer,
+        traces: Traces,
+        target_network: bool,
+    ) -> Result<NetworkPlan> {
+        let towers = self.towers()?;
+        let hidden = take!(
+            self.net_arch,
+            match self.has_large_images() {
+                None => vec![64, 64],
+                Some(false) => vec![128],
+                Some(true) => vec![512],
+            }
+        );
+        let space = &self.task.spaces.observations;
+        let normalize = space.sets().is_none() && take!(self.normalize_obs, false);
+        let input = Input::new(space, &self.packing, normalize);
+        let architecture = Architecture {
+            layer_norm: !(hidden.is_empty() && towers.is_empty()) && take!(self.layer_norm, false),
+            towers,
+            numbers: input.width,
+            hidden,
+            outputs: head.network_outputs(),
+        };
+        self.require_network_fits(&architecture, traces)?;
+        let mut epsilon = |default| take!(self.optimizer_eps, default) as f32;
+        let rule = match optimizer {
+            Optimizer::Adam => Rule::Adam { epsilon: epsilon(1e-8) },
+            Optimizer::RmsProp => Rule::RmsProp { epsilon: epsilon(1e-8) },
+            Optimizer::CenteredRmsProp => Rule::CenteredRmsProp { epsilon: epsilon(0.01) },
+            Optimizer::Sgd | Optimizer::Obgd => Rule::Sgd,
+        };
+        let bounded_steps = optimizer == Optimizer::Obgd;
+        // Clipping each sample on its own would learn something nearer a median than a mean.
+        let clip = if self.in_effect.batch_size.is_some() { 10.0 } else { f64::INFINITY };
+        Ok(NetworkPlan {
+            input,
+            architecture,
+            sparse_init: take!(self.sparse_init, 0.0),
+            rescaling: self.rescaling(&head, traces)?,
+            noise_scale: (self.in_effect.exploration == Some(Exploration::Noisy))
+                .then(|| take!(self.noise_scale, 0.5) as f32),
+            prior_scale: self.prior_scale().map(|scale| scale as f32),
+            initial_value: if matches!(head.kind, HeadKind::Categorical(_)) {
+                0.0
+            } else {
+                take!(self.initial_value, 0.0)
+            },
+            head,
+            target_network,
+            rule,
+            max_grad_norm: if bounded_steps {
+                f32::INFINITY
+            } else {
+                take!(self.max_grad_norm, clip) as f32
+            },
+            bounded_steps,
+        })
+    }
+
+    fn require_network_fits(&self, architecture: &Architecture, traces: Traces) -> Result<()> {
+        ensure!(
+            architecture.hidden.len() <= MAX_LAYERS,
+            "`net_arch` may have at most {MAX_LAYERS} layers"
+        );
+        let sizes = architecture.layer_sizes().ok_or_else(|| invalid!("a layer would be empty"))?;
+        let weights = sizes
+            .iter()
+            .fold(0, |sum, size| size.inputs.saturating_mul(size.outputs).saturating_add(sum));
+        ensure!(
+            weights <= MAX_WEIGHTS,
+            "the network would have {weights} weights, and the limit is {MAX_WEIGHTS}; narrow `net_arch` or `conv`"
+        );
+        let lanes = self.in_effect.n_envs.unwrap_or(1);
+        require_memory(
+            24.0 * (weights * self.in_effect.ensemble_size.unwrap_or(1)) as f64,
+            "the ensemble",
+            "lower `ensemble_size`",
+        )?;
+        if traces != Traces::None {
+            require_memory(4.0 * (weights * lanes) as f64, "the traces", "lower `n_envs`")?;
+        }
+        let activations = sizes.iter().map(|size| size.outputs * size.positions).sum::<usize>()
+            + architecture.numbers;
+        require_memory(
+            12.0 * self.samples_per_update().max(lanes) as f64 * activations as f64,
+            "the activations of a batch",
+            "lower `batch_size`",
+        )
+    }
+
+    fn samples_per_update(&self) -> usize {
+        match self.in_effect.batch_size {
+            Some(BatchSize::Samples(samples)) => samples,
+            _ => 1,
+        }
+    }
+
+    pub(super) fn workload(&self, approximator: &ApproximatorPlan) -> Workload {
+        let ApproximatorPlan::Network(plan) = approximator else { return Workload::default() };
+        let work = multiplications(&plan.architecture.layer_sizes().unwrap_or_default());
+        let is_large = |rows: usize| rows as f64 * work >= MIN_SHARED_WORK;
+        let lanes = self.in_effect.n_envs.unwrap_or(1);
+        Workload {
+            shares_acting: is_large(lanes),
+            shares_updates: is_large(self.samples_per_update()),
+        }
+    }
+}

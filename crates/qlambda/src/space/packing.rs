@@ -1,0 +1,155 @@
+//! Observations as the learner holds them: images as their bytes, apart from the other numbers.
+
+use std::ops::Range;
+
+use qlambda_nn::bulk;
+use serde::{Deserialize, Serialize};
+
+use super::{Picture, Space};
+
+/// One packed observation, or several with each part row after row.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Observed<'a> {
+    pub numbers: &'a [f32],
+    pub pixels: &'a [u8],
+}
+
+/// Packed observations that own their memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Observations {
+    #[serde(with = "bulk")]
+    pub numbers: Vec<f32>,
+    #[serde(with = "serde_bytes")]
+    pub pixels: Vec<u8>,
+}
+
+/// With no pictures, a packed observation is the observation itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Packing {
+    pub pictures: Vec<Picture>,
+    /// The rest of a frame.
+    pub spans: Vec<Range<usize>>,
+    pub frames: usize,
+    frame_width: usize,
+    /// Of one packed observation.
+    pub numbers: usize,
+    pub pixel_bytes: usize,
+}
+
+impl<'a> From<&'a [f32]> for Observed<'a> {
+    fn from(numbers: &'a [f32]) -> Self {
+        Self { numbers, pixels: &[] }
+    }
+}
+
+impl Observed<'_> {
+    /// Some rows, where each has this many numbers and bytes.
+    #[inline(always)]
+    pub fn rows(self, rows: Range<usize>, numbers: usize, bytes: usize) -> Self {
+        Self {
+            numbers: &self.numbers[rows.start * numbers..rows.end * numbers],
+            pixels: &self.pixels[rows.start * bytes..rows.end * bytes],
+        }
+    }
+}
+
+impl Observations {
+    #[inline(always)]
+    pub fn view(&self) -> Observed<'_> {
+        Observed { numbers: &self.numbers, pixels: &self.pixels }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.numbers.is_empty() && self.pixels.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.numbers.clear();
+        self.pixels.clear();
+    }
+
+    /// Most observations are a few numbers, for which calling `memcpy` costs more than the copy.
+    #[inline(always)]
+    pub fn push(&mut self, Observed { numbers, pixels }: Observed) {
+        if !pixels.is_empty() {
+            self.pixels.extend_from_slice(pixels);
+        }
+        if numbers.len() > 16 {
+            return self.numbers.extend_from_slice(numbers);
+        }
+        let (quads, rest) = numbers.as_chunks::<4>();
+        quads.iter().for_each(|quad| self.numbers.extend_from_slice(quad));
+        rest.iter().for_each(|&number| self.numbers.push(number));
+    }
+}
+
+impl Packing {
+    /// `pictures` are fields of `space`.
+    pub fn new(space: &Space, pictures: Vec<Picture>) -> Self {
+        let (frame, frames) = space.frames();
+        let fields = space.fields().into_iter();
+        let plain =
+            fields.filter(|field| pictures.iter().all(|picture| picture.start != field.start));
+        let spans: Vec<_> =
+            plain.map(|field| field.start..field.start + field.space.width()).collect();
+        Self {
+            numbers: frames * spans.iter().map(Range::len).sum::<usize>(),
+            pixel_bytes: pictures.iter().map(|picture| picture.image.bytes()).sum(),
+            pictures,
+            spans,
+            frames,
+            frame_width: frame.width(),
+        }
+    }
+
+    /// Numbers in an observation that is not packed.
+    pub fn width(&self) -> usize {
+        self.frames * self.frame_width
+    }
+
+    #[inline(always)]
+    pub fn row<'a>(&self, packed: Observed<'a>, row: usize) -> Observed<'a> {
+        packed.rows(row..row + 1, self.numbers, self.pixel_bytes)
+    }
+
+    /// Packs checked observations.
+    #[inline]
+    pub fn pack<'a>(&self, observations: &'a [f32], room: &'a mut Observations) -> Observed<'a> {
+        if self.pictures.is_empty() {
+            return observations.into();
+        }
+        room.clear();
+        for observation in observations.chunks(self.width()) {
+            let frames = || observation.chunks(self.frame_width);
+            for picture in &self.pictures {
+                frames().for_each(|frame| picture.pack(frame, &mut room.pixels));
+            }
+            for frame in frames() {
+                self.spans.iter().for_each(|span| room.numbers.extend(&frame[span.clone()]));
+            }
+        }
+        room.view()
+    }
+
+    /// One observation as it was before packing.
+    #[inline]
+    pub fn unpack<'a>(&self, mut packed: Observed<'a>, room: &'a mut Vec<f32>) -> &'a [f32] {
+        if self.pictures.is_empty() {
+            return packed.numbers;
+        }
+        room.resize(self.width(), 0.0);
+        for picture in &self.pictures {
+            for frame in room.chunks_mut(self.frame_width) {
+                let pixels = packed.pixels.split_off(..picture.image.bytes() / self.frames);
+                picture.unpack(pixels.unwrap_or_default(), frame);
+            }
+        }
+        for frame in room.chunks_mut(self.frame_width) {
+            for span in &self.spans {
+                frame[span.clone()]
+                    .copy_from_slice(packed.numbers.split_off(..span.len()).unwrap_or_default());
+            }
+        }
+        room
+    }
+}

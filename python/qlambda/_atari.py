@@ -1,0 +1,127 @@
+"""Atari games under the standard protocol, through ale-py's vector environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from qlambda._batches import Batch
+from qlambda._native import BadOutput
+from qlambda._spaces import Spaces
+
+# What `env_args` can change. Sticky actions and the set of actions follow the id.
+PROTOCOL: dict[str, Any] = {
+    "frameskip": 4,
+    "maxpool": True,
+    "img_height": 84,
+    "img_width": 84,
+    "grayscale": True,
+    "repeat_action_probability": 0.25,
+    "full_action_space": False,
+    "max_num_frames_per_episode": 108_000,
+    "noop_max": 0,
+    "use_fire_reset": False,
+    "life_loss_info": False,
+}
+ELSEWHERE = {
+    "stack_num": "the setting `frame_stack`",
+    "reward_clipping": "the setting `clip_rewards`",
+    "episodic_life": "`life_loss_info`, which lets the game go on",
+    "num_envs": "the setting `n_envs`",
+    "num_threads": "the setting `threads`",
+}
+MAX_SIDE = 1024
+
+
+def is_screen_game(spec: EnvSpec | None, args: Mapping[str, Any]) -> bool:
+    if spec is None or spec.entry_point != "ale_py.env:AtariEnv":
+        return False
+    return bool({**spec.kwargs, **args}.get("obs_type") != "ram")
+
+
+def options(spec: EnvSpec, args: Mapping[str, Any]) -> dict[str, Any]:
+    own = ("repeat_action_probability", "full_action_space")
+    chosen = PROTOCOL | {key: spec.kwargs[key] for key in own if key in spec.kwargs}
+    for key, value in args.items():
+        if key in ELSEWHERE:
+            raise BadOutput(f"{spec.id} takes no `{key}`; use {ELSEWHERE[key]}")
+        if key not in (*PROTOCOL, "max_episode_steps"):
+            known = ", ".join([*PROTOCOL, "max_episode_steps"])
+            raise BadOutput(f"{spec.id} has no argument `{key}`; it takes {known}")
+        chosen[key] = checked(key, value)
+    if "max_episode_steps" in chosen:
+        frames = chosen.pop("max_episode_steps") * chosen["frameskip"]
+        chosen["max_num_frames_per_episode"] = min(frames, 2**30)
+    return chosen
+
+
+def checked(key: str, value: Any) -> Any:
+    """The emulator crashes or hangs on some values, so none is passed on unseen."""
+    usual = PROTOCOL.get(key, 1)
+    if isinstance(usual, bool):
+        is_good, wanted = isinstance(value, bool), "true or false"
+    elif isinstance(usual, float):
+        is_good, wanted = type(value) in (int, float) and 0 <= value <= 1, "from 0 to 1"
+    else:
+        least, most = min(usual, 1), 2**30 if key.startswith("max_") else MAX_SIDE
+        is_good = type(value) is int and least <= value <= most
+        wanted = f"a whole number from {least} to {most}"
+    if not is_good:
+        raise BadOutput(f"`{key}` must be {wanted}, not {value!r:.100}")
+    return value
+
+
+class AtariBatch(Batch):
+    """Emulators on threads of their own. They give single frames and whole rewards."""
+
+    steps_on_its_own = True
+    # A seeded reset loads the game again, which costs as much as 250 steps.
+    steps_between_seeds = 4_000
+
+    def __init__(self, spec: EnvSpec, args: Mapping[str, Any], lanes: int, threads: int) -> None:
+        from ale_py.vector_env import AtariVectorEnv
+
+        chosen = options(spec, args)
+        # The emulator would report a lost life as the end of a game.
+        self.reports_lives = chosen.pop("life_loss_info")
+        self.env: Any = AtariVectorEnv(
+            spec.kwargs["game"],
+            lanes,
+            num_threads=min(lanes, threads),
+            stack_num=1,
+            reward_clipping=False,
+            **chosen,
+        )
+        shape, actions = self.env.single_observation_space.shape[1:], self.env.single_action_space
+        spaces = Spaces(actions=(int(actions.n), 0), shape=list(shape), largest_byte=255)
+        limit = -(-chosen["max_num_frames_per_episode"] // chosen["frameskip"])
+        super().__init__(spaces, lanes, spec, limit)
+        self.defaults = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
+        self.lives, self.is_stepping = np.zeros(lanes, np.int32), False
+
+    def reset(self, seeds: Sequence[int]) -> bool:
+        if self.is_stepping:
+            self.step(())
+        return self.restart(seeds, range(self.lanes))
+
+    def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
+        own = np.array([-1 if seeds[lane] is None else seeds[lane] for lane in lanes])
+        chosen = np.isin(np.arange(self.lanes), lanes)
+        obs, info = self.env.reset(seed=own, options={"reset_mask": chosen})
+        self.observations[chosen], self.lives[chosen] = obs[chosen, 0], info["lives"][chosen]
+        return False
+
+    def send(self, actions: Sequence[int]) -> None:
+        self.env.send(np.array(actions))
+        self.is_stepping = True
+
+    def step(self, actions: Sequence[int]) -> bool:
+        """Waits for the actions that were sent."""
+        self.is_stepping = False
+        obs, *results, info = self.env.recv()
+        self.observations[:] = obs[:, 0]
+        self.results[:, 0], self.results[:, 1], self.results[:, 2] = results
+        if self.reports_lives:
+            self.results[:, 3], self.lives = info["lives"] < self.lives, info["lives"]
+        return False
