@@ -1,4 +1,4 @@
-"""Scores on the five MinAtar games: `minatar_scores.py AGENT_OR_FILE [--steps N] [--seeds 100-102]`.
+"""Scores on the five MinAtar games: `minatar_scores.py AGENT_OR_FILE [--seeds 100-102]`.
 
 Each run has one core. "Training" is the mean of its last 100 episodes, exploring included, as
 Young and Tian (2019) report it. "Greedy" is the final policy's mean on 30 fresh episodes.

@@ -9,6 +9,9 @@ from qlambda import _native
 from qlambda._spaces import Spaces
 from qlambda._tables import is_table, table
 
+# Where the ε of Stable-Baselines3's DQN ends.
+PREDICT_EPSILON = 0.05
+
 
 class Acting:
     """Each method takes one observation or a batch of them.
@@ -25,7 +28,7 @@ class Acting:
         """The value of each action, in the reward's units. It is never masked."""
         flat, batch = self._flatten(obs)
         values = self._values.q_values(flat) if flat.size else np.zeros(0)
-        return self._signed(values).reshape(*batch, self._spaces.actions[0])
+        return self._signed(values).reshape(*batch, self._spaces.actions.count)
 
     def state_values(self, obs: Any, mask: ArrayLike | None = None) -> Any:
         """The best allowed action's value; for an agent with the setting `policy`, that policy's.
@@ -33,21 +36,66 @@ class Acting:
         Gives a float for one observation, and an array for a batch.
         """
         flat, batch = self._flatten(obs)
-        values = self._values.state_values(flat, self._spaces.flatten_mask(mask, batch))
+        values = self._values.state_values(flat, self._masks(obs, mask, batch))
         return self._signed(np.array(values, np.float64)).reshape(batch)[()]
 
     def act(self, obs: Any, mask: ArrayLike | None = None) -> Any:
         """The best action that `mask` allows, in the action space's own numbering.
 
         Gives an int for one observation, and an array for a batch. After training with masks,
-        a mask is required.
+        a mask is required, unless the observation has an `action_mask` entry.
         """
         flat, batch = self._flatten(obs)
-        actions: list[Any] = self._values.act(flat, self._spaces.flatten_mask(mask, batch))
+        actions: list[Any] = self._values.act(flat, self._masks(obs, mask, batch))
         if self._names and self._names.is_fitted:
             labels = self._names.actions()
-            actions = [labels[action - self._spaces.actions[1]] for action in actions]
+            actions = [labels[action - self._spaces.actions.first] for action in actions]
+        if self._spaces.actions.sizes:
+            return self._spaces.actions.decode(actions if batch else actions[0])
         return np.array(actions, None if actions else np.int64) if batch else actions[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[NDArray[np.float32], ...] | None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[NDArray[Any], tuple[NDArray[np.float32], ...] | None]:
+        """The action and a state, as in Stable-Baselines3.
+
+        With `frame_stack` this takes single frames, and the state holds the earlier ones. Unless
+        `deterministic`, 5% of the actions are random, by NumPy's global generator.
+        """
+        spaces = self._spaces
+        if self._names and self._names.is_fitted:
+            return np.asarray(self.act(observation, action_masks)), None
+        numbers, rank = spaces.joined(observation), len(spaces.shape)
+        batch = numbers.shape[: numbers.ndim - rank]
+        if numbers.shape != (*batch, *spaces.shape) or len(batch) > 1:
+            found, shape = numbers.shape, spaces.shape
+            raise ValueError(f"the observation has shape {found}, but its space has {shape}")
+        frames = numbers.reshape(-1, 1, spaces.width)
+        stacks = frames.repeat(spaces.frames, 1)
+        if state is not None:
+            goes_on = ~np.broadcast_to(np.asarray(episode_start, np.bool_), len(frames))
+            stacks[goes_on, :-1] = state[0][goes_on, 1:]
+        masks = self._masks(observation, action_masks, batch, is_stack=False)
+        actions = np.array(self._values.act(stacks.ravel(), masks), np.int64)
+        if not deterministic:
+            chances = np.random.random(actions.size * spaces.actions.count) + (
+                0 if masks is None else masks
+            )
+            random = chances.reshape(actions.size, -1).argmax(1) + spaces.actions.first
+            actions = np.where(np.random.random(actions.size) < PREDICT_EPSILON, random, actions)
+        chosen = spaces.actions.decode(actions.reshape(batch).tolist())
+        return np.asarray(chosen), (stacks,) if spaces.frames > 1 else None
+
+    def _masks(
+        self, obs: Any, mask: Any, batch: tuple[int, ...] = (), *, is_stack: bool = True
+    ) -> NDArray[np.bool_] | None:
+        mask = self._spaces.mask_in(obs, is_stack=is_stack) if mask is None else mask
+        return None if mask is None else self._spaces.actions.masks(mask, batch).flatten()
 
     def _signed(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         return 0.0 - values if self._names and self._names.has_costs else values
@@ -65,5 +113,5 @@ class Acting:
             obs = {name: rows[..., at] for at, name in enumerate(features)}
         if hasattr(obs, "columns") or all(np.ndim(cells) for _, cells in obs.items()):
             flat = self._names.encode(table(obs))
-            return flat, (flat.size // int(np.prod(self._spaces.shape)),)
+            return flat, (flat.size // self._spaces.width,)
         return self._names.encode(table({name: [cell] for name, cell in obs.items()})), ()

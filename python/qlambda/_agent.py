@@ -4,6 +4,8 @@ import json
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, SupportsFloat
 
@@ -14,13 +16,15 @@ from numpy.typing import ArrayLike
 from qlambda import _native
 from qlambda._acting import Acting
 from qlambda._functions import Functions, UserFunction
-from qlambda._policy import PathLike, Policy, optional_count
+from qlambda._policy import PathLike, Policy
+from qlambda._progress_bar import in_notebook
+from qlambda._progress_bar import progress_bar as show_progress
 from qlambda._results import Evaluation, Progress
 from qlambda._settings import split_settings
 from qlambda._signals import sigterm_as_exit
 from qlambda._sources import EnvLike, Source, members, source
 from qlambda._spaces import Spaces
-from qlambda._values import count
+from qlambda._values import count, trial
 
 
 class Agent(Acting):
@@ -29,7 +33,7 @@ class Agent(Acting):
     Args:
         env: An id, a function that makes a `gymnasium.Env`, such an environment, or a
             `VectorEnv`.
-        agent: One of `qlambda list agents`; by default "dqn".
+        agent: One of `qlambda list agents`; by default "auto".
         seed: The seed of every random choice; by default 0.
         out: A folder to log and save to. An existing run is never overwritten.
         resume: Go on with the run in `out` if there is one.
@@ -54,7 +58,8 @@ class Agent(Acting):
         **settings: Any,
     ) -> None:
         training = source(env, env_args)
-        keys, functions = split_settings(agent, seed, settings, lambda: _native.spaces_of(training))
+        find_spaces = partial(_native.spaces_of, training)
+        keys, functions = split_settings(agent, seed, settings, find_spaces)
         if resumes(out, resume):
             keys |= {"env": training.id} | ({"env_args": training.args} if training.args else {})
             self._adopt(_native.Agent.resume(Path(out or ""), keys, functions), settings)
@@ -76,8 +81,10 @@ class Agent(Acting):
         **settings: Any,
     ) -> Self:
         """An agent for your own loop of `explore` and `observe`."""
-        spaces = Spaces.of(observation_space, action_space)
-        keys, functions = split_settings(agent, seed, settings, lambda: vars(spaces))
+        spaces = Spaces.of(observation_space, action_space, settings.get("action_bins"))
+        keys, functions = split_settings(
+            agent, seed, settings, lambda frames, _: _native.stacked(spaces, frames or 1)
+        )
         if resumes(out, resume):
             native = _native.Agent.resume(Path(out or ""), keys, functions)
         else:
@@ -111,7 +118,7 @@ class Agent(Acting):
         return agent
 
     def _adopt(self, native: _native.Agent, settings: Mapping[str, Any]) -> Self:
-        self._values, self._spaces = native, Spaces(**native.spaces())
+        self._values, self._spaces = native, Spaces(native.spaces())
         self._features = settings["features"] if callable(settings.get("features")) else None
         self._names, self._training_envs = native.names(), set()
         self._is_connected = native.settings()["source"] == "dataset"
@@ -168,12 +175,14 @@ class Agent(Acting):
         *,
         until: int | None = None,
         target_return: float | None = None,
+        progress_bar: bool | None = None,
     ) -> Self:
         """Trains for `steps` more steps, or `until` a total, and then saves to `out` if given.
 
         `learn(a)` then `learn(b)` equals `learn(a + b)`. Training ends sooner if evaluation
         confirms `target_return`, or if `callback` returns False. The callback runs every
         `callback_every` steps, and may use the agent. After Ctrl-C the agent can go on.
+        By default there is a `progress_bar` in notebooks only.
         """
         if (steps is None) == (until is None):
             raise ValueError("give either `steps` (that many more) or `until` (a total)")
@@ -183,11 +192,17 @@ class Agent(Acting):
         total = count(until, "until") if more is None else self._values.total_after(more)
         if not self._is_connected:
             self._connect()
+        has_bar = in_notebook() if progress_bar is None else progress_bar
+        bar = show_progress(self.steps, total) if has_bar else nullcontext(None)
         try:
-            with sigterm_as_exit(self._values.has_folder()):
-                while self._values.advance(total, target_return, callback is not None):
-                    if callback is not None and not self._call_back(callback):
-                        break
+            with sigterm_as_exit(self._values.has_folder()), bar as show:
+                goes_on, pauses = True, has_bar or callback is not None
+                while goes_on:
+                    goes_on = self._values.advance(total, target_return, pauses)
+                    if show is not None:
+                        show(self.progress)
+                    if goes_on and callback is not None:
+                        goes_on = self._call_back(callback)
         except (KeyboardInterrupt, SystemExit):
             self._values.checkpoint()
             raise
@@ -204,19 +219,21 @@ class Agent(Acting):
         # A comparison of NumPy numbers gives NumPy's own False.
         return answer is not False and answer is not np.False_
 
-    def explore(self, obs: ArrayLike, mask: ArrayLike | None = None, stream: int = 0) -> int:
+    def explore(self, obs: Any, mask: ArrayLike | None = None, stream: int = 0) -> Any:
         """Begins a step: chooses an action, exploring as the settings say.
 
         Trajectories that are interleaved use different streams. An observation other than the
-        one that the stream's last step led to begins a new episode.
+        one that the stream's last step led to begins a new episode. With `frame_stack`, this and
+        `observe` take single frames.
         """
-        flat, flat_mask = self._spaces.flatten_one(obs), self._spaces.flatten_mask(mask)
-        return self._values.explore(flat, flat_mask, count(stream, "stream"))
+        flat, flat_mask = self._spaces.flatten_one(obs), self._masks(obs, mask, is_stack=False)
+        action = self._values.explore(flat, flat_mask, count(stream, "stream"))
+        return self._spaces.actions.decode(action)
 
     def observe(
         self,
         reward: SupportsFloat,
-        next_obs: ArrayLike,
+        next_obs: Any,
         terminated: bool,
         truncated: bool,
         next_mask: ArrayLike | None = None,
@@ -226,7 +243,8 @@ class Agent(Acting):
 
         After an ending, `next_obs` is the episode's true last observation.
         """
-        flat, flat_mask = self._spaces.flatten_one(next_obs), self._spaces.flatten_mask(next_mask)
+        flat = self._spaces.flatten_one(next_obs)
+        flat_mask = self._masks(next_obs, next_mask, is_stack=False)
         result = float(reward), bool(terminated), bool(truncated)
         if warning := self._values.observe(result, flat, flat_mask, count(stream, "stream")):
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
@@ -249,8 +267,7 @@ class Agent(Acting):
             return self.policy().evaluate(env, episodes, seed=seed, max_steps=max_steps)
         if not self._is_connected:
             self._connect()
-        trial = count(episodes, "episodes"), count(seed, "seed"), optional_count(max_steps)
-        return Evaluation(*self._values.evaluate(*trial))
+        return Evaluation(*self._values.evaluate(*trial(episodes, seed, max_steps)))
 
     def policy(self, best: bool = False) -> Policy:
         """A copy of the current weights, or with `best` of the best evaluated ones."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Box
 
 from qlambda._batches import Batch
 from qlambda._native import BadOutput
@@ -82,23 +83,27 @@ class AtariBatch(Batch):
     def __init__(self, spec: EnvSpec, args: Mapping[str, Any], lanes: int, threads: int) -> None:
         from ale_py.vector_env import AtariVectorEnv
 
-        chosen = options(spec, args)
+        chosen, self.threads = options(spec, args), min(lanes, threads)
         # The emulator would report a lost life as the end of a game.
         self.reports_lives = chosen.pop("life_loss_info")
         self.env: Any = AtariVectorEnv(
             spec.kwargs["game"],
             lanes,
-            num_threads=min(lanes, threads),
+            num_threads=self.threads,
             stack_num=1,
             reward_clipping=False,
             **chosen,
         )
-        shape, actions = self.env.single_observation_space.shape[1:], self.env.single_action_space
-        spaces = Spaces(actions=(int(actions.n), 0), shape=list(shape), largest_byte=255)
+        frame = Box(0, 255, (self.env.single_observation_space.shape or ())[1:], np.uint8)
+        spaces = Spaces.of(frame, self.env.single_action_space)
         limit = -(-chosen["max_num_frames_per_episode"] // chosen["frameskip"])
         super().__init__(spaces, lanes, spec, limit)
         self.defaults = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
         self.lives, self.is_stepping = np.zeros(lanes, np.int32), False
+
+    @property
+    def parallel_lanes(self) -> int:
+        return self.threads
 
     def reset(self, seeds: Sequence[int]) -> bool:
         if self.is_stepping:

@@ -1,6 +1,6 @@
 """Steps Gymnasium's environments, and copies their output into arrays that the engine reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -8,7 +8,7 @@ import numpy as np
 
 from qlambda._models import played_model
 from qlambda._native import BadOutput, Mdp
-from qlambda._spaces import Spaces, as_mask, as_numbers
+from qlambda._spaces import Spaces
 
 Env = gym.Env[Any, Any]
 
@@ -27,29 +27,33 @@ class Batch:
     def __init__(self, spaces: Spaces, lanes: int, spec: Any, time_limit: int | None) -> None:
         self.spaces, self.lanes, self.max_episode_steps = spaces, lanes, time_limit
         self.reward_threshold = getattr(spec, "reward_threshold", None)
-        self.shape = tuple(spaces.shape)
+        self.shape = spaces.shape
         self.observations = np.zeros((lanes, *self.shape), np.float32)
-        self.masks = np.ones((lanes, spaces.actions[0]), np.bool_)
+        self.masks = np.ones((lanes, spaces.actions.count), np.bool_)
         self.results = np.zeros((lanes, 4))
         self.defaults: dict[str, Any] = {}
         self.masked = False
 
+    @property
+    def parallel_lanes(self) -> int:
+        return 1
+
+    def row(self, lane: int) -> tuple[Any, ...]:
+        return self.observations[lane], self.masks[lane], self.results[lane], self.masked
+
+    def put_row(self, lane: int, row: tuple[Any, ...]) -> None:
+        self.observations[lane], self.masks[lane], self.results[lane], masked = row
+        self.masked |= masked
+
     def put_observation(self, lane: int, obs: Any) -> None:
         # Assignment alone would broadcast a wrong shape.
         if getattr(obs, "shape", None) != self.shape and not (type(obs) is int and not self.shape):
-            obs = as_numbers(obs, np.float32, "observation")
-            if obs.shape != self.shape:
-                raise BadOutput(
-                    f"the observation has shape {obs.shape}, but its space has {self.shape}"
-                )
+            obs = self.spaces.flatten_one(obs).reshape(self.shape)
         self.observations[lane] = obs
 
     def put_mask(self, lane: int, mask: Any, *, ended: bool) -> None:
         if mask is not None:
-            mask, shape = as_mask(mask), self.masks.shape[1:]
-            if mask.shape != shape:
-                raise BadOutput(f"the action mask has shape {mask.shape}, but must have {shape}")
-            self.masks[lane], self.masked = mask, True
+            self.masks[lane], self.masked = self.spaces.actions.masks(mask), True
         elif self.masked and not ended:
             raise BadOutput('info["action_mask"] is missing, but earlier steps had one')
         else:
@@ -62,9 +66,9 @@ class Batch:
 class EnvBatch(Batch):
     """Single environments, stepped one after the other."""
 
-    def __init__(self, envs: Sequence[Env]) -> None:
+    def __init__(self, envs: Sequence[Env], action_bins: int | None) -> None:
         first = envs[0]
-        spaces = Spaces.of(first.observation_space, first.action_space)
+        spaces = Spaces.of(first.observation_space, first.action_space, action_bins)
         limit = wrapper_attribute(first, "_max_episode_steps")
         super().__init__(spaces, len(envs), first.spec, limit)
         self.envs = envs
@@ -85,8 +89,12 @@ class EnvBatch(Batch):
         return self.reset(seeds)
 
     def step(self, actions: Sequence[int]) -> bool:
-        for lane, action in enumerate(actions):
-            output = self.envs[lane].step(action)
+        return self.step_lanes(enumerate(actions))
+
+    def step_lanes(self, actions: Iterable[tuple[int, int]]) -> bool:
+        table = self.spaces.actions.table
+        for lane, action in actions:
+            output = self.envs[lane].step(action if table is None else table[action].copy())
             try:
                 obs, reward, terminated, truncated, info = output
                 self.results[lane] = reward, bool(terminated), bool(truncated), 0
@@ -101,6 +109,8 @@ class EnvBatch(Batch):
     def put(self, lane: int, obs: Any, info: dict[str, Any], *, ended: bool) -> None:
         self.put_observation(lane, obs)
         mask, method = info.get("action_mask") if info else None, self.mask_methods[lane]
+        if mask is None and self.spaces.has_own_mask:
+            mask = self.spaces.mask_in(obs)
         if mask is None and method is not None:
             mask = method()
         if mask is not None or self.masked:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlambda._native import BadOutput, Policy
-from qlambda._spaces import Spaces, as_numbers
+from qlambda._spaces import Spaces
+from qlambda._values import as_numbers
 
 UserFunction = Callable[[Any], Any]
 FlatFunction = Callable[[NDArray[np.float32]], NDArray[np.float64]]
@@ -24,14 +25,14 @@ class Functions:
     @classmethod
     def of(
         cls,
-        find_spaces: Callable[[], dict[str, Any]],
+        find_spaces: Callable[[], str],
         features: UserFunction | None = None,
         policy: UserFunction | None = None,
     ) -> "Functions":
         """`find_spaces` is only called if there is a function, since it may be slow."""
         if features is None and policy is None:
             return cls()
-        spaces = Spaces(**find_spaces())
+        spaces = Spaces(find_spaces())
         flat_policy = None if policy is None else as_probabilities(policy, spaces)
         if features is None:
             return cls(policy=flat_policy)
@@ -50,15 +51,17 @@ def as_features(function: UserFunction, spaces: Spaces, size: int) -> FlatFuncti
 
 
 def as_probabilities(function: UserFunction, spaces: Spaces) -> FlatFunction:
-    actions, first = spaces.actions
-    numbers = np.arange(first, first + actions)
+    actions, first = spaces.actions.count, spaces.actions.first
+    choices = np.asarray(spaces.actions.decode(range(first, first + actions)))
 
     def probabilities(flat: NDArray[np.float32]) -> NDArray[np.float64]:
         answer = as_numbers(function(spaces.unflatten(flat)), np.float64, "result of `policy`")
         if answer.shape == (actions,):
             return answer.flatten()
-        if answer.shape == () and answer in numbers:
-            return np.asarray(numbers == answer, np.float64)
+        if answer.shape == choices.shape[1:]:
+            chosen = (choices == answer).reshape(actions, -1).all(1)
+            if chosen.any():
+                return np.asarray(chosen / chosen.sum(), np.float64)
         raise BadOutput(f"`policy` must give an action or {actions} probabilities, not {answer}")
 
     return probabilities

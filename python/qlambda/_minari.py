@@ -30,7 +30,9 @@ def find(name: str | Path) -> Table | None:
 
 
 def read(dataset: Any) -> Table:
-    Spaces.of(dataset.observation_space, dataset.action_space)
+    spaces = Spaces.of(dataset.observation_space, dataset.action_space)
+    if spaces.has_parts or spaces.actions.sizes:
+        raise BadOutput("`fit` takes Minari datasets with Discrete actions and no Dict or Tuple")
     name = "state" if isinstance(dataset.observation_space, gym.spaces.Discrete) else "obs"
     episodes = [
         {

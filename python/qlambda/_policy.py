@@ -14,7 +14,7 @@ from qlambda._functions import Functions, UserFunction
 from qlambda._results import Evaluation
 from qlambda._sources import EnvLike, source
 from qlambda._spaces import Spaces
-from qlambda._values import count
+from qlambda._values import trial
 
 PathLike = str | os.PathLike[str]
 
@@ -28,7 +28,7 @@ class Policy(Acting):
 
     def __init__(self, values: _native.Policy, features: UserFunction | None = None) -> None:
         """Use `Policy.load` or `Agent.policy`."""
-        self._spaces, self._features = Spaces(**values.spaces()), features
+        self._spaces, self._features = Spaces(values.spaces()), features
         self._names = values.names()
         self._values = values.with_functions(Functions.of(values.spaces, features))
 
@@ -54,8 +54,9 @@ class Policy(Acting):
     @property
     def actions(self) -> list[Any]:
         """The label of each action, in the order of `q_values`."""
-        size, first = self._spaces.actions
-        return self._names.actions() if self._names else list(range(first, first + size))
+        own = self._spaces.actions
+        numbers = range(own.first, own.first + own.count)
+        return self._names.actions() if self._names else list(own.decode(numbers))
 
     @property
     def weights(self) -> NDArray[np.float64] | None:
@@ -76,8 +77,15 @@ class Policy(Acting):
 
         Each stops after `max_steps`: by default the environment's time limit, or else 10,000.
         """
-        trial = count(episodes, "episodes"), count(seed, "seed"), optional_count(max_steps)
-        return Evaluation(*self._values.evaluate(source(env, env_args), *trial))
+        checked = trial(episodes, seed, max_steps)
+        return Evaluation(*self._values.evaluate(source(env, env_args), *checked))
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Writes an ONNX model that takes a batch of observations as the environment gives them.
+
+        It also takes a `mask` if it was trained with one, and gives `q_values` and `action`.
+        """
+        self._values.export_onnx(Path(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self._values.to_bytes(), self._features)
@@ -85,7 +93,3 @@ class Policy(Acting):
 
 def _from_bytes(contents: bytes, features: UserFunction | None) -> Policy:
     return Policy(_native.Policy.from_bytes(contents), features)
-
-
-def optional_count(max_steps: int | None) -> int | None:
-    return None if max_steps is None else count(max_steps, "max_steps")

@@ -7,6 +7,7 @@ import sys
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -16,13 +17,14 @@ from gymnasium.vector import VectorEnv
 from qlambda._atari import AtariBatch, is_screen_game
 from qlambda._batches import Batch, Env, EnvBatch
 from qlambda._native import BadOutput, builtin_ids, is_file
+from qlambda._parallel import ParallelBatch
 from qlambda._suites import register_suite, repeatable
 from qlambda._values import plain
 from qlambda._vector import Vector, vector_batch
 
 EnvLike = str | os.PathLike[str] | Callable[..., Env] | Env | Vector
-# Takes the number of environments, and the most threads for them.
-Maker = Callable[[int, int], Batch]
+# Takes the number of environments, the most threads for them, and `action_bins`.
+Maker = Callable[[int, int, int | None], Batch]
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,11 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
     if isinstance(env, gym.Env | VectorEnv):
         if args:
             raise ValueError("`env_args` is for making an environment, and this one is made")
-        batch = vector_batch(env) if isinstance(env, VectorEnv) else EnvBatch([env])
-        return Source(lambda *_: batch, single_use=True)
+        if isinstance(env, VectorEnv):
+            return Source(lambda _, __, bins: vector_batch(env, bins), single_use=True)
+        return Source(lambda _, __, bins: EnvBatch([env], bins), single_use=True)
     if callable(env):
-        return Source(maker(lambda: env(**args)))
+        return Source(maker(partial(env, **args)))
     raise ValueError(
         "`env` must be an id, a function that makes a gymnasium.Env, "
         f"such an environment, or a VectorEnv, not {env!r:.100}"
@@ -55,13 +58,12 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
 def from_id(env_id: str, args: dict[str, Any]) -> Source:
     if env_id in builtin_ids() or is_file(env_id):
         return Source(None, env_id, plain(args, "env_args"))
-    make_plain = maker(lambda: make_by_id(env_id, args))
 
-    def make(lanes: int, threads: int) -> Batch:
+    def make(lanes: int, threads: int, action_bins: int | None) -> Batch:
         spec = find_spec(env_id)
         if spec is not None and is_screen_game(spec, args):
             return AtariBatch(spec, args, lanes, threads)
-        return make_plain(lanes, threads)
+        return maker(partial(make_by_id, env_id, args, spec))(lanes, threads, action_bins)
 
     try:
         return Source(make, env_id, plain(args, "env_args"))
@@ -85,8 +87,12 @@ def maker(make: Callable[[], Env]) -> Maker:
         in_use[id(env.unwrapped)] = env.unwrapped
         return env
 
-    def make_batch(lanes: int, _threads: int) -> Batch:
-        batch = EnvBatch([repeatable(make_new()) for _ in range(lanes)])
+    def make_batch(lanes: int, threads: int, action_bins: int | None) -> Batch:
+        envs = [repeatable(make_new()) for _ in range(lanes)]
+        if min(lanes, threads) > 1:
+            batch: EnvBatch = ParallelBatch(envs, action_bins, lambda: repeatable(make()), threads)
+        else:
+            batch = EnvBatch(envs, action_bins)
         for env in batch.envs:
             weakref.finalize(batch, env.close)
         return batch
@@ -107,10 +113,12 @@ def find_spec(env_id: str) -> EnvSpec | None:
     return None
 
 
-def make_by_id(env_id: str, args: dict[str, Any]) -> Env:
+def make_by_id(env_id: str, args: dict[str, Any], known: EnvSpec | None = None) -> Env:
+    spec = find_spec(env_id) or known
     module, _, name = env_id.rpartition(":")
-    # MinAtar's v0 is not outdated, as Gymnasium would warn: it has all six actions.
-    wanted = gym.registry.get(name, name) if name.startswith("MinAtar/") else name
+    # Another process may not have the id registered. And MinAtar's v0 is not outdated, as
+    # Gymnasium would warn: it has all six actions.
+    wanted = spec if spec and (name.startswith("MinAtar/") or spec.id not in gym.registry) else name
     try:
         # The engine checks every step itself, with messages that name the step.
         return gym.make(wanted, **{"disable_env_checker": True, **args})

@@ -1,109 +1,184 @@
 """Gymnasium's spaces in the engine's terms, and observations as its flat arrays."""
 
-from dataclasses import dataclass, field
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from qlambda._actions import Actions, describe_actions
 from qlambda._native import BadOutput
+from qlambda._values import as_numbers
+
+MASK_KEY = "action_mask"
+FLOAT_MAX = float(np.finfo(np.float32).max)
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Spaces:
-    """A discrete set is its size and its first number."""
+class Field:
+    """A part of an observation that has no parts of its own."""
 
-    actions: tuple[int, int]
-    states: tuple[int, int] | None = None
-    shape: list[int] = field(default_factory=list)
-    """That of what the environment gives."""
-    low: list[float] = field(default_factory=list)
-    high: list[float] = field(default_factory=list)
-    largest_byte: int | None = None
-    """For an array of bytes, in place of the bounds."""
-    frames: int = 1
-    """How many of those make an observation."""
-
-    @classmethod
-    def of(cls, observations: gym.Space[Any], actions: gym.Space[Any]) -> "Spaces":
-        if isinstance(actions, gym.spaces.Box):
-            raise BadOutput(
-                f"the actions are continuous ({actions}), but value-based methods choose among "
-                "discrete actions; wrap the environment so that its action space is Discrete"
-            )
-        if not isinstance(actions, gym.spaces.Discrete):
-            raise BadOutput(f"the action space must be Discrete, not {actions}")
-        choices = (int(actions.n), int(actions.start))
-        if isinstance(observations, gym.spaces.Discrete):
-            return cls(choices, (int(observations.n), int(observations.start)))
-        if isinstance(observations, gym.spaces.Box):
-            low, high = (b.astype(float).ravel() for b in (observations.low, observations.high))
-            shape, is_uniform = list(observations.shape), not low.any() and np.ptp(high) == 0
-            if observations.dtype in (np.uint8, np.bool_) and (len(shape) > 1 or is_uniform):
-                return cls(choices, None, shape, largest_byte=int(high.max()))
-            return cls(choices, None, shape, low.tolist(), high.tolist())
-        raise BadOutput(
-            f"the observation space must be Box or Discrete, not {observations}; "
-            "gymnasium.wrappers.FlattenObservation makes it a Box"
-        )
+    path: tuple[str, ...]
+    kind: str
+    facts: dict[str, Any]
 
     @property
-    def stacked_shape(self) -> tuple[int, ...]:
-        return (self.frames, *self.shape) if self.frames > 1 else tuple(self.shape)
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.facts.get("shape", ()))
 
-    def flatten(self, obs: ArrayLike) -> tuple[NDArray[np.float32], tuple[int, ...]]:
+    def find(self, obs: Any) -> Any:
+        try:
+            for key in self.path:
+                obs = obs[key] if isinstance(obs, Mapping) else obs[int(key)]
+        except (LookupError, TypeError, ValueError):
+            raise BadOutput(f"the observation has no part {'.'.join(self.path)}") from None
+        return obs
+
+    def example(self) -> NDArray[Any]:
+        if self.kind == "Box":
+            return np.asarray(np.clip(0.0, self.facts["low"], self.facts["high"]))
+        if self.kind == "Bytes":
+            return np.zeros(math.prod(self.shape))
+        return np.array([one["start"] for one in self.facts.get("sets", [self.facts])])
+
+
+class Spaces:
+    """Reads the JSON of the engine's `Spaces`."""
+
+    def __init__(self, text: str) -> None:
+        self.json, described = text, json.loads(text)
+        self.actions = Actions(described["actions"], described["grid"])
+        stack = described["observations"].get("Stack", {})
+        self.frames: int = stack.get("frames", 1)
+        self.fields = fields_of(stack.get("of", described["observations"]), ())
+        self.has_parts = bool(self.fields and self.fields[0].path)
+        self.width = sum(math.prod(field.shape) for field in self.fields)
+        # Of what the environment gives, with any parts joined.
+        self.shape = (self.width,) if self.has_parts or not self.width else self.fields[0].shape
+        self.has_own_mask = any(field.path == (MASK_KEY,) for field in self.fields)
+
+    @classmethod
+    def of(
+        cls, observations: gym.Space[Any], actions: gym.Space[Any], action_bins: Any = None
+    ) -> "Spaces":
+        types: list[str] = []
+        described = {"observations": describe(observations, types), "element_types": types}
+        return cls(json.dumps(described | describe_actions(actions, action_bins)))
+
+    def flatten(self, obs: Any) -> tuple[Floats, tuple[int, ...]]:
         """The numbers of one observation or a batch, and the batch's shape."""
-        array, shape = as_numbers(obs, np.float32, "observation"), self.stacked_shape
+        stack = (self.frames,) if self.frames > 1 else ()
+        array, shape = self.joined(obs), (*stack, *self.shape)
         batch = array.shape[: array.ndim - len(shape)]
         if array.shape != (*batch, *shape) or len(batch) > 1:
-            why = f": the last {self.frames} together (`frame_stack`)" if self.frames > 1 else ""
+            why = f": the last {self.frames} together (`frame_stack`)" if stack else ""
             raise ValueError(
                 f"the observation has shape {array.shape}, but its space has {shape}{why}"
             )
         return np.ascontiguousarray(array).reshape(-1), batch
 
-    def flatten_one(self, obs: ArrayLike) -> NDArray[np.float32]:
+    def flatten_one(self, obs: Any) -> Floats:
         """The numbers of what the environment gave."""
-        array, shape = as_numbers(obs, np.float32, "observation"), tuple(self.shape)
-        if array.shape != shape:
-            raise ValueError(f"the observation has shape {array.shape}, but its space has {shape}")
+        array = self.joined(obs)
+        if array.shape != self.shape:
+            raise BadOutput(
+                f"the observation has shape {array.shape}, but its space has {self.shape}"
+            )
         return np.ascontiguousarray(array).reshape(-1)
 
-    def flatten_mask(
-        self, mask: ArrayLike | None, batch: tuple[int, ...] = ()
-    ) -> NDArray[np.bool_] | None:
-        if mask is None:
+    def joined(self, obs: Any) -> Floats:
+        """One array, with the parts side by side. Axes before theirs are kept."""
+        if not self.has_parts:
+            return as_numbers(obs, np.float32, "observation")
+        if isinstance(obs, list) and obs and isinstance(obs[0], Mapping):
+            return np.stack([self.joined(one) for one in obs])
+        parts: list[Floats] = []
+        for field in self.fields:
+            part = as_numbers(field.find(obs), np.float32, "observation")
+            lead = parts[0].shape[:-1] if parts else part.shape[: part.ndim - len(field.shape)]
+            if part.shape != (*lead, *field.shape):
+                raise BadOutput(
+                    f"the observation's part {'.'.join(field.path)} has shape {part.shape}, "
+                    f"but must have {(*lead, *field.shape)}"
+                )
+            parts.append(part.reshape(*lead, math.prod(field.shape)))
+        return np.concatenate(parts, -1)
+
+    def mask_in(self, obs: Any, *, is_stack: bool = False) -> Any:
+        """The `action_mask` entry of a `Dict` observation, or of each in a batch."""
+        if not self.has_own_mask:
             return None
-        array, shape = as_mask(mask), (*batch, self.actions[0])
-        if array.shape not in (shape, shape[-1:]):
-            raise ValueError(f"the action mask has shape {array.shape}, but must have {shape}")
-        return np.broadcast_to(array, shape).flatten()
+        if isinstance(obs, list):
+            return np.array([self.mask_in(one, is_stack=is_stack) for one in obs])
+        field = next(field for field in self.fields if field.path == (MASK_KEY,))
+        mask = np.asarray(field.find(obs))
+        return mask.take(-1, -1 - len(field.shape)) if is_stack and self.frames > 1 else mask
 
-    def unflatten(self, flat: NDArray[np.float32]) -> Any:
+    def unflatten(self, flat: Floats) -> Any:
         """One observation, as the user's functions take it."""
-        if self.states:
-            return int(flat[0]) if self.frames == 1 else flat.astype(np.int64)
-        return flat.reshape(self.stacked_shape)
+        frames, start = flat.reshape(self.frames, -1), 0
+        parts: dict[str, Any] = {}
+        for field in self.fields:
+            part = frames[:, start : (start := start + math.prod(field.shape))]
+            part = part.reshape(-1, *field.shape)
+            whole = part.astype(np.int64) if "Discrete" in field.kind else part
+            one = whole[0].item() if field.kind == "Discrete" else whole[0]
+            *outer, last = ("", *field.path)
+            place = parts
+            for key in outer:
+                place = place.setdefault(key, {})
+            place[last] = whole if self.frames > 1 else one
+        return with_tuples(parts[""])
 
-    def example(self) -> NDArray[np.float32]:
-        frame = np.zeros(self.shape).ravel() + (self.states[1] if self.states else 0)
-        frame = np.clip(frame, self.low, self.high) if self.low else frame
+    def example(self) -> Floats:
+        frame = np.concatenate([field.example() for field in self.fields])
         return np.tile(frame, self.frames).astype(np.float32)
 
 
-def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:
-    try:
-        return np.asarray(value, dtype)
-    except (TypeError, ValueError):
-        raise BadOutput(f"the {what} is not an array of numbers: {value!r:.200}") from None
+def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:
+    """Also notes the type of each field."""
+    if isinstance(space, gym.spaces.Tuple):
+        return {"Parts": [(str(at), describe(part, types)) for at, part in enumerate(space)]}
+    if isinstance(space, gym.spaces.Dict):
+        if not all(isinstance(key, str) for key in space):
+            raise BadOutput(f"the keys of a Dict space must be text, not {list(space)}")
+        return {"Parts": [(key, describe(part, types)) for key, part in space.items()]}
+    types.append(str(space.dtype))
+    shape = list(space.shape or ())
+    if isinstance(space, gym.spaces.Discrete):
+        return {"Discrete": {"n": int(space.n), "start": int(space.start)}}
+    if isinstance(space, gym.spaces.MultiDiscrete):
+        pairs = zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True)
+        sets = [{"n": n, "start": start} for n, start in pairs]
+        return {"MultiDiscrete": {"shape": shape, "sets": sets}}
+    if isinstance(space, gym.spaces.MultiBinary):
+        return {"Bytes": {"shape": shape, "max": 1}}
+    if not isinstance(space, gym.spaces.Box):
+        raise BadOutput(
+            "an observation must be made of Box, Discrete, MultiDiscrete, MultiBinary, Dict and "
+            f"Tuple spaces, not {space}"
+        )
+    low, high = np.array([space.low, space.high], float).clip(-FLOAT_MAX, FLOAT_MAX).reshape(2, -1)
+    is_uniform = not low.any() and len(set(high.tolist())) == 1
+    if space.dtype in (np.uint8, np.bool_) and (len(shape) > 1 or is_uniform):
+        return {"Bytes": {"shape": shape, "max": int(high.max(initial=1))}}
+    return {"Box": {"shape": shape, "low": low.tolist(), "high": high.tolist()}}
 
 
-def as_mask(mask: Any) -> NDArray[Any]:
-    if getattr(mask, "dtype", None) == np.bool_:
-        return np.asarray(mask)
-    numbers = as_numbers(mask, np.float64, "action mask")
-    # A mask of 0 and -inf, meant for adding to values, would be read the wrong way round.
-    if not {0.0, 1.0}.issuperset(numbers.ravel().tolist()):
-        raise BadOutput(f"an action mask holds 1 for allowed and 0 for not, but this is {mask}")
-    return numbers.astype(np.bool_)
+def fields_of(described: dict[str, Any], path: tuple[str, ...]) -> list[Field]:
+    ((kind, facts),) = described.items()
+    if kind != "Parts":
+        return [Field(path, kind, facts)]
+    return [field for name, part in facts for field in fields_of(part, (*path, name))]
+
+
+def with_tuples(parts: Any) -> Any:
+    if not isinstance(parts, dict):
+        return parts
+    inner = {key: with_tuples(part) for key, part in parts.items()}
+    return tuple(inner.values()) if list(inner) == [*map(str, range(len(inner)))] else inner

@@ -15,12 +15,13 @@ class TextbookEnv(gym.Env[Any, Any]):
 
     def __init__(self, task: str, render_mode: None = None, **args: Any) -> None:
         self._task = _native.BuiltinEnv(task, plain(args, "env_args"))
-        spaces = Spaces(**self._task.spaces())
+        spaces = Spaces(self._task.spaces())
+        states = spaces.fields[0].facts["n"]
         self.render_mode = render_mode
-        self.observation_space = gym.spaces.Discrete((spaces.states or (1, 0))[0])
-        self.action_space = gym.spaces.Discrete(spaces.actions[0])
+        self.observation_space = gym.spaces.Discrete(states)
+        self.action_space = gym.spaces.Discrete(spaces.actions.count)
         self._max_episode_steps, self._elapsed = self._task.max_episode_steps, 0
-        self.initial_state_distrib = np.zeros((spaces.states or (1, 0))[0])
+        self.initial_state_distrib = np.zeros(states)
         for state, chance in self._task.starts():
             self.initial_state_distrib[state] = chance
         self.P: dict[int, dict[int, list[tuple[float, int, float, bool]]]] = {}

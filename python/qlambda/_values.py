@@ -6,6 +6,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from qlambda._native import BadOutput
 
 
 def plain(value: Any, key: str) -> Any:
@@ -32,7 +35,22 @@ def count(value: Any, name: str) -> int:
     raise ValueError(f"`{name}` must be a whole number from 0 up, not {value!r:.100}")
 
 
+def optional_count(value: Any, name: str) -> int | None:
+    return None if value is None else count(value, name)
+
+
+def trial(episodes: Any, seed: Any, max_steps: Any) -> tuple[int, int, int | None]:
+    return count(episodes, "episodes"), count(seed, "seed"), optional_count(max_steps, "max_steps")
+
+
 def number(value: Any, name: str) -> float:
     if isinstance(value, Real) and not isinstance(value, bool):
         return float(value)
     raise ValueError(f"`{name}` must be a number, not {value!r:.100}")
+
+
+def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:
+    try:
+        return np.asarray(value, dtype)
+    except (TypeError, ValueError):
+        raise BadOutput(f"the {what} is not an array of numbers: {value!r:.200}") from None

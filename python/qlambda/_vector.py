@@ -13,17 +13,19 @@ from qlambda._spaces import Spaces
 Vector = VectorEnv[Any, Any, Any]
 
 
-def vector_batch(env: Vector) -> Batch:
+def vector_batch(env: Vector, action_bins: int | None) -> Batch:
     # Its members can be seeded episode by episode, and are quicker without it.
-    return EnvBatch(env.envs) if type(env) is SyncVectorEnv else VectorBatch(env)
+    if type(env) is SyncVectorEnv:
+        return EnvBatch(env.envs, action_bins)
+    return VectorBatch(env, action_bins)
 
 
 class VectorBatch(Batch):
-    def __init__(self, env: Vector) -> None:
+    def __init__(self, env: Vector, action_bins: int | None) -> None:
         base = env.unwrapped
         members = base if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else None
         spec = env.spec or (members.get_attr("spec")[0] if members is not None else None)
-        spaces = Spaces.of(env.single_observation_space, env.single_action_space)
+        spaces = Spaces.of(env.single_observation_space, env.single_action_space, action_bins)
         super().__init__(spaces, env.num_envs, spec, getattr(spec, "max_episode_steps", None))
         self.env, self.takes_seed_list = env, members is not None
         self.mask_method = find_mask_method(env)
@@ -53,7 +55,8 @@ class VectorBatch(Batch):
         return self.put(lanes, *self.env.reset(seed=seed, options=options))
 
     def step(self, actions: Sequence[int]) -> bool:
-        obs, rewards, terminated, truncated, info = self.env.step(np.array(actions))
+        chosen = np.array(self.spaces.actions.decode(actions))
+        obs, rewards, terminated, truncated, info = self.env.step(chosen)
         self.results[:, 0], self.results[:, 1], self.results[:, 2] = rewards, terminated, truncated
         ended = np.logical_or(terminated, truncated)
         self.put(range(self.lanes), obs, info, ended)
@@ -62,17 +65,21 @@ class VectorBatch(Batch):
                 raise BadOutput('in SameStep mode an ending needs info["final_obs"]')
             self.first_frames = obs, info
             for lane in np.flatnonzero(ended).tolist():
-                self.put_observation(lane, info["final_obs"][lane])
-                self.put_mask(lane, mask_in(info.get("final_info", {}), lane), ended=True)
+                last, mask = info["final_obs"][lane], mask_in(info.get("final_info", {}), lane)
+                self.put_observation(lane, last)
+                self.put_mask(lane, self.spaces.mask_in(last) if mask is None else mask, ended=True)
         return self.masked
 
     def put(self, lanes: Sequence[int], obs: Any, info: dict[str, Any], ended: Any = None) -> bool:
-        if np.shape(obs) != self.observations.shape:
-            found, shape = np.shape(obs), self.observations.shape
+        numbers = self.spaces.joined(obs)
+        if numbers.shape != self.observations.shape:
+            found, shape = numbers.shape, self.observations.shape
             raise BadOutput(f"the observations have shape {found}, but their space has {shape}")
         rows: Any = slice(None) if len(lanes) == self.lanes else lanes
-        self.observations[rows] = np.asarray(obs)[rows]
-        masks = self.mask_method() if self.mask_method and "action_mask" not in info else None
+        self.observations[rows] = numbers[rows]
+        masks = None if "action_mask" in info else self.spaces.mask_in(obs)
+        if masks is None and self.mask_method and "action_mask" not in info:
+            masks = self.mask_method()
         if self.masked or masks is not None or "action_mask" in info:
             for lane in lanes:
                 mask = mask_in(info, lane) if masks is None else masks[lane]

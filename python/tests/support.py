@@ -97,3 +97,14 @@ class Faulty(gym.Wrapper):
         self.countdown -= 1
         output = self.env.step(action)
         return self.fault(*output) if self.countdown == 0 else output
+
+
+def learn_from_noise(agent, space, is_masked=False):
+    """Gives an agent of three actions some values to compare."""
+    space.seed(0)
+    rng, obs, mask = np.random.default_rng(0), space.sample(), [1, 1, 1] if is_masked else None
+    for step in range(130):
+        agent.explore(obs, mask)
+        obs = space.sample()
+        agent.observe(rng.normal(), obs, step % 9 == 8, False, mask)
+    return agent

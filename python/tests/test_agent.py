@@ -32,7 +32,7 @@ def test_one_observation_gives_one_answer_and_a_batch_an_array():
 
 
 def test_a_policy_file_is_an_ordinary_network():
-    agent = qlambda.Agent("CartPole-v1", **SMALL).learn(100)
+    agent = qlambda.Agent("CartPole-v1", "dqn", **SMALL).learn(100)
     agent.save("run")
     tensors, obs = load_file("run/policy.safetensors"), np.array([0.1, -0.2, 0.3, 0.4])
     hidden = np.maximum(tensors["0.0.weight"] @ obs + tensors["0.0.bias"], 0)

@@ -52,7 +52,7 @@ def test_spaces_limits_and_thresholds_agree(name):
     largest = np.finfo(np.float32).max
     for bound in ("low", "high"):
         expected = getattr(theirs.observation_space, bound).clip(-largest, largest)
-        assert ours.spaces()[bound] == expected.tolist()
+        assert json.loads(ours.spaces())["observations"]["Box"][bound] == expected.tolist()
     assert ours.max_episode_steps == theirs.spec.max_episode_steps
     assert ours.reward_threshold == theirs.spec.reward_threshold
 

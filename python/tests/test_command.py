@@ -37,7 +37,8 @@ def test_defaults_solve_the_classic_tasks(arguments, threshold):
 
 
 def test_steps_alone_run_exactly_and_a_missed_target_is_no_error():
-    exact = result("train CartPole-v1 --steps 2.5k --set train_freq=5 --set gradient_steps=2")
+    rounds = "--set n_envs=1 --set train_freq=5 --set gradient_steps=2"
+    exact = result(f"train CartPole-v1 --steps 2.5k {rounds}")
     assert (exact["steps"], exact["updates"], exact["solved"]) == (2500, 600, None)
     missed = result("train CartPole-v1 --steps 2k --target-return 600")
     assert (missed["solved"], missed["run"]) == (False, exact["run"] + "-2")
@@ -98,8 +99,8 @@ def test_a_failing_simulator_shows_its_traceback():
 
 
 def test_environment_arguments_are_kept_for_evaluation():
-    command("train MountainCar-v0 --env-arg max_episode_steps=30 --steps 90 --out run")
-    assert [row["length"] for row in rows("run/episodes.csv")] == ["30"] * 3
+    command("train MountainCar-v0 --env-arg max_episode_steps=30 --steps 120 --out run")
+    assert [row["length"] for row in rows("run/episodes.csv")] == ["30"] * 4
     assert result("eval run --episodes 2")["returns"] == [-30, -30]
     assert result("eval run --episodes 1 --env-arg max_episode_steps=40")["returns"] == [-40]
     assert result("eval run --episodes 2 --max-steps 5 --last")["capped"] == 2

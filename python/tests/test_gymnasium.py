@@ -127,7 +127,10 @@ def test_bad_output_names_its_step_and_leaves_the_last_save(fault, words):
     ("env", "words"),
     [
         ("Pendulum-v1", "actions are continuous"),
-        ("Blackjack-v1", "must be Box or Discrete"),
+        (
+            lambda: gym.wrappers.TransformObservation(Corridor(), str, gym.spaces.Text(1)),
+            "must be made of Box",
+        ),
         ("LunarLandr-v3", "LunarLander"),
         ("no_such_module:Thing-v0", "no module `no_such_module`"),
         (lambda: 3, "must make a gymnasium.Env"),

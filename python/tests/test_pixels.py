@@ -1,5 +1,7 @@
 """Atari, MinAtar and other images, against Gymnasium's and ale-py's own preprocessing."""
 
+from itertools import pairwise
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from ale_py.vector_env import AtariVectorEnv
 from safetensors.numpy import load_file
 from support import ROOT, command, outputs, result, rows
 
-TINY = {"conv": [[4, 8, 8]], "net_arch": [8], "batch_size": 4, "buffer_size": 500}
+TINY = {"agent": "dqn", "conv": [[4, 8, 8]], "net_arch": [8], "batch_size": 4, "buffer_size": 500}
 
 
 def test_atari_follows_the_standard_protocol():
@@ -26,7 +28,7 @@ def test_atari_follows_the_standard_protocol():
     }
     assert seen[0].shape == (4, 84, 84)
     assert (seen[0] == seen[0][0]).all()
-    assert all((new[:3] == old[1:]).all() for old, new in zip(seen, seen[1:], strict=False))
+    assert all((new[:3] == old[1:]).all() for old, new in pairwise(seen))
 
     # With no sticky actions, the frames are those of ale-py's own stack.
     seen.clear()
@@ -78,8 +80,8 @@ def test_minatar_episodes_follow_from_their_seeds():
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_the_policy_file_holds_an_ordinary_convolution(dtype):
     space = gym.spaces.Box(0, 255, (3, 11, 9), dtype, seed=0)
-    agent = qlambda.Agent.for_spaces(space, gym.spaces.Discrete(2), conv=[[5, 3, 2]], net_arch=[])
-    agent.save("run")
+    actions = gym.spaces.Discrete(2)
+    qlambda.Agent.for_spaces(space, actions, "dqn", conv=[[5, 3, 2]], net_arch=[]).save("run")
     tensors, image = load_file("run/policy.safetensors"), space.sample()
     patches = np.lib.stride_tricks.sliding_window_view(image / 255, (3, 3), (1, 2))[:, ::2, ::2]
     features = np.einsum("cyxij,ocij->yxo", patches, tensors["0.0.weight"]) + tensors["0.0.bias"]
@@ -91,7 +93,7 @@ def test_frame_stack_is_gymnasiums_wrapper():
     def stacked():
         return gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), 3)
 
-    settings = {"learning_starts": 50, "net_arch": [8]}
+    settings = {"agent": "dqn", "learning_starts": 50, "net_arch": [8]}
     ours = qlambda.Agent("gymnasium:CartPole-v1", frame_stack=3, **settings).learn(400)
     theirs = qlambda.Agent(stacked, **settings).learn(400)
     obs = stacked().reset(seed=0)[0]

@@ -27,6 +27,8 @@ pub enum Command {
     Resume(Resume),
     /// Play a run's policy, and report its returns
     Eval(Eval),
+    /// Write a run's policy as an ONNX model, with its preprocessing inside
+    Export(Export),
     /// Find the best policy of a known model, exactly
     Solve(Solve),
     /// Learn a policy from a log of past decisions
@@ -45,7 +47,7 @@ pub struct Train {
     /// A built-in id, a Gymnasium id, module:id, or an MDP file
     #[arg(required_unless_present = "config")]
     pub env: Option<String>,
-    /// One of `qlambda list agents` [default: dqn]
+    /// One of `qlambda list agents` [default: auto]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
     #[command(flatten)]
@@ -167,6 +169,15 @@ pub struct Eval {
     pub env: Option<String>,
     #[command(flatten)]
     pub env_args: EnvArgs,
+}
+
+#[derive(Args)]
+pub struct Export {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// The file to write
+    #[arg(long, value_name = "FILE", default_value = "policy.onnx")]
+    pub out: PathBuf,
 }
 
 #[derive(Args)]

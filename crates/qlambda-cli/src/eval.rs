@@ -25,6 +25,7 @@ pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
         max_steps,
         epsilon: arguments.epsilon,
     };
+    environment.adapt_to_policy(&policy);
     let spec = environment.make(1)?.spec();
     let has_costs = spec.schema.as_ref().is_some_and(|schema| schema.has_costs());
     let evaluation = match &arguments.log {

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod eval;
+mod export;
 mod fit;
 mod host;
 mod list;
@@ -65,6 +66,7 @@ fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<
         Command::Train(arguments) => train::train(arguments, context),
         Command::Resume(arguments) => train::resume(arguments, context),
         Command::Eval(arguments) => eval::eval(arguments, context),
+        Command::Export(arguments) => export::export(&arguments),
         Command::Study(arguments) => study::study(arguments, context),
         Command::List(topic) => list::list(topic, context),
     };

@@ -13,8 +13,9 @@ use crate::{
     study::studies,
 };
 
-/// The runs whose settings the reference gives as defaults: three unlike agents.
-const TYPICAL_RUNS: [(&str, &str); 3] = [
+/// The runs whose settings the reference gives as defaults: four unlike agents.
+const TYPICAL_RUNS: [(&str, &str); 4] = [
+    ("auto", "CartPole-v1"),
     ("dqn", "CartPole-v1"),
     ("sarsa-lambda", "MountainCar-v0"),
     ("q-learning", "qlambda/Chain-v0"),

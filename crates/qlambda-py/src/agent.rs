@@ -10,7 +10,7 @@ use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyDict};
 use qlambda::{Config, Ending, Goal, Progress, Step, Stop, Trial};
 
 use crate::{
-    convert::{PlainSpaces, from_table, to_table},
+    convert::{PlainSpaces, describe, from_table, to_table},
     environment::{Source, pair},
     errors::to_python,
     functions::Functions,
@@ -97,7 +97,7 @@ impl Agent {
         out: Option<PathBuf>,
     ) -> PyResult<Self> {
         let config = config(keys, functions)?;
-        Self::make(py, out, || qlambda::Agent::for_spaces(&spaces.into(), &config))
+        Self::make(py, out, || qlambda::Agent::for_spaces(&spaces.0, &config))
     }
 
     #[staticmethod]
@@ -126,8 +126,8 @@ impl Agent {
         self.with(py, |agent| agent.connect(environment))
     }
 
-    fn spaces(&self) -> PyResult<PlainSpaces> {
-        Ok(self.lock()?.spaces().into())
+    fn spaces(&self) -> PyResult<String> {
+        Ok(describe(self.lock()?.spaces()))
     }
 
     fn names(&self) -> PyResult<Option<Names>> {

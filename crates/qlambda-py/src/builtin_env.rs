@@ -6,7 +6,7 @@ use pyo3::{exceptions::PyValueError, prelude::*, types::PyDict};
 use qlambda::{BUILTIN_ENVS, Builtin, Ending, Env, UserError};
 
 use crate::{
-    convert::{PlainSpaces, to_table},
+    convert::{describe, to_table},
     errors::to_python,
 };
 
@@ -51,8 +51,8 @@ impl BuiltinEnv {
         })
     }
 
-    fn spaces(&self) -> PlainSpaces {
-        (&self.env().spec().spaces).into()
+    fn spaces(&self) -> String {
+        describe(&self.env().spec().spaces)
     }
 
     fn reset(&self, seed: u64) -> PyResult<Vec<f32>> {

@@ -7,7 +7,7 @@ use pyo3::{
     types::{PyBool, PyDict, PyFloat, PyInt, PyList},
 };
 use qlambda::{
-    Discrete, Space, Spaces,
+    Spaces,
     settings::{Table, Value, is_none, none},
 };
 
@@ -60,46 +60,20 @@ pub fn from_table<'py>(py: Python<'py>, table: &Table) -> PyResult<Bound<'py, Py
     Ok(dict)
 }
 
-/// The fields of `qlambda._spaces.Spaces`.
-#[derive(FromPyObject, IntoPyObject)]
-pub struct PlainSpaces {
-    /// The count and the first of discrete observations.
-    pub states: Option<(usize, i64)>,
-    pub shape: Vec<usize>,
-    pub low: Vec<f32>,
-    pub high: Vec<f32>,
-    /// For an array of bytes, in place of the bounds.
-    pub largest_byte: Option<u8>,
-    /// How many of those make an observation.
-    pub frames: usize,
-    pub actions: (usize, i64),
-}
+/// Spaces cross the border as JSON, in the form that `qlambda._spaces` describes.
+pub struct PlainSpaces(pub Spaces);
 
-impl From<PlainSpaces> for Spaces {
-    fn from(plain: PlainSpaces) -> Self {
-        let discrete = |(n, start)| Discrete { n, start };
-        let array = || match plain.largest_byte {
-            Some(max) => Space::bytes(&plain.shape, max),
-            None => Space::array(&plain.shape, &plain.low, &plain.high),
-        };
-        Self {
-            observations: plain.states.map(discrete).map_or_else(array, Space::Discrete),
-            actions: discrete(plain.actions),
-        }
+impl<'py> FromPyObject<'_, 'py> for PlainSpaces {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let text: String = object.getattr("json")?.extract()?;
+        serde_json::from_str(&text)
+            .map(Self)
+            .map_err(|error| PyValueError::new_err(format!("cannot use these spaces: {error}")))
     }
 }
 
-impl From<&Spaces> for PlainSpaces {
-    fn from(spaces: &Spaces) -> Self {
-        let (frame, frames) = spaces.observations.frames();
-        let (shape, actions) = (frame.shape(), (spaces.actions.n, spaces.actions.start));
-        let (low, high) = Default::default();
-        let plain = Self { states: None, shape, low, high, largest_byte: None, frames, actions };
-        match frame.clone() {
-            Space::Discrete(set) => Self { states: Some((set.n, set.start)), ..plain },
-            Space::Box { low, high, .. } => Self { low, high, ..plain },
-            Space::Bytes { max, .. } => Self { largest_byte: Some(max), ..plain },
-            _ => plain,
-        }
-    }
+pub fn describe(spaces: &Spaces) -> String {
+    serde_json::json!(spaces).to_string()
 }

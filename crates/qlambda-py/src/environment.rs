@@ -9,7 +9,7 @@ use qlambda::{
 };
 
 use crate::{
-    convert::{PlainSpaces, to_table},
+    convert::{PlainSpaces, describe, to_table},
     errors::{call, set_up, to_python},
     planning,
 };
@@ -33,7 +33,11 @@ impl Source<'_> {
         };
         let mut environment = Environment::from_batches(move |demand| {
             set_up("making the environment", |py| {
-                Ok(Box::new(Batch::new(make.bind(py).call1((demand.lanes, demand.threads))?)?) as _)
+                Ok(Box::new(Batch::new(make.bind(py).call1((
+                    demand.lanes,
+                    demand.threads,
+                    demand.action_bins,
+                ))?)?) as _)
             })
         });
         if let Some(id) = &self.id {
@@ -57,11 +61,23 @@ pub fn is_file(id: &str) -> bool {
     Environment::is_file(id)
 }
 
+/// Those of an agent with these two settings.
 #[pyfunction]
-pub fn spaces_of(env: Source) -> PyResult<PlainSpaces> {
-    let batch = env.into_environment().and_then(|mut environment| environment.make(1));
-    let spec = batch.map_err(to_python)?.spec();
-    Ok(PlainSpaces { frames: spec.defaults.frame_stack.unwrap_or(1), ..(&spec.spaces).into() })
+pub fn spaces_of(
+    env: Source,
+    frame_stack: Option<usize>,
+    action_bins: Option<usize>,
+) -> PyResult<String> {
+    let mut environment = env.into_environment().map_err(to_python)?;
+    environment.adapt_to(&Settings { action_bins, ..Settings::default() });
+    let EnvSpec { spaces, defaults, .. } = environment.make(1).map_err(to_python)?.spec();
+    Ok(stacked(PlainSpaces(spaces), frame_stack.or(defaults.frame_stack).unwrap_or(1)))
+}
+
+#[pyfunction]
+pub fn stacked(mut spaces: PlainSpaces, frames: usize) -> String {
+    spaces.0.observations = spaces.0.observations.stacked(frames);
+    describe(&spaces.0)
 }
 
 /// A `qlambda._batches.Batch`, whose methods fill its arrays and say whether there are masks.
@@ -87,7 +103,7 @@ impl Batch {
         }
         let spec = EnvSpec {
             defaults,
-            spaces: object.getattr("spaces")?.extract::<PlainSpaces>()?.into(),
+            spaces: object.getattr("spaces")?.extract::<PlainSpaces>()?.0,
             max_episode_steps: object.getattr("max_episode_steps")?.extract()?,
             reward_threshold: object.getattr("reward_threshold")?.extract()?,
             schema: None,
@@ -134,6 +150,10 @@ impl VecEnv for Batch {
 
     fn restart_kind(&self) -> Restart {
         self.restart
+    }
+
+    fn parallel_lanes(&self) -> usize {
+        Python::attach(|py| self.object.getattr(py, "parallel_lanes")?.extract(py)).unwrap_or(1)
     }
 
     fn reset(&mut self, seeds: &[u64], frames: &mut Frames) -> Result<(), UserError> {

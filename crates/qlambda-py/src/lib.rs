@@ -22,7 +22,7 @@ mod _native {
         agent::Agent,
         builtin_env::{BuiltinEnv, builtin_ids},
         command::{main, require_no_import},
-        environment::{is_file, spaces_of},
+        environment::{is_file, spaces_of, stacked},
         errors::{BadOutput, DivergenceError},
         planning::{Mdp, Solution, fit},
         policy::{Names, Policy},

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use qlambda::{Schema, Space, Spaces, Trial};
 
 use crate::{
-    convert::PlainSpaces,
+    convert::describe,
     environment::Source,
     errors::to_python,
     functions::Functions,
@@ -55,14 +55,18 @@ impl Policy {
         self.0.to_bytes()
     }
 
+    fn export_onnx(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.export_onnx(path)).map_err(to_python)
+    }
+
     fn with_functions(&self, functions: Functions) -> PyResult<Self> {
         let mut policy = self.0.clone();
         policy.attach(&functions.into()).map_err(to_python)?;
         Ok(Self(policy))
     }
 
-    fn spaces(&self) -> PlainSpaces {
-        self.0.spaces().into()
+    fn spaces(&self) -> String {
+        describe(self.0.spaces())
     }
 
     fn weights(&self) -> Option<Vec<f64>> {

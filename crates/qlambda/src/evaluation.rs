@@ -185,6 +185,7 @@ impl Policy {
         trial: Trial,
         monitor: &mut dyn Monitor,
     ) -> Result<Evaluation> {
+        environment.adapt_to_policy(self);
         let mut runner = Runner::new(environment.make(1)?)?.stacked_like(self.spaces())?;
         self.evaluate_in(&mut runner, trial, monitor)
     }
@@ -231,10 +232,11 @@ impl Policy {
         if self.spaces().observations.frames().1 > 1 {
             return Ok(None);
         }
+        environment.adapt_to_policy(self);
         let (spec, model) = (environment.make(1)?.spec(), environment.model()?);
-        let Some(model) =
-            model.filter(|model| !model.starts().is_empty() && model.spaces() == spec.spaces)
-        else {
+        let Some(model) = model.filter(|model| {
+            !model.starts().is_empty() && model.spaces().require_same(&spec.spaces).is_ok()
+        }) else {
             return Ok(None);
         };
         let steps = [trial.max_steps, spec.max_episode_steps]

@@ -35,6 +35,7 @@ mod learner;
 mod machine;
 mod mdp;
 mod monitor;
+mod onnx;
 mod plan;
 mod policy;
 mod random;

@@ -13,7 +13,7 @@ use crate::{
 impl Agent {
     /// An agent that trains in copies of `environment`.
     pub fn new(mut environment: Environment, config: &Config) -> Result<Self> {
-        environment.thread_limit = config.chosen().threads;
+        environment.adapt_to(&config.chosen());
         let first_guess = Plan::lanes(config, None)?;
         let mut training = Runner::new(environment.make(first_guess)?)?;
         let lanes = Plan::lanes(config, Some(&training.spec))?;
@@ -129,7 +129,7 @@ impl Agent {
                 invalid!("this agent was not trained in an environment, so it cannot go on in one")
             })?
             .lanes();
-        environment.thread_limit = self.settings().threads;
+        environment.adapt_to(self.settings());
         let training = Runner::new(environment.make(lanes)?)?.stacked_like(self.spaces())?;
         self.spaces().require_same(&training.spec.spaces)?;
         let names = self.state.learner.schema.as_ref().zip(training.spec.schema.as_ref());
@@ -185,7 +185,14 @@ impl Agent {
         }
         let name = source.name().map(|(id, args)| (Some(id.to_owned()), args.clone()));
         let streams = vec![None; training.lanes()];
-        let mut envs = Envs { source, training, in_step: false, evaluation: None, streams };
+        let mut envs = Envs {
+            source,
+            training,
+            in_step: false,
+            evaluation: None,
+            evaluation_lanes: 1,
+            streams,
+        };
         if self.state.running.eval_every > 0 && envs.source.can_evaluate() {
             envs.for_evaluation()?;
         }

@@ -78,15 +78,20 @@ struct Envs {
     /// Whether `training` stands where the journal does.
     in_step: bool,
     evaluation: Option<Runner>,
+    /// The lanes that were asked for it.
+    evaluation_lanes: usize,
     /// Which stream each lane feeds in the current step.
     streams: Vec<Option<usize>>,
 }
 
 impl Envs {
     fn for_evaluation(&mut self) -> Result<&mut Runner> {
-        let runner = match self.evaluation.take() {
+        // Each episode has its own seed, so more lanes change no result.
+        let lanes = self.training.env.parallel_lanes();
+        let has_enough = std::mem::replace(&mut self.evaluation_lanes, lanes) == lanes;
+        let runner = match self.evaluation.take().filter(|_| has_enough) {
             Some(runner) => runner,
-            None => Runner::new(self.source.make_for_evaluation()?)?
+            None => Runner::new(self.source.make_for_evaluation(lanes)?)?
                 .stacked_like(&self.training.spec.spaces)?,
         };
         self.training.spec.spaces.require_same(&runner.spec.spaces)?;

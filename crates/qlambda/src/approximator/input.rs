@@ -12,6 +12,9 @@ use crate::{
 /// A number that was constant so far must not arrive as a huge input when it first moves.
 pub(crate) const MAX_STANDARD_SCORE: f64 = 10.0;
 
+/// Larger sets are more likely names than amounts.
+const MAX_THERMOMETER: usize = 256;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Input {
     pub packing: Packing,
@@ -26,22 +29,35 @@ pub(crate) struct Input {
 pub(crate) enum Column {
     Scaled(f32),
     OneHot(Discrete),
+    /// A switch for each number of the set, which is on for all up to the observed one. It can
+    /// tell apart whatever a one-hot code can, and carries what is learned over to neighbours.
+    Thermometer(Discrete),
     Standardized(Moments),
 }
 
 impl Column {
-    fn width(&self) -> usize {
-        if let Self::OneHot(set) = self { set.n } else { 1 }
+    /// Its inputs to the network.
+    pub fn width(&self) -> usize {
+        if let Self::OneHot(set) | Self::Thermometer(set) = self { set.n } else { 1 }
     }
 }
 
 impl Input {
     pub fn new(space: &Space, packing: &Packing, normalize: bool) -> Self {
+        // The numbers of a task's states say nothing of how alike those are.
+        let is_one_state = matches!(space.frames().0, Space::Discrete(_));
+        let code = |&set: &Discrete| match is_one_state || set.n > MAX_THERMOMETER {
+            true => Column::OneHot(set),
+            false => Column::Thermometer(set),
+        };
         let mut frame = Vec::new();
         for field in space.fields() {
             let column = match field.space {
                 _ if packing.spans.iter().all(|span| span.start != field.start) => continue,
-                Space::Discrete(set) => Column::OneHot(*set),
+                space if !space.categories().is_empty() => {
+                    frame.extend(space.categories().iter().map(code));
+                    continue;
+                }
                 _ if normalize => Column::Standardized(Moments::default()),
                 Space::Bytes { max, .. } => Column::Scaled(1.0 / f32::from(*max.max(&1))),
                 _ => Column::Scaled(1.0),
@@ -84,6 +100,9 @@ impl Input {
                 Column::Scaled(scale) => pairs.for_each(|(row, x)| row[first] = x * scale),
                 Column::OneHot(set) => {
                     pairs.for_each(|(row, x)| row[first + set.observed(x)] = 1.0)
+                }
+                Column::Thermometer(set) => {
+                    pairs.for_each(|(row, x)| row[first..=first + set.observed(x)].fill(1.0))
                 }
                 Column::Standardized(moments) => {
                     let per_deviation = 1.0 / moments.scale();

@@ -14,7 +14,7 @@ mod sparse_trace;
 use std::ops::{Deref, DerefMut};
 
 pub(crate) use head::{Atom, Categorical, Head, Kind as HeadKind, Quantiles};
-pub(crate) use input::Input;
+pub(crate) use input::{Column, Input, MAX_STANDARD_SCORE};
 pub(crate) use linear::{LinearEstimator, LinearModel, LinearPlan};
 pub(crate) use network::{NetworkEstimator, NetworkPlan};
 use network_model::Purpose;
@@ -32,7 +32,7 @@ use crate::{
 pub(crate) enum Weights {
     /// Those that learn, with their noise if they have any.
     Online,
-    /// The same with no noise.
+    /// The policy's: with no noise, and averaged if they are.
     Mean,
     /// The target network, or the online weights if there is none.
     Frozen,

@@ -21,6 +21,7 @@ pub(crate) struct NetworkPlan {
     pub architecture: Architecture,
     pub head: Head,
     pub sparse_init: f64,
+    pub average_updates: u64,
     pub rescaling: Rescaling,
     pub initial_value: f64,
     pub noise_scale: Option<f32>,
@@ -35,6 +36,7 @@ pub(crate) struct NetworkPlan {
 pub(crate) struct NetworkEstimator {
     pub online: NetworkModel,
     target: Option<Network>,
+    average: Option<Average>,
     optimizer: Optimizer,
     noisy: Option<Noisy>,
     rescaling: Rescaling,
@@ -47,6 +49,23 @@ pub(crate) struct NetworkEstimator {
     descent: Vec<f32>,
     #[serde(skip)]
     scratch: Scratch,
+}
+
+/// The running mean of the online weights.
+#[derive(Serialize, Deserialize)]
+struct Average {
+    network: Network,
+    updates: u64,
+    longest_memory: u64,
+}
+
+impl Average {
+    /// At first it remembers only the last tenth of training, so as not to lag far behind.
+    fn follow(&mut self, online: &Network) {
+        self.updates += 1;
+        self.network
+            .approach(online, 1.0 / (self.updates / 10).clamp(1, self.longest_memory) as f32);
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +111,11 @@ impl NetworkEstimator {
         };
         Self {
             target: plan.target_network.then(|| network.clone()),
+            average: (plan.average_updates > 0).then(|| Average {
+                network: network.clone(),
+                updates: 0,
+                longest_memory: plan.average_updates,
+            }),
             online: NetworkModel { surroundings, network, prior },
             optimizer,
             noisy,
@@ -123,6 +147,7 @@ impl NetworkEstimator {
     fn descend(&mut self, observations: Observed, rate: f64) -> f64 {
         self.backward(observations);
         let norm = self.optimizer.step(&mut self.online.network, &self.gradient, -1.0, rate as f32);
+        self.average.iter_mut().for_each(|average| average.follow(&self.online.network));
         if let Some(noisy) = &mut self.noisy {
             noisy.online.step(&mut noisy.optimizer, &mut self.gradient, rate as f32);
             noisy.online.redraw(&self.online.network);
@@ -155,7 +180,10 @@ impl Estimate for NetworkEstimator {
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
         let network = match (weights, &self.noisy) {
-            (Weights::Mean, _) | (Weights::Online, None) => &self.online.network,
+            (Weights::Mean, _) => {
+                self.average.as_ref().map_or(&self.online.network, |own| &own.network)
+            }
+            (Weights::Online, None) => &self.online.network,
             (Weights::Frozen, None) => self.target.as_ref().unwrap_or(&self.online.network),
             (Weights::Online, Some(noisy)) => &noisy.online.sampled,
             (Weights::Frozen, Some(noisy)) => {
@@ -191,7 +219,9 @@ impl Estimate for NetworkEstimator {
         if self.bounded_steps {
             rate = bounded_rate(rate, error, trace.values.sum_of_magnitudes());
         }
-        self.optimizer.step(network, &trace.values, -error as f32, rate as f32)
+        let norm = self.optimizer.step(network, &trace.values, -error as f32, rate as f32);
+        self.average.iter_mut().for_each(|average| average.follow(network));
+        norm
     }
 
     fn clear_trace(&mut self, stream: usize) {
@@ -221,7 +251,9 @@ impl Estimate for NetworkEstimator {
         };
         let (factor, shift) =
             ((old.unit / new.unit) as f32, ((old.offset - new.offset) / new.unit) as f32);
-        for network in std::iter::once(&mut self.online.network).chain(&mut self.target) {
+        let copies =
+            self.target.iter_mut().chain(self.average.iter_mut().map(|own| &mut own.network));
+        for network in copies.chain([&mut self.online.network]) {
             network.rescale_outputs(
                 factor,
                 |output| if head.shifts_values(output) { shift } else { 0.0 },
@@ -252,7 +284,9 @@ impl Estimate for NetworkEstimator {
     }
 
     fn model(&self) -> Model {
-        Model::Network(Box::new(self.online.clone()))
+        let mut model = Box::new(self.online.clone());
+        self.average.iter().for_each(|average| model.network.approach(&average.network, 1.0));
+        Model::Network(model)
     }
 }
 

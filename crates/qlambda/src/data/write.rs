@@ -16,6 +16,28 @@ pub(super) fn unescaped(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(text)
 }
 
+/// Opens a file that is to take the place of `path` when it is whole, and makes its folder.
+fn open_beside(path: &Path) -> io::Result<(File, Option<tempfile::TempPath>)> {
+    // A pipe or a device cannot be replaced.
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Ok((File::create(path)?, None));
+    }
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let (file, partial) =
+        tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+    Ok((file, Some(partial)))
+}
+
+/// Writes a file, which appears only when it is whole.
+pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let (mut file, partial) = open_beside(path)?;
+    file.write_all(bytes)?;
+    drop(file);
+    partial.map_or(Ok(()), |partial| Ok(partial.persist(path)?))
+}
+
 /// Writes rows of CSV. A file appears only when it is whole.
 pub struct TableWriter {
     writer: csv::Writer<Box<dyn Write>>,
@@ -27,22 +49,7 @@ pub struct TableWriter {
 impl TableWriter {
     /// Writes to a file, making its folder if need be.
     pub fn create(path: &Path) -> Result<Self> {
-        let open = || -> io::Result<(File, _)> {
-            // A pipe or a device cannot be replaced.
-            if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-                return Ok((File::create(path)?, None));
-            }
-            let folder = path
-                .parent()
-                .filter(|folder| !folder.as_os_str().is_empty())
-                .unwrap_or(Path::new("."));
-            std::fs::create_dir_all(folder)?;
-            let (file, partial) = tempfile::Builder::new()
-                .make_in(folder, |path| File::create_new(path))?
-                .into_parts();
-            Ok((file, Some(partial)))
-        };
-        let (file, partial) = open().map_err(Error::io(path))?;
+        let (file, partial) = open_beside(path).map_err(Error::io(path))?;
         Ok(Self { writer: csv::Writer::from_writer(Box::new(file)), path: path.into(), partial })
     }
 

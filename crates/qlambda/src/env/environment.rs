@@ -2,7 +2,9 @@
 
 use super::{Builtin, Env, VecEnv, lanes::Lanes};
 use crate::{
+    Policy, Settings,
     error::{Result, invalid},
+    machine,
     settings::Table,
 };
 
@@ -14,6 +16,8 @@ pub struct Demand {
     pub lanes: usize,
     /// The most threads that it should step on.
     pub threads: usize,
+    /// The levels into which it should cut continuous actions.
+    pub action_bins: Option<usize>,
 }
 
 type Maker = Box<dyn FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send>;
@@ -25,7 +29,8 @@ pub struct Environment {
     make: Maker,
     evaluation: Evaluation,
     is_single_use: bool,
-    pub(crate) thread_limit: Option<usize>,
+    thread_limit: Option<usize>,
+    action_bins: Option<usize>,
 }
 
 enum Evaluation {
@@ -77,6 +82,7 @@ impl Environment {
             evaluation: Evaluation::Alike,
             is_single_use: false,
             thread_limit: None,
+            action_bins: None,
         }
     }
 
@@ -102,7 +108,26 @@ impl Environment {
 
     /// Makes a batch, with `lanes` environments if that can be chosen.
     pub fn make(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
-        (self.make)(Demand { lanes, threads: crate::machine::threads(self.thread_limit) })
+        let demand = self.demand(lanes);
+        (self.make)(demand)
+    }
+
+    /// Makes later batches as an agent with these settings needs them.
+    pub fn adapt_to(&mut self, settings: &Settings) {
+        (self.thread_limit, self.action_bins) = (settings.threads, settings.action_bins);
+    }
+
+    /// The same for a policy.
+    pub fn adapt_to_policy(&mut self, policy: &Policy) {
+        self.action_bins = policy.spaces().action_bins();
+    }
+
+    fn demand(&self, lanes: usize) -> Demand {
+        Demand {
+            lanes,
+            threads: machine::threads(self.thread_limit),
+            action_bins: self.action_bins,
+        }
     }
 
     /// Its transition probabilities, if it has a model.
@@ -122,10 +147,11 @@ impl Environment {
         !matches!(self.evaluation, Evaluation::Unavailable)
     }
 
-    pub(crate) fn make_for_evaluation(&mut self) -> Result<Box<dyn VecEnv>> {
+    pub(crate) fn make_for_evaluation(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
+        let demand = self.demand(lanes);
         match &mut self.evaluation {
-            Evaluation::Alike => self.make(1),
-            Evaluation::Other(make) => make(Demand { lanes: 1, threads: 1 }),
+            Evaluation::Alike => (self.make)(demand),
+            Evaluation::Other(make) => make(demand),
             Evaluation::Unavailable => Err(invalid!(
                 "evaluation never touches a training environment, and there is no other; pass `eval_env`"
             )),

@@ -220,6 +220,11 @@ pub trait VecEnv: Send {
         Restart::Seeded
     }
 
+    /// How many of its lanes step at the same time, as things stand.
+    fn parallel_lanes(&self) -> usize {
+        1
+    }
+
     /// Begins an episode in every lane.
     fn reset(&mut self, seeds: &[u64], frames: &mut Frames) -> Result<(), UserError>;
 

@@ -53,6 +53,10 @@ impl VecEnv for Stacked {
         self.inner.restart_kind()
     }
 
+    fn parallel_lanes(&self) -> usize {
+        self.inner.parallel_lanes()
+    }
+
     fn reset(&mut self, seeds: &[u64], frames: &mut Frames) -> Result<(), UserError> {
         self.inner.reset(seeds, &mut self.latest)?;
         self.deliver(frames, |_, _| Some(true));

@@ -9,15 +9,15 @@ const PREFERRED_WAVES: f64 = 5000.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Fourier {
-    units: Vec<Unit>,
-    waves: Vec<Wave>,
+    pub units: Vec<Unit>,
+    pub waves: Vec<Wave>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Wave {
+pub(crate) struct Wave {
     /// Dimensions, each with a frequency above zero.
-    frequencies: Vec<(usize, u32)>,
-    amplitude: f64,
+    pub frequencies: Vec<(usize, u32)>,
+    pub amplitude: f64,
 }
 
 impl Fourier {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Lookup {
     /// The observations in ascending order.
-    states: Vec<Vec<f32>>,
+    pub states: Vec<Vec<f32>>,
     /// One over the range of each number.
-    scales: Vec<f32>,
+    pub scales: Vec<f32>,
 }
 
 fn compare(a: &[f32], b: &[f32]) -> Ordering {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) use fourier::Fourier;
 pub(crate) use lookup::Lookup;
 use serde::{Deserialize, Serialize};
-pub(crate) use tiles::Tiles;
+pub(crate) use tiles::{TILE, Tiles};
 pub(crate) use unit::Unit;
 
 use crate::{BadOutput, Discrete, Extensions, Features, Result, Space, UserError, error::ensure};

@@ -7,7 +7,7 @@ use super::{Active, unit::Unit};
 use crate::random;
 
 /// Positions are whole numbers, with this many to a tile.
-const TILE: u32 = 1 << 14;
+pub(crate) const TILE: u32 = 1 << 14;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tiles {
@@ -64,6 +64,22 @@ impl Tiles {
 
     pub fn tilings(&self) -> usize {
         self.tilings
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = Unit> {
+        self.dimensions.iter().map(|dimension| dimension.unit)
+    }
+
+    /// The tiles across an axis, and the dimension and shift of each grid's axes in turn.
+    pub fn grids(&self) -> (u32, Vec<(usize, u32)>) {
+        let mut grids = vec![Vec::new(); self.tilings];
+        for (index, dimension) in self.dimensions.iter().enumerate() {
+            dimension
+                .axes
+                .iter()
+                .for_each(|axis| grids[axis.tiling as usize].push((index, axis.offset)));
+        }
+        (self.across, grids.concat())
     }
 
     pub fn count(&self) -> usize {

@@ -109,7 +109,7 @@ impl Log {
                     next_mask: None,
                 });
             }
-            let spaces = Spaces { observations: bounds(&rows), actions };
+            let spaces = Spaces::numbered(bounds(&rows), actions);
             spaces.validate()?;
             Ok(Self {
                 schema: Arc::new(schema),

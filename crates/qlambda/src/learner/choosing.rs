@@ -10,8 +10,12 @@ use crate::{
     behaviour::{Behaviour, Mask, Situation, allows, greedy, uniform},
     random::pick,
     settings::Double,
+    source::Source,
     space::Observed,
 };
+
+/// An episode that never ends still decides afresh whether to seek novelty.
+const SEEKING_STEPS: u64 = 500;
 
 /// What a stream's exploring carries from step to step within an episode.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -20,6 +24,8 @@ pub(super) struct Resolve {
     member: Option<usize>,
     /// A random action, and for how many more steps it is held.
     held: (usize, u64),
+    /// Whether it heads for what is novel, and for how many more steps that is settled.
+    seeking: (bool, u64),
 }
 
 impl Learner {
@@ -67,6 +73,7 @@ impl Learner {
         if let Some(action) = self.held_action(stream, mask) {
             return Ok((action, 1.0));
         }
+        let is_seeking = self.seeks_novelty(stream);
         let probabilities = &mut self.scratch.probabilities;
         probabilities.resize(count, 0.0);
         let values = self.scratch.values.get(row * count..(row + 1) * count).unwrap_or_default();
@@ -76,6 +83,9 @@ impl Learner {
         if is_warming_up || has_untried {
             // A bonus only reaches the values of what was tried, so that comes first.
             uniform(mask, probabilities);
+        } else if let (true, Source::Model(model)) = (is_seeking, &self.source) {
+            model.novelty(observation, &mut self.scratch.spare);
+            greedy(&self.scratch.spare, mask, probabilities);
         } else if self.rule.longest_hold > 1 {
             greedy(values, mask, probabilities);
         } else {
@@ -85,6 +95,19 @@ impl Learner {
         }
         let action = pick(probabilities.iter().copied(), self.acting_rng.random());
         Ok((action, probabilities[action]))
+    }
+
+    fn seeks_novelty(&mut self, stream: usize) -> bool {
+        if !self.rule.seeks_novelty {
+            return false;
+        }
+        let (epsilon, seeking) =
+            (self.epsilon().unwrap_or(0.0), &mut self.streams[stream].resolve.seeking);
+        if seeking.1 == 0 {
+            *seeking = (self.acting_rng.random_bool(epsilon), SEEKING_STEPS);
+        }
+        seeking.1 -= 1;
+        seeking.0
     }
 
     /// εz-greedy (Dabney, Ostrovski and Barreto, 2021): with probability ε, a random action is

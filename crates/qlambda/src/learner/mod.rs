@@ -54,6 +54,7 @@ pub(crate) struct Rule {
     pub random_steps: u64,
     /// The most steps for which a random action is held.
     pub longest_hold: u64,
+    pub seeks_novelty: bool,
     pub distributional: bool,
     pub clips_rewards: bool,
 }

@@ -109,10 +109,10 @@ impl Mdp {
     /// The spaces of an environment that samples it. Labels that are whole numbers with no gap
     /// keep their numbering, and others are counted from 0.
     pub fn spaces(&self) -> Spaces {
-        Spaces {
-            observations: Space::Discrete(self.state_labels.numbering()),
-            actions: self.action_labels.numbering(),
-        }
+        Spaces::numbered(
+            Space::Discrete(self.state_labels.numbering()),
+            self.action_labels.numbering(),
+        )
     }
 
     pub(crate) fn schema(&self) -> Schema {

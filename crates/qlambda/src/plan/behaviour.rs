@@ -7,7 +7,7 @@ use crate::{
     error::{ensure, invalid},
     learner::Rule,
     schedule::Schedule,
-    settings::{Approximator, Backup, Correction, Double, Exploration, PolicyChoice},
+    settings::{Approximator, Backup, Correction, Double, Exploration, PolicyChoice, Source},
 };
 
 impl Planner<'_> {
@@ -30,7 +30,12 @@ impl Planner<'_> {
             // Nothing acts, and no target depends on how it would.
             return Ok(Behaviour::Greedy);
         }
-        let exploration = take!(self.exploration, Exploration::Epsilon);
+        let has_model = returns.source == Source::Model;
+        let exploration = take!(
+            self.exploration,
+            if has_model { Exploration::Novelty } else { Exploration::Epsilon }
+        );
+        rule.seeks_novelty = exploration == Exploration::Novelty;
         if exploration == Exploration::Epsilon {
             rule.longest_hold = take!(self.exploration_duration, 1);
         }
@@ -50,10 +55,14 @@ impl Planner<'_> {
             }
             Exploration::Thompson => {
                 ensure!(
-                    !returns.are_cached(),
+                    !returns.are_cached() && !has_model,
                     "each member of an ensemble needs its own targets, so exploration = \"thompson\" needs ones that are computed for each update: online, or replay with a number of `n_steps`"
                 );
                 Behaviour::Greedy
+            }
+            Exploration::Novelty => {
+                ensure!(has_model, "exploration = \"novelty\" needs source = \"model\"");
+                Behaviour::EpsilonGreedy(self.epsilon(1.0, 0.2))
             }
             Exploration::Boltzmann => {
                 Behaviour::Boltzmann { temperature: take!(self.temperature, 1.0) }

@@ -1,12 +1,15 @@
 //! Plans the source of experience.
 
-use super::{Feed, Planner, require_memory, take, target::Returns};
+use super::{Feed, Planner, require_memory, take, target::Returns, values::MAX_PLANNED_ACTIONS};
 use crate::{
     Result,
     error::{ensure, invalid},
     schedule::Schedule,
     settings::{self, BatchSize, Exploration, GradientSteps},
-    source::{Draw, Episodes, FrameStore, Online, Priorities, Replay, Rollout, Rounds, Source},
+    source::{
+        Draw, Episodes, FrameStore, LearnedModel, Online, Priorities, Replay, Rollout, Rounds,
+        Source,
+    },
 };
 
 impl Planner<'_> {
@@ -55,6 +58,14 @@ impl Planner<'_> {
                 Source::Rollout(Rollout::new(layout, rounds, batch_size))
             }
             settings::Source::Replay => self.replay(lanes, window)?,
+            settings::Source::Model => {
+                let is_table = self.in_effect.approximator == Some(settings::Approximator::Table);
+                ensure!(
+                    is_table && layout.actions <= MAX_PLANNED_ACTIONS,
+                    "source = \"model\" counts states, so it needs a table, with at most {MAX_PLANNED_ACTIONS} actions"
+                );
+                Source::Model(LearnedModel::new(layout.actions, self.gamma()))
+            }
             settings::Source::Dataset => {
                 return Err(invalid!(
                     "source = \"dataset\" is for `fit`, and for `Agent::for_dataset` in Rust"
@@ -78,16 +89,12 @@ impl Planner<'_> {
     fn replay(&mut self, lanes: usize, window: Option<usize>) -> Result<Source> {
         let layout = self.layout();
         let capacity = take!(self.buffer_size, 100_000);
+        let images = self.has_large_images();
         // The defaults count steps of all environments together.
         let (samples, round, steps_per_update) = match self.wanted.exploration {
-            _ if self.has_large_images().is_some() => {
-                let steps_per_update = if self.has_large_images() == Some(true) { 4 } else { 1 };
-                (
-                    32,
-                    if window.is_none() { 64 * steps_per_update } else { steps_per_update },
-                    steps_per_update,
-                )
-            }
+            _ if images.is_some() && window.is_none() => (64, 256, 16),
+            _ if images == Some(true) => (32, 4, 4),
+            _ if images == Some(false) => (32, 1, 1),
             _ if window.is_none() => (64, 256usize, 2),
             // Each update redraws the noise, and only a draw that lasts leads anywhere new.
             Some(Exploration::Noisy) => (64, 200, 4),
@@ -159,11 +166,12 @@ impl Planner<'_> {
             let own = &self.in_effect;
             let keeps_more = [own.normalize_obs, own.scale_rewards, own.popart]
                 .contains(&Some(true))
+                || own.average_updates > Some(0)
                 || own.noise_scale.is_some()
                 || estimators > 1;
             ensure!(
                 !keeps_more && own.policy.is_none(),
-                "`actors` share only one network's weights, so they take no `normalize_obs`, `scale_rewards`, `popart`, noise, twins or `policy`"
+                "`actors` share only one network's weights, so they take no `normalize_obs`, `scale_rewards`, `popart`, `average_updates`, noise, twins or `policy`"
             );
         }
         let need = match (self.is_network(), can_make_envs) {

@@ -110,11 +110,8 @@ impl Plan {
             in_effect: Settings { frame_stack, ..Settings::default() },
             packing: Packing::new(&spaces.observations, Vec::new()),
         };
-        if planner.approximator_kind() == Approximator::Network {
-            let pictures = images::pictures(&spaces.observations, &planner.wanted);
-            planner.packing = Packing::new(&spaces.observations, pictures);
-            planner.wanted = planner.wanted.or(config.preset()?.network_settings());
-        }
+        planner.choose_approximator(config.preset()?);
+        planner.in_effect.action_bins = spaces.action_bins();
 
         let encoder = planner.encoder()?;
         let returns = planner.returns(encoder.as_ref())?;

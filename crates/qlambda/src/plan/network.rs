@@ -61,6 +61,7 @@ impl Planner<'_> {
         Ok(NetworkPlan {
             input,
             architecture,
+            average_updates: take!(self.average_updates, 0),
             sparse_init: take!(self.sparse_init, 0.0),
             rescaling: self.rescaling(&head, traces)?,
             noise_scale: (self.in_effect.exploration == Some(Exploration::Noisy))

@@ -28,7 +28,7 @@ impl Returns {
     /// Whether targets are computed once for many updates.
     pub fn are_cached(&self) -> bool {
         match self.source {
-            Source::Online => false,
+            Source::Online | Source::Model => false,
             Source::Episode | Source::Rollout => true,
             Source::Replay | Source::Dataset => self.horizon.length().is_none(),
         }
@@ -120,7 +120,7 @@ impl Planner<'_> {
         let replays =
             matches!(returns.source, Source::Replay | Source::Dataset) && !returns.are_cached();
         let rule = Rule {
-            gamma: take!(self.gamma, 0.99),
+            gamma: self.gamma(),
             backup,
             horizon: returns.horizon.clone(),
             correction: self.correction(backup, one_step)?,
@@ -129,6 +129,7 @@ impl Planner<'_> {
             use_model: take!(self.use_model, false),
             residual,
             longest_hold: 1,
+            seeks_novelty: false,
             clips_rewards: returns.source != Source::Dataset && take!(self.clip_rewards, false),
             distributional: self.is_distributional(),
             loss: if backward_view || self.is_distributional() {
@@ -140,7 +141,11 @@ impl Planner<'_> {
             target_updates: self
                 .target_updates(double == Double::Target || (replays && !residual))?,
             max_value: take!(self.max_value),
-            random_steps: self.in_effect.learning_starts.unwrap_or(0),
+            random_steps: self
+                .in_effect
+                .learning_starts
+                .filter(|_| take!(self.random_starts, true))
+                .unwrap_or(0),
         };
 
         let frozen = rule.target_updates.is_some();
@@ -180,6 +185,15 @@ impl Planner<'_> {
                 "the residual gradient needs a fresh target with one bootstrap: one step or plain `n_steps`, learned online or from replay"
             );
         }
+        let is_plain = backup == Some(Backup::Max)
+            && one_step
+            && double == Double::Off
+            && !(frozen || residual || rule.use_model);
+        ensure!(
+            returns.source != Source::Model
+                || (is_plain && self.wanted.count_bonus.is_none_or(|bonus| bonus == 0.0)),
+            "source = \"model\" plans the best values exactly, so it takes no other `backup`, longer returns, `double`, target network, `use_model` or `count_bonus`; set source = \"online\", or name an agent such as q-learning"
+        );
         if returns.source == Source::Dataset {
             ensure!(
                 backup != Some(Backup::Sarsa) && rule.correction == Correction::None,
@@ -187,6 +201,10 @@ impl Planner<'_> {
             );
         }
         Ok(rule)
+    }
+
+    pub(super) fn gamma(&mut self) -> f64 {
+        take!(self.gamma, 0.99)
     }
 
     fn backup(&mut self) -> Result<Option<Backup>> {
@@ -246,6 +264,7 @@ impl Planner<'_> {
             self.learning_rate,
             match self.wanted.optimizer {
                 Some(Optimizer::Obgd) => 1.0,
+                _ if returns.source == Source::Model => 1.0,
                 _ if self.is_network() && returns.source == Source::Online => 2.5e-4,
                 // Larger steps would drown the small differences that these explore by.
                 _ if self.is_network() && self.explores_by(Exploration::Noisy) => 5e-4,

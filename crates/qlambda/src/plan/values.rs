@@ -7,41 +7,62 @@ use crate::{
     error::{ensure, invalid},
     features::{Encoder, Fourier, Lookup, Tiles},
     learner::Rule,
-    settings::{Approximator, FeatureChoice, Optimizer, Traces},
+    settings::{Approximator, FeatureChoice, Optimizer, Preset, Traces},
+    space::Packing,
 };
 
 /// Longer observations get a network by default.
 const MAX_DEFAULT_TILE_WIDTH: usize = 16;
-/// So do several discrete numbers with more combinations than this.
-const MAX_DEFAULT_STATES: usize = 100_000;
+/// So do several discrete numbers whose table would have more entries than this.
+const MAX_DEFAULT_TABLE: usize = 2_000;
+/// Handing on a plan takes time in proportion to the square of this.
+pub(super) const MAX_PLANNED_ACTIONS: usize = 1024;
 /// Tiles and the Fourier basis take no longer observations than this.
 const MAX_FEATURE_WIDTH: usize = 1024;
 pub(super) const MAX_WEIGHTS: usize = 1 << 28;
 
 impl Planner<'_> {
-    pub(super) fn approximator_kind(&mut self) -> Approximator {
-        take!(
+    /// Also adds the preset's settings for that kind.
+    pub(super) fn choose_approximator(&mut self, preset: &Preset) {
+        let (space, for_table) = (&self.task.spaces.observations, preset.table_settings());
+        let pictures = images::pictures(space, &self.wanted);
+        let states = space.sets().map(|sets| Encoder::Joint(sets).count());
+        let actions = self.task.spaces.actions.n;
+        let is_small = states.is_some_and(|states| match space {
+            // A network has nothing to generalise from between numbered states.
+            Space::Discrete(_) => for_table.is_none() || actions <= MAX_PLANNED_ACTIONS,
+            _ => {
+                states.saturating_mul(actions) <= MAX_DEFAULT_TABLE
+                    && actions <= MAX_PLANNED_ACTIONS
+            }
+        });
+        let kind = take!(
             self.approximator,
-            match &self.task.spaces.observations {
+            match states {
                 _ if self.wanted.features.is_some() || self.extensions.features.is_some() =>
                     Approximator::Linear,
-                Space::Discrete(_) => Approximator::Table,
-                space if !images::pictures(space, &self.wanted).is_empty() => Approximator::Network,
-                space
-                    if space
-                        .sets()
-                        .is_some_and(|sets| Encoder::Joint(sets).count() <= MAX_DEFAULT_STATES) =>
-                    Approximator::Table,
-                space if space.sets().is_some() => Approximator::Network,
-                space if space.width() <= MAX_DEFAULT_TILE_WIDTH => Approximator::Tiles,
+                _ if !pictures.is_empty() => Approximator::Network,
+                _ if for_table.is_some() && self.wanted.net_arch.is_some() => Approximator::Network,
+                Some(_) if is_small => Approximator::Table,
+                None if for_table.is_none() && space.width() <= MAX_DEFAULT_TILE_WIDTH =>
+                    Approximator::Tiles,
                 _ => Approximator::Network,
             }
-        )
+        );
+        let further = match kind {
+            Approximator::Network => {
+                self.packing = Packing::new(space, pictures);
+                Some(preset.network_settings())
+            }
+            Approximator::Table => for_table,
+            Approximator::Tiles | Approximator::Linear => None,
+        };
+        self.wanted = std::mem::take(&mut self.wanted).or(further.unwrap_or_default());
     }
 
     /// The features of any approximator but a network.
     pub(super) fn encoder(&mut self) -> Result<Option<Encoder>> {
-        let encoder = match (self.approximator_kind(), &self.task.spaces.observations) {
+        let encoder = match (self.in_effect.approximator.unwrap_or(Approximator::Network), &self.task.spaces.observations) {
             (Approximator::Network, _) => None,
             (Approximator::Table, Space::Discrete(states)) => Some(Encoder::OneHot(*states)),
             (Approximator::Table, _) if matches!(self.task.feed, Feed::Dataset { .. }) => {

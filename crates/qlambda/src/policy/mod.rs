@@ -9,7 +9,7 @@ mod support;
 pub(crate) use bridge::Bridge;
 pub(crate) use masks::KnownMasks;
 use serde::{Deserialize, Serialize};
-pub(crate) use support::{Support, SupportScratch};
+pub(crate) use support::{SHARE_OF_COMMONEST, Support, SupportScratch};
 
 use crate::{
     Error, Extensions, Result, Schema, Spaces, UserError,

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Where all actions are rare, those with this share of the commonest one's data still count.
-const SHARE_OF_COMMONEST: f64 = 0.3;
+pub(crate) const SHARE_OF_COMMONEST: f64 = 0.3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Support<M = Model> {

@@ -135,6 +135,8 @@ choice! {
         Rollout = "rollout",
         /// Samples from a buffer of past transitions.
         Replay = "replay",
+        /// Planning in a model of counts, for a table.
+        Model = "model",
         /// Samples from transitions that were given at the start.
         Dataset = "dataset",
     }
@@ -187,6 +189,8 @@ choice! {
         Noisy = "noisy",
         /// Greedily, under a member of an ensemble that is drawn for each episode.
         Thompson = "thompson",
+        /// As ε-greedy, but the share ε of episodes heads for what a learned model knows least.
+        Novelty = "novelty",
     }
 }
 

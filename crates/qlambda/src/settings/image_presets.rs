@@ -44,6 +44,7 @@ pub(super) const RAINBOW: [&str; 2] = [
      learning_rate = 2.5e-4
      optimizer_eps = 3.125e-4
      train_freq = 4
+     random_starts = false
      target_update_interval = 1000
      importance_steps = 1_000_000",
     "normalize_obs = false
@@ -51,6 +52,7 @@ pub(super) const RAINBOW: [&str; 2] = [
      optimizer_eps = 1.5e-4
      buffer_size = 1_000_000
      learning_starts = 20_000
+     random_starts = false
      target_update_interval = 8000
      importance_steps = 50_000_000",
 ];
@@ -81,4 +83,24 @@ pub(super) const STREAM_Q: [&str; 2] = [
      net_arch = [256]
      exploration_final_eps = 0.01
      exploration_steps = 50_000",
+];
+
+/// From no paper. A pass over an image is dear, and λ-returns learn the most from each.
+pub(super) const AUTO: [&str; 2] = [
+    "n_steps = 'episode'
+     td_lambda = 0.8
+     double = false
+     block_size = 32
+     learning_rate = 5e-4
+     average_updates = 500
+     exploration_steps = 50_000",
+    "n_steps = 'episode'
+     td_lambda = 0.8
+     double = false
+     block_size = 32
+     learning_rate = 2.5e-4
+     average_updates = 500
+     exploration_steps = 50_000
+     conv = [[16, 8, 4], [32, 4, 2]]
+     net_arch = [256]",
 ];

@@ -14,13 +14,13 @@ const ROUNDS: &str = "source = \"rollout\" or \"replay\"";
 const REPLAY: &str = "source = \"replay\"";
 const PRIORITIZED: &str = "prioritized = true";
 const THOMPSON: &str = "exploration = \"thompson\"";
-const EPSILON: &str = "exploration = \"epsilon\"; with `policy`, also backup = \"expected\" and one step or a correction";
+const EPSILON: &str = "exploration = \"epsilon\" or \"novelty\"; with `policy`, also backup = \"expected\" and one step or a correction";
 const BOOTSTRAP: &str = "a learner of action values";
 
 settings! {
     "Values" {
         /// What represents the values. By default a table for discrete observations, tiles for up
-        /// to 16 numbers, and otherwise a network.
+        /// to 16 numbers except under `auto`, and otherwise a network.
         approximator: Approximator, Any;
         /// Whether to learn a value for each action, or one for each state under `policy`.
         estimate: Estimate, Any;
@@ -49,6 +49,11 @@ settings! {
         channel_order: ChannelOrder, Any, needs "convolutions on an array of three or four dimensions";
         /// The latest observations of an episode that the agent sees together, oldest first.
         frame_stack: usize, Within(1.0, 256.0), needs "a source other than \"dataset\"";
+        /// Cuts each entry of a continuous action into this many evenly spaced levels.
+        action_bins: usize, Within(2.0, 65536.0), needs "an environment whose actions are a `Box`";
+        /// The policy has the running mean of the weights over about this many updates, which
+        /// steadies it. With 0 it has the latest.
+        average_updates: u64, Within(0.0, 1e6), needs NETWORK;
         /// Standardises each hidden layer before its ReLU, with no learned gain. A convolution
         /// does so over each position's channels.
         layer_norm: bool, Any, needs "a network with a hidden layer";
@@ -129,11 +134,13 @@ settings! {
         /// Updates in each round; -1 means as many as steps were collected.
         gradient_steps: GradientSteps, Within(-1.0, 1e8), needs ROUNDS;
         /// Samples in each update. Their gradients are averaged.
-        batch_size: BatchSize, Within(1.0, 1048576.0), needs "a source other than \"online\"";
+        batch_size: BatchSize, Within(1.0, 1048576.0), needs "a source other than \"online\" and \"model\"";
         /// Transitions that replay holds, over all environments.
         buffer_size: usize, Within(1.0, 1e9), needs REPLAY;
-        /// Steps of random actions before the first update.
+        /// Steps before the first update.
         learning_starts: u64, Any, needs REPLAY;
+        /// Whether the actions before the first update are uniform, or chosen as later ones are.
+        random_starts: bool, Any, needs REPLAY;
         /// Draws transitions in proportion to their last TD error.
         prioritized: bool, Any, needs "replay or a dataset, with a number of `n_steps`";
         /// A priority is the size of the error to this power; 0 is uniform.

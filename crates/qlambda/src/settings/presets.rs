@@ -13,6 +13,8 @@ pub struct Preset {
     toml: &'static str,
     /// Tuning that only suits a network.
     network_toml: &'static str,
+    /// What it does with a table, if that is all that it takes besides a network.
+    table_toml: Option<&'static str>,
     /// Tuning for small images and for large ones, which overrides the rest.
     image_toml: [&'static str; 2],
 }
@@ -23,15 +25,42 @@ const STEADY_NETWORK: &str = "layer_norm = true
                               scale_rewards = true";
 
 const fn preset(name: &'static str, summary: &'static str, toml: &'static str) -> Preset {
-    Preset { name, summary, toml, network_toml: STEADY_NETWORK, image_toml: ["", ""] }
+    Preset {
+        name,
+        summary,
+        toml,
+        network_toml: STEADY_NETWORK,
+        table_toml: None,
+        image_toml: ["", ""],
+    }
 }
 
 impl Preset {
     /// The agent used when none is named.
-    pub const DEFAULT: &str = "dqn";
+    pub const DEFAULT: &str = "auto";
 
     /// Every agent.
     pub const ALL: &[Self] = &[
+        Self {
+            name: "auto",
+            summary: "Parts chosen from the spaces, for rewards and observations of any scale",
+            toml: "n_envs = 4",
+            network_toml: "source = 'replay'
+                           n_steps = 3
+                           double = true
+                           layer_norm = true
+                           normalize_obs = true
+                           popart = true
+                           average_updates = 2000
+                           exploration_duration = 100
+                           exploration_steps = 10_000
+                           exploration_final_eps = 0.02",
+            table_toml: Some(
+                "source = 'model'
+                 gamma = 0.997",
+            ),
+            image_toml: images::AUTO,
+        },
         preset("q-learning", "One-step Q-learning", "backup = 'max'"),
         preset("double-q", "Q-learning with twin estimators", "double = 'twin'"),
         preset("sarsa", "Sarsa, of one step or of n_steps", "backup = 'sarsa'"),
@@ -134,6 +163,7 @@ impl Preset {
              train_freq = 1
              gradient_steps = -1
              learning_starts = 1600
+             random_starts = false
              learning_rate = 1e-4
              optimizer_eps = 1.5e-4
              target_update_interval = 2000",
@@ -212,6 +242,11 @@ impl Preset {
     /// Further settings that it uses when its approximator is a network.
     pub fn network_settings(&self) -> Settings {
         read(self.network_toml)
+    }
+
+    /// Further settings for a table, if it has any. It then takes a network where others take tiles.
+    pub fn table_settings(&self) -> Option<Settings> {
+        self.table_toml.map(read)
     }
 
     /// The settings that it prefers for small images, or for large ones.

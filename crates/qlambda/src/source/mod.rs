@@ -3,6 +3,7 @@
 mod batch;
 mod episode;
 mod frames;
+mod model;
 mod online;
 mod priorities;
 mod replay;
@@ -14,6 +15,7 @@ use std::ops::{Deref, DerefMut};
 pub(crate) use batch::Batch;
 pub(crate) use episode::Episodes;
 pub(crate) use frames::FrameStore;
+pub(crate) use model::LearnedModel;
 pub(crate) use online::Online;
 pub(crate) use priorities::Priorities;
 pub(crate) use replay::{Draw, Replay};
@@ -63,6 +65,7 @@ pub(crate) enum Source {
     Online(Online),
     Episodes(Episodes),
     Rollout(Rollout),
+    Model(LearnedModel),
     Replay(Box<Replay>),
 }
 
@@ -74,6 +77,7 @@ impl Deref for Source {
             Self::Online(source) => source,
             Self::Episodes(source) => source,
             Self::Rollout(source) => source,
+            Self::Model(source) => source,
             Self::Replay(source) => &**source,
         }
     }
@@ -85,6 +89,7 @@ impl DerefMut for Source {
             Self::Online(source) => source,
             Self::Episodes(source) => source,
             Self::Rollout(source) => source,
+            Self::Model(source) => source,
             Self::Replay(source) => &mut **source,
         }
     }

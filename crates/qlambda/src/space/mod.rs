@@ -15,6 +15,8 @@ use crate::error::{Result, ensure, invalid};
 
 /// Observations travel as `f32`, which holds whole numbers exactly up to this size.
 const MAX_WHOLE: u64 = 1 << 24;
+/// A longer row of switches has too many combinations to count as discrete.
+const MAX_SWITCHES: usize = 64;
 const MAX_OBSERVATION_WIDTH: usize = 1 << 22;
 
 /// The whole numbers from `start` to `start + n - 1`.
@@ -53,6 +55,13 @@ impl Discrete {
 pub enum Space {
     /// One whole number.
     Discrete(Discrete),
+    /// An array of whole numbers, each from a set of its own.
+    MultiDiscrete {
+        /// The array's dimensions.
+        shape: Vec<usize>,
+        /// Each number's set.
+        sets: Vec<Discrete>,
+    },
     /// An array of numbers.
     Box {
         /// The array's dimensions.
@@ -126,7 +135,9 @@ impl Space {
                 parts.iter().fold(0, |sum, (_, part)| part.width().saturating_add(sum))
             }
             Self::Stack { frames, of } => of.width().saturating_mul(*frames),
-            Self::Box { shape, .. } | Self::Bytes { shape, .. } => {
+            Self::Box { shape, .. }
+            | Self::Bytes { shape, .. }
+            | Self::MultiDiscrete { shape, .. } => {
                 shape.iter().copied().fold(1, usize::saturating_mul)
             }
             Self::Discrete(_) => 1,
@@ -137,7 +148,9 @@ impl Space {
     pub fn shape(&self) -> Vec<usize> {
         match self {
             Self::Discrete(_) => Vec::new(),
-            Self::Box { shape, .. } | Self::Bytes { shape, .. } => shape.clone(),
+            Self::Box { shape, .. }
+            | Self::Bytes { shape, .. }
+            | Self::MultiDiscrete { shape, .. } => shape.clone(),
             Self::Parts(_) => vec![self.width()],
             Self::Stack { frames, of } => [vec![*frames], of.shape()].concat(),
         }
@@ -151,7 +164,8 @@ impl Space {
         }
     }
 
-    pub(crate) fn stacked(&self, frames: usize) -> Self {
+    /// The space of this many of its observations together.
+    pub fn stacked(&self, frames: usize) -> Self {
         if frames == 1 { self.clone() } else { Self::Stack { frames, of: Box::new(self.clone()) } }
     }
 
@@ -173,7 +187,12 @@ impl Space {
     /// Each number's lowest and highest value.
     pub(crate) fn bounds(&self) -> [Vec<f32>; 2] {
         let of_field = |field: Field, end: usize| match field.space {
-            Self::Discrete(set) => vec![set.number(end * (set.n - 1)) as f32],
+            Self::Discrete(_) | Self::MultiDiscrete { .. } => field
+                .space
+                .categories()
+                .iter()
+                .map(|set| set.number(end * (set.n - 1)) as f32)
+                .collect(),
             Self::Box { low, high, .. } => [low, high][end].clone(),
             Self::Bytes { max, .. } => vec![[0.0, f32::from(*max)][end]; field.space.width()],
             Self::Parts(_) | Self::Stack { .. } => unreachable!("a field has no parts"),
@@ -185,12 +204,25 @@ impl Space {
         })
     }
 
+    /// The sets of a field whose numbers are names, not amounts.
+    pub(crate) fn categories(&self) -> &[Discrete] {
+        match self {
+            Self::Discrete(set) => std::slice::from_ref(set),
+            Self::MultiDiscrete { sets, .. } => sets,
+            _ => &[],
+        }
+    }
+
     /// Each number's set, if all are discrete.
     pub(crate) fn sets(&self) -> Option<Vec<Discrete>> {
-        let set =
-            |field: Field| if let Self::Discrete(set) = field.space { Some(*set) } else { None };
-        let frame: Vec<_> = self.fields().into_iter().map(set).collect::<Option<_>>()?;
-        Some(frame.repeat(self.frames().1))
+        let sets = |Field { space, .. }| match space {
+            Self::Bytes { max: 1, shape } if shape.len() == 1 && shape[0] <= MAX_SWITCHES => {
+                Some(vec![Discrete::new(2); shape[0]])
+            }
+            _ => Some(space.categories().to_vec()).filter(|sets| !sets.is_empty()),
+        };
+        let frame: Vec<_> = self.fields().into_iter().map(sets).collect::<Option<_>>()?;
+        Some(frame.concat().repeat(self.frames().1))
     }
 
     fn validate(&self) -> Result<()> {
@@ -221,6 +253,10 @@ impl Space {
                     "a lower bound of the observation space is above its upper bound, or NaN"
                 );
             }
+            Self::MultiDiscrete { sets, .. } => {
+                ensure!(sets.len() == width, "the observation space needs {width} sets");
+                sets.iter().try_for_each(|&set| Self::Discrete(set).validate())?;
+            }
             Self::Bytes { .. } => {}
             Self::Parts(parts) => parts.iter().try_for_each(|(_, part)| validate_part(part))?,
             Self::Stack { frames, of } => {
@@ -231,7 +267,7 @@ impl Space {
         Ok(())
     }
 
-    /// Says what is wrong with one observation. Bounds are not enforced, since many environments
+    /// Says what is wrong with one observation. A `Box`'s bounds are not enforced, since many environments
     /// overstep theirs.
     pub(crate) fn check(&self, observation: &[f32]) -> Result<(), String> {
         if observation.len() != self.width() {
@@ -250,7 +286,20 @@ impl Space {
                 }
                 Ok(())
             }
+            Self::MultiDiscrete { sets, .. } => {
+                sets.iter().enumerate().try_for_each(|(at, &set)| {
+                    Self::Discrete(set)
+                        .check(&observation[at..=at])
+                        .map_err(|problem| format!("at index {at}, {problem}"))
+                })
+            }
             Self::Discrete(_) | Self::Box { .. } => check_each(observation, f32::is_finite, ""),
+            // These may index a table.
+            Self::Bytes { max: 1, .. } => check_each(
+                observation,
+                |x| (x == 0.0) | (x == 1.0),
+                ", but its space has only 0 and 1",
+            ),
             Self::Bytes { .. } => check_each(
                 observation,
                 |x| f32::from(picture::to_byte(x)) == x,
@@ -297,6 +346,10 @@ impl fmt::Display for Space {
             Self::Bytes { .. } => write!(formatter, "bytes of shape {shape:?}"),
             _ if frames > 1 => write!(formatter, "{frames} frames of {frame}"),
             Self::Discrete(set) => write!(formatter, "{} states from {}", set.n, set.start),
+            Self::MultiDiscrete { sets, .. } => {
+                let sets: Vec<_> = sets.iter().map(|set| set.start..set.number(set.n)).collect();
+                write!(formatter, "whole numbers in {sets:?}")
+            }
             Self::Parts(parts) => {
                 let parts: Vec<_> =
                     parts.iter().map(|(name, part)| format!("{name}: {part}")).collect();

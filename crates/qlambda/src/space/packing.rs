@@ -107,6 +107,11 @@ impl Packing {
         self.frames * self.frame_width
     }
 
+    /// Where each of its frames begins.
+    pub fn frame_starts(&self) -> impl Iterator<Item = usize> {
+        (0..self.width()).step_by(self.frame_width)
+    }
+
     #[inline(always)]
     pub fn row<'a>(&self, packed: Observed<'a>, row: usize) -> Observed<'a> {
         packed.rows(row..row + 1, self.numbers, self.pixel_bytes)

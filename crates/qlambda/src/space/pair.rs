@@ -14,12 +14,48 @@ pub struct Spaces {
     pub observations: Space,
     /// What the agent chooses from.
     pub actions: Discrete,
+    /// What those stand for, if the environment takes arrays.
+    pub(crate) grid: Option<ActionGrid>,
+    /// NumPy's name for the type of each field of an observation, where that is known.
+    pub(crate) element_types: Vec<String>,
+}
+
+/// Actions that are arrays. Each combination of levels is one, with the last entry running fastest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ActionGrid {
+    pub shape: Vec<usize>,
+    /// What each entry can be.
+    levels: Vec<Vec<f64>>,
+    element_type: String,
+    /// Whether the levels were cut from a continuous range.
+    is_binned: bool,
 }
 
 impl Spaces {
     /// Spaces whose actions are numbered from 0.
     pub const fn new(observations: Space, actions: usize) -> Self {
-        Self { observations, actions: Discrete::new(actions) }
+        Self::numbered(observations, Discrete::new(actions))
+    }
+
+    /// Spaces whose actions may begin at any number.
+    pub const fn numbered(observations: Space, actions: Discrete) -> Self {
+        Self { observations, actions, grid: None, element_types: Vec::new() }
+    }
+
+    /// What the environment is given for `action`: the number itself, or the flattened array that
+    /// it stands for if the actions were `MultiDiscrete` or cut into `action_bins`.
+    pub fn action_values(&self, action: i64) -> Vec<f64> {
+        let Some(ActionGrid { levels, .. }) = &self.grid else { return vec![action as f64] };
+        let (mut rest, mut values) = (action as usize, vec![0.0; levels.len()]);
+        for (value, levels) in values.iter_mut().zip(levels).rev() {
+            (*value, rest) = (levels[rest % levels.len()], rest / levels.len());
+        }
+        values
+    }
+
+    /// The levels into which continuous actions were cut, if they were.
+    pub fn action_bins(&self) -> Option<usize> {
+        self.grid.as_ref().filter(|grid| grid.is_binned)?.levels.first().map(Vec::len)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
@@ -28,6 +64,10 @@ impl Spaces {
             (1..=MAX_ACTIONS).contains(&actions),
             "there must be 1 to {MAX_ACTIONS} actions, not {actions}"
         );
+        if let Some(ActionGrid { levels, .. }) = &self.grid {
+            let combinations = levels.iter().map(Vec::len).fold(1, usize::saturating_mul);
+            ensure!(combinations == actions, "the actions' levels do not give {actions} actions");
+        }
         self.observations.validate()
     }
 
@@ -48,7 +88,12 @@ impl Spaces {
 
     /// Refuses an environment other than the one that an agent or a policy was made for.
     pub(crate) fn require_same(&self, other: &Self) -> Result<()> {
-        let outline = |Self { observations, actions }: &Self| {
+        let outline = |Self { observations, actions, grid, .. }: &Self| {
+            if let Some(ActionGrid { levels, .. }) = grid {
+                let ranges: Vec<_> =
+                    levels.iter().map(|own| (own.len(), own[0]..=own[own.len() - 1])).collect();
+                return format!("{observations} and actions with the levels {ranges:?}");
+            }
             format!("{observations} and {} actions from {}", actions.n, actions.start)
         };
         let (own, other) = (outline(self), outline(other));

@@ -41,7 +41,8 @@ impl ChannelOrder {
 impl Picture {
     /// The field as an image, if it has two to four dimensions.
     pub fn of(field: Field, frames: usize, order: Option<ChannelOrder>) -> Option<Self> {
-        let shape = field.space.shape();
+        let is_array = matches!(field.space, Space::Box { .. } | Space::Bytes { .. });
+        let shape = is_array.then(|| field.space.shape())?;
         let [outer, height, width, depth] = match (&shape[..], order.or(ChannelOrder::of(&shape))) {
             (&[height, width], _) => [1, height, width, 1],
             (&[channels, height, width], Some(ChannelOrder::First)) => [channels, height, width, 1],
@@ -100,7 +101,7 @@ impl Picture {
     }
 
     /// Where each stored sample of one frame lies among its numbers.
-    fn stored_order(&self) -> impl Iterator<Item = usize> {
+    pub fn stored_order(&self) -> impl Iterator<Item = usize> {
         let (Image { height, width, depth, .. }, channels) = (self.image, self.interleaved);
         let block = height * width * depth * channels;
         (0..self.len).step_by(block).flat_map(move |first| {

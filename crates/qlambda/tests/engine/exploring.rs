@@ -48,10 +48,10 @@ fn boltzmann_follows_the_softmax_even_for_huge_values() {
 
 #[test]
 fn discrete_spaces_keep_their_own_numbering() {
-    let spaces = Spaces {
-        observations: Space::Discrete(Discrete { n: 2, start: -5 }),
-        actions: Discrete { n: 3, start: 10 },
-    };
+    let spaces = Spaces::numbered(
+        Space::Discrete(Discrete { n: 2, start: -5 }),
+        Discrete { n: 3, start: 10 },
+    );
     for approximator in ["table", "network"] {
         let mut agent = Agent::for_spaces(
             &spaces,

@@ -1,6 +1,7 @@
 //! The engine through its public interface. One binary, since each would be linked anew.
 
 mod allocation;
+mod auto;
 mod catch;
 mod clocks;
 mod combinations;

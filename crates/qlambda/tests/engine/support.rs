@@ -99,6 +99,8 @@ pub const VARIED_AGENTS: &[(&str, &str, &str)] = &[
         "dqn",
         "net_arch = [16], learning_starts = 100, batch_size = 8, count_bonus = 0.1",
     ),
+    ("qlambda/MaximizationBias-v0", "auto", ""),
+    ("Acrobot-v1", "auto", "net_arch = [16], learning_starts = 100, batch_size = 8"),
     ("MountainCar-v0", "q-learning", "frame_stack = 2, n_envs = 2, overlap = true"),
     ("Catch", "pqn", "conv = [[4, 3, 2]], net_arch = [8], n_envs = 3, normalize_obs = true"),
     (

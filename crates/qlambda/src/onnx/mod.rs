@@ -1,0 +1,214 @@
+//! A policy as an ONNX model, from the observation as the environment gives it to the action.
+
+mod graph;
+mod linear;
+mod network;
+mod proto;
+
+use std::path::Path;
+
+use graph::Element;
+pub(crate) use graph::{Graph, Tensor};
+use prost::Message;
+
+use crate::{
+    Error, Labels, Policy, Result, Schema, Space,
+    approximator::Model,
+    data::replace_file,
+    error::{ensure, invalid},
+    policy::{SHARE_OF_COMMONEST, Support},
+};
+
+const OPSET: i64 = 17;
+const IR_VERSION: i64 = 8;
+/// What one message of Protocol Buffers can hold.
+const MAX_BYTES: usize = i32::MAX as usize;
+const OWN_NAMES: [&str; 3] = ["mask", "q_values", "action"];
+const MASK_KEY: &str = "action_mask";
+
+impl Policy {
+    /// Writes an ONNX model that takes a batch of observations, and a `mask` if it was trained
+    /// with one. It gives `q_values` and `action`.
+    pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
+        replace_file(path.as_ref(), &self.to_onnx()?).map_err(Error::io(path.as_ref()))
+    }
+
+    /// The contents of that file.
+    pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        self.require_action_values()?;
+        let graph = Graph::default();
+        self.build(&graph)?;
+        let model = proto::Model {
+            ir_version: IR_VERSION,
+            producer_name: "qlambda".into(),
+            producer_version: env!("CARGO_PKG_VERSION").into(),
+            graph: graph.finish(),
+            opset_import: proto::OperatorSet { version: OPSET },
+            metadata_props: self.schema().map(names).unwrap_or_default(),
+        };
+        ensure!(
+            model.encoded_len() <= MAX_BYTES,
+            "the model is over 2 GiB, which ONNX cannot hold"
+        );
+        Ok(model.encode_to_vec())
+    }
+
+    fn build(&self, graph: &Graph) -> Result<()> {
+        let actions = self.spaces().actions.n;
+        let (observations, own_mask) = match self.fitted_schema() {
+            Some(schema) => (encode_features(graph, schema), None),
+            None => self.read_fields(graph)?,
+        };
+        let mask = match own_mask {
+            Some(own) => Some(own.op("And", &[graph.optional_switches("mask", actions)])),
+            None => self.needs_mask().then(|| graph.input("mask", bool::CODE, &[actions])),
+        };
+
+        let mut mean = values(&self.models[0], observations)?;
+        for (index, model) in self.models.iter().enumerate().skip(1) {
+            mean = mean + (values(model, observations)? - mean) / graph.scalar((index + 1) as f64);
+        }
+        let sign = if self.schema().is_some_and(Schema::has_costs) { -1.0 } else { 1.0 };
+        (mean * graph.scalar(sign)).output::<f32>("q_values", &[actions]);
+
+        let mut choices = masked(mean, mask);
+        if let Some(support) = &self.support {
+            choices = masked(choices, Some(supported(support, observations, mask)?));
+        }
+        self.write_action(choices.best());
+        Ok(())
+    }
+
+    fn fitted_schema(&self) -> Option<&Schema> {
+        self.schema().filter(|_| matches!(self.spaces().observations, Space::Box { .. }))
+    }
+
+    /// The flat observations, and the mask among them if there is one.
+    fn read_fields<'g>(&self, graph: &'g Graph) -> Result<(Tensor<'g>, Option<Tensor<'g>>)> {
+        let (spaces, mut parts, mut mask) = (self.spaces(), Vec::new(), None);
+        let (frame, frames) = spaces.observations.frames();
+        for (index, (name, field)) in input_names(frame).into_iter().zip(frame.fields()).enumerate()
+        {
+            let usual = match field.space {
+                Space::Box { .. } => "float32",
+                Space::Bytes { .. } => "uint8",
+                _ => "int64",
+            };
+            let kind = spaces.element_types.get(index).map_or(usual, String::as_str);
+            let code =
+                proto::element_code(kind).ok_or_else(|| invalid!("ONNX has no type {kind}"))?;
+            let (width, shape) = (field.space.width(), field.space.stacked(frames).shape());
+            let numbers = graph.input(&name, code, &shape).cast::<f32>();
+            parts.push(numbers.rows_of(&[frames, width]));
+            if name == MASK_KEY && width == spaces.actions.n {
+                let latest =
+                    numbers.rows_of(&[frames * width]).pick((frames - 1) * width..frames * width);
+                mask = Some(latest.cast::<bool>());
+            }
+        }
+        Ok((graph.concat(&parts).rows_of(&[spaces.observations.width()]), mask))
+    }
+
+    fn write_action(&self, index: Tensor) {
+        let (graph, spaces) = (index.graph, self.spaces());
+        let labels = self.fitted_schema().map(|schema| numbers(schema.actions()));
+        let own = |action| spaces.action_values(spaces.actions.number(action));
+        let table = labels.unwrap_or_else(|| (0..spaces.actions.n).flat_map(own).collect());
+        let row = spaces.grid.as_ref().map_or(&[][..], |grid| &grid.shape);
+        let action =
+            graph.array(&[&[spaces.actions.n], row].concat(), &table).op("Gather", &[index]);
+        if spaces.action_bins().is_some() || table.iter().any(|number| number.fract() != 0.0) {
+            action.output::<f32>("action", row);
+        } else {
+            action.output::<i64>("action", row);
+        }
+    }
+}
+
+/// `obs`, or each field's keys joined by dots. A tuple's entries are `obs_0`, `obs_1` and so on.
+fn input_names(space: &Space) -> Vec<String> {
+    fn paths(space: &Space, prefix: Option<&str>) -> Vec<String> {
+        let Space::Parts(parts) = space else { return vec![prefix.unwrap_or("obs").into()] };
+        let path = |name: &str| match prefix {
+            Some(prefix) => format!("{prefix}.{name}"),
+            None if OWN_NAMES.contains(&name) || name.bytes().all(|byte| byte.is_ascii_digit()) => {
+                format!("obs_{name}")
+            }
+            None => name.into(),
+        };
+        parts.iter().flat_map(|(name, part)| paths(part, Some(&path(name)))).collect()
+    }
+    paths(space, None)
+}
+
+/// What stands for each label among numbers: itself, or a name's index.
+fn numbers(labels: &Labels) -> Vec<f64> {
+    let number = |index| match labels {
+        Labels::Range(range) => range.number(index) as f64,
+        Labels::Numbers(numbers) => numbers[index],
+        Labels::Names(_) => index as f64,
+    };
+    (0..labels.count()).map(number).collect()
+}
+
+/// The order of a table's features, and the names that numbers stand for.
+fn names(schema: &Schema) -> Vec<proto::Entry> {
+    let texts = |labels: &Labels| {
+        (0..labels.count()).map(|index| labels.text(index).into_owned()).collect::<Vec<_>>()
+    };
+    let named = |labels: &&Labels| matches!(labels, Labels::Names(_));
+    let features = schema
+        .features()
+        .map(|(name, labels)| (name.into(), labels.filter(named).map(texts).into()));
+    [
+        ("features", serde_json::Value::Object(features.collect())),
+        ("actions", texts(schema.actions()).into()),
+    ]
+    .map(|(key, value)| proto::Entry { key: key.into(), value: value.to_string() })
+    .into()
+}
+
+/// From one column for each feature of a log to the observations that it was fitted on.
+fn encode_features<'g>(graph: &'g Graph, schema: &Schema) -> Tensor<'g> {
+    let columns = graph.input("obs", f32::CODE, &[schema.features().len()]);
+    let encode = |(index, (_, labels)): (usize, (&str, Option<&Labels>))| {
+        let column = columns.pick([index]);
+        let Some(labels) = labels else { return column };
+        let codes = graph.vector(numbers(labels).into_iter().map(|code| code as f32));
+        let one_hot = column.op("Equal", &[codes]).cast::<f32>();
+        let own = (0..labels.count()).map(|index| labels.numbering().number(index) as f32);
+        if schema.one_hot { one_hot } else { (one_hot * graph.vector(own)).sum(1).rows_of(&[1]) }
+    };
+    graph.concat(&schema.features().enumerate().map(encode).collect::<Vec<_>>())
+}
+
+/// In `f64`, from flat observations in `f32`.
+fn values<'g>(model: &Model, observations: Tensor<'g>) -> Result<Tensor<'g>> {
+    match model {
+        Model::Linear(model) => linear::values(model, observations),
+        Model::Network(model) => Ok(network::values(model, observations)),
+    }
+}
+
+fn masked<'g>(values: Tensor<'g>, mask: Option<Tensor<'g>>) -> Tensor<'g> {
+    mask.map_or(values, |mask| mask.op("Where", &[values, values.graph.scalar(f64::NEG_INFINITY)]))
+}
+
+/// As [`Support::filter`].
+fn supported<'g>(
+    support: &Support,
+    observations: Tensor<'g>,
+    mask: Option<Tensor<'g>>,
+) -> Result<Tensor<'g>> {
+    let number = |value: f64| observations.graph.scalar(value);
+    let mut scores = values(&support.model, observations)?;
+    if support.untaken_share < 1.0 {
+        let score = scores.clip(0.0, 1.0);
+        let scaled = number(support.untaken_share) * score;
+        scores = scaled / (number(1.0) - score + scaled);
+    }
+    let commonest = masked(scores, mask).reduce("ReduceMax", 1);
+    let bar =
+        (commonest * number(SHARE_OF_COMMONEST)).op("Min", &[number(support.threshold), commonest]);
+    Ok(scores.op("GreaterOrEqual", &[bar]))
+}

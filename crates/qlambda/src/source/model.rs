@@ -1,0 +1,203 @@
+//! Counts what each action led to in each state, and plans in that model.
+//!
+//! It also plans a second time, for visits to what was tried least. Those values only explore, so
+//! they need no scale and leave no trace in the policy.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Batch, Record, Supply, Transition};
+use crate::behaviour::{Mask, allows};
+
+/// Each plan goes on from the last, so this many sweeps of value iteration are plenty.
+const SWEEPS: usize = 100;
+const MIN_STEPS_BETWEEN_PLANS: u64 = 20;
+const NOVELTY_DISCOUNT: f64 = 0.99;
+/// An action that was tried n times is worth 1/n of novelty. One that never was must outweigh any
+/// circle of those, from far away.
+const UNTRIED_NOVELTY: f64 = 1e4;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LearnedModel {
+    actions: usize,
+    gamma: f64,
+    /// Each observation, by its hash.
+    states: IndexMap<u64, Vec<f32>>,
+    /// For each state, one for each action.
+    pairs: Vec<Pair>,
+    /// Where steps have led, by the state and the hash of its mask, which may differ between
+    /// visits. An empty mask allows all.
+    arrivals: IndexMap<(usize, u64), Vec<bool>>,
+    outcomes: u64,
+    planned_at: u64,
+    has_new_pairs: bool,
+    /// States whose planned values the learner has yet to be given.
+    unreported: usize,
+    /// The best value and novelty at each arrival.
+    #[serde(skip)]
+    best: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Pair {
+    tries: u64,
+    mean_reward: f64,
+    /// How often it led to each arrival. The other tries ended the episode.
+    outcomes: Vec<(u32, u64)>,
+    value: f64,
+    novelty: f64,
+}
+
+const UNTRIED: Pair =
+    Pair { tries: 0, mean_reward: 0.0, outcomes: Vec::new(), value: 0.0, novelty: UNTRIED_NOVELTY };
+
+fn hash(observation: &[f32]) -> u64 {
+    // Adding zero makes -0 and 0 the same.
+    observation
+        .iter()
+        .fold(0, |hash: u64, x| xxh3_64(&(hash ^ u64::from((x + 0.0).to_bits())).to_le_bytes()))
+}
+
+impl LearnedModel {
+    pub fn new(actions: usize, gamma: f64) -> Self {
+        let (states, pairs, arrivals, best) = Default::default();
+        Self {
+            actions,
+            gamma,
+            states,
+            pairs,
+            arrivals,
+            outcomes: 0,
+            planned_at: 0,
+            has_new_pairs: false,
+            unreported: 0,
+            best,
+        }
+    }
+
+    /// Writes how much each action leads to what is little known.
+    pub fn novelty(&self, observation: &[f32], novelty: &mut Vec<f64>) {
+        novelty.clear();
+        match self.states.get_index_of(&hash(observation)) {
+            Some(state) => novelty.extend(self.pairs_of(state).iter().map(|pair| pair.novelty)),
+            None => novelty.resize(self.actions, UNTRIED_NOVELTY),
+        }
+    }
+
+    fn pairs_of(&self, state: usize) -> &[Pair] {
+        &self.pairs[state * self.actions..][..self.actions]
+    }
+
+    fn state(&mut self, observation: &[f32]) -> usize {
+        let entry = self.states.entry(hash(observation));
+        let state = entry.index();
+        entry.or_insert_with(|| observation.to_vec());
+        self.pairs.resize(self.states.len() * self.actions, UNTRIED);
+        state
+    }
+
+    fn arrival(&mut self, observation: &[f32], mask: Mask) -> u32 {
+        let (state, mask) = (self.state(observation), mask.unwrap_or_default());
+        let entry = self.arrivals.entry((state, xxh3_64(bytemuck::cast_slice(mask))));
+        let arrival = entry.index() as u32;
+        entry.or_insert_with(|| mask.to_vec());
+        arrival
+    }
+
+    /// Waits in proportion to the model's size, which bounds the cost of planning for each step.
+    fn is_due(&self, steps: u64) -> bool {
+        let least = MIN_STEPS_BETWEEN_PLANS.max((self.outcomes + self.pairs.len() as u64) / 8);
+        let wait = if self.has_new_pairs { least } else { (steps / 20).clamp(least, 20 * least) };
+        steps >= self.planned_at + wait
+    }
+
+    /// The sweeps are synchronous, so while values still drift, all actions' drift alike.
+    fn plan(&mut self) {
+        let mut best = std::mem::take(&mut self.best);
+        for _ in 0..SWEEPS {
+            best.clear();
+            best.extend(self.arrivals.iter().map(|(&(state, _), mask)| {
+                let mask = (!mask.is_empty()).then_some(&mask[..]);
+                let pairs = self.pairs_of(state).iter().enumerate();
+                pairs.filter(|&(action, _)| allows(mask, action)).fold(
+                    (f64::MIN, 0.0),
+                    |best, (_, pair)| {
+                        let value = if pair.tries > 0 { pair.value.max(best.0) } else { best.0 };
+                        (value, pair.novelty.max(best.1))
+                    },
+                )
+            }));
+            for pair in self.pairs.iter_mut().filter(|pair| pair.tries > 0) {
+                let (share, mut later, mut novelty) = (1.0 / pair.tries as f64, 0.0, 0.0);
+                for &(arrival, count) in &pair.outcomes {
+                    let (value, own_novelty) = best[arrival as usize];
+                    // Where nothing was tried yet, things are taken to go on as they are here.
+                    later += count as f64 * if value == f64::MIN { pair.value } else { value };
+                    novelty += count as f64 * own_novelty;
+                }
+                pair.value = pair.mean_reward + self.gamma * share * later;
+                pair.novelty = share * (1.0 + NOVELTY_DISCOUNT * novelty);
+            }
+        }
+        self.best = best;
+    }
+}
+
+impl Supply for LearnedModel {
+    fn push(&mut self, _: usize, transition: Transition, steps: u64) {
+        let Transition { observation, record, next_observation, next_mask } = transition;
+        let state = self.state(observation.numbers);
+        let arrival =
+            (record.discount > 0.0).then(|| self.arrival(next_observation.numbers, next_mask));
+        let pair = &mut self.pairs[state * self.actions + usize::from(record.action)];
+        if pair.tries == 0 {
+            (self.has_new_pairs, pair.novelty) = (true, 1.0);
+        }
+        pair.tries += 1;
+        pair.mean_reward += (record.reward - pair.mean_reward) / pair.tries as f64;
+        if let Some(arrival) = arrival {
+            match pair.outcomes.binary_search_by_key(&arrival, |outcome| outcome.0) {
+                Ok(known) => pair.outcomes[known].1 += 1,
+                Err(place) => {
+                    pair.outcomes.insert(place, (arrival, 1));
+                    self.outcomes += 1;
+                }
+            }
+        }
+        if self.is_due(steps) {
+            self.plan();
+            (self.planned_at, self.has_new_pairs, self.unreported) =
+                (steps, false, self.states.len());
+        }
+    }
+
+    fn cut(&mut self, _: usize) {}
+
+    /// One state's planned values, as transitions that pay them and end.
+    fn fill(&mut self, batch: &mut Batch, _: u64) {
+        let tried = |state| self.pairs_of(state).iter().filter(|pair| pair.tries > 0);
+        let worst = |state| Some((state, tried(state).map(|pair| pair.value).reduce(f64::min)?));
+        let Some((state, worst)) = (0..self.unreported).rev().find_map(worst) else {
+            self.unreported = 0;
+            return;
+        };
+        let observation = self.states[state][..].into();
+        for (action, pair) in self.pairs_of(state).iter().enumerate() {
+            // The policy must not prefer an action of which nothing is known.
+            let reward =
+                if pair.tries > 0 { pair.value } else { worst - 1e-6 * worst.abs() - 1e-30 };
+            let record = Record { reward, action: action as u16, last: true, ..Record::default() };
+            batch.samples.push(action);
+            batch.weights.push(self.actions as f64);
+            batch.rows.push(Transition {
+                observation,
+                record,
+                next_observation: observation,
+                next_mask: None,
+            });
+        }
+        batch.learn_in_order(self.actions);
+        self.unreported = state;
+    }
+}

@@ -1,0 +1,137 @@
+"""Exported policies, run by onnxruntime beside `Policy`."""
+
+import json
+
+import gymnasium as gym
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import qlambda
+from gymnasium import spaces
+from support import ROOT, command, learn_from_noise
+
+VECTOR = spaces.Box(np.array([-2, 0, -np.inf]), np.array([3, np.inf, np.inf]), dtype=np.float64)
+STATES = spaces.Discrete(6, start=-2)
+MIXED = spaces.Dict(
+    camera=spaces.Box(0, 255, (33, 35, 3), np.uint8),
+    depth=spaces.Box(-1, 1, (2, 9, 8)),
+    arm=spaces.Dict(joints=VECTOR, mode=STATES),
+    counts=spaces.MultiDiscrete([[3, 300]], start=[[1, 0]]),
+    action=spaces.MultiBinary(4),
+)
+SMALL = {"net_arch": [16, 8], "learning_starts": 20, "batch_size": 8}
+CASES = {
+    "table": (STATES, "q-learning", {"initial_value": 2}),
+    "planned": (spaces.Tuple([STATES, spaces.MultiBinary(2)]), "auto", {}),
+    "twins": (STATES, "double-q", {"frame_stack": 2}),
+    "rows": (STATES, "sarsa", {"features": np.arange(12).reshape(6, 2) / 9}),
+    "tiles": (VECTOR, "sarsa-lambda", {"tile_dimensions": 2}),
+    "raw": (VECTOR, "sarsa", {"features": "raw"}),
+    "scaled": (VECTOR, "sarsa", {"features": "scaled"}),
+    "fourier": (VECTOR, "sarsa", {"features": "fourier"}),
+    "one-hot": (STATES, "dqn", SMALL),
+    "auto": (VECTOR, "auto", SMALL),
+    "rainbow": (VECTOR, "rainbow", SMALL | {"frame_stack": 3, "train_freq": 4}),
+    "quantile": (VECTOR, "qr-dqn", SMALL | {"dueling": True, "popart": True}),
+    "ensemble": (VECTOR, "dqn", SMALL | {"exploration": "thompson", "ensemble_size": 3}),
+    "minatar": (spaces.Box(0, 1, (10, 10, 4), np.bool_), "dqn", SMALL | {"frame_stack": 2}),
+    "mixed": (MIXED, "dqn", SMALL),
+    "mixed-stack": (MIXED, "pqn", {"frame_stack": 2, "normalize_obs": True, "n_envs": 1}),
+}
+
+
+def session(policy):
+    policy.export_onnx("policy.onnx")
+    onnx.checker.check_model("policy.onnx", full_check=True)
+    return onnxruntime.InferenceSession("policy.onnx")
+
+
+def batch_of(space, rows, frames=1):
+    """Observations as a vector environment gives them."""
+    stack = gym.vector.utils.batch_space(space, frames) if frames > 1 else space
+    stack.seed(1)
+    room = gym.vector.utils.create_empty_array(stack, rows)
+    return gym.vector.utils.concatenate(stack, [stack.sample() for _ in range(rows)], room)
+
+
+def feed(obs, name="obs"):
+    if isinstance(obs, tuple):
+        return {f"obs_{at}": part for at, part in enumerate(obs)}
+    if not isinstance(obs, dict):
+        return {name: obs}
+    named = {"obs_action" if key == "action" else key: part for key, part in obs.items()}
+    prefix = "" if name == "obs" else f"{name}."
+    return {k: v for key, part in named.items() for k, v in feed(part, prefix + key).items()}
+
+
+def assert_agrees(outputs, values, actions):
+    assert (outputs[0].dtype, outputs[1].shape) == (np.float32, actions.shape)
+    np.testing.assert_allclose(outputs[0], values, rtol=1e-5, atol=1e-5 * np.abs(values).max())
+    np.testing.assert_array_equal(outputs[1], actions)
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_every_approximator_and_head_agrees(case, is_masked):
+    space, name, settings = CASES[case]
+    agent = qlambda.Agent.for_spaces(space, spaces.Discrete(3, start=5), name, **settings)
+    policy = learn_from_noise(agent, space, is_masked).policy()
+    obs = batch_of(space, 40, settings.get("frame_stack", 1))
+    mask = np.eye(3)[np.arange(40) % 3] == 0 if is_masked else None
+    outputs = session(policy).run(None, feed(obs) | ({"mask": mask} if is_masked else {}))
+    assert np.ptp(policy.q_values(obs)) > 0
+    assert outputs[1].dtype == np.int64
+    assert_agrees(outputs, policy.q_values(obs), policy.act(obs, mask))
+
+
+@pytest.mark.parametrize(
+    ("actions", "settings"),
+    [
+        (spaces.MultiDiscrete([2, 3], start=[4, -1]), {}),
+        (spaces.Box(np.float32([-1, 0]), np.float32([1, 10])), {"action_bins": 3}),
+    ],
+)
+def test_actions_are_the_environments_own(actions, settings):
+    policy = qlambda.Agent.for_spaces(VECTOR, actions, **settings).policy()
+    obs = batch_of(VECTOR, 40)
+    outputs = session(policy).run(None, {"obs": obs})
+    assert_agrees(outputs, policy.q_values(obs), policy.act(obs))
+    assert all(action in actions for action in outputs[1])
+
+
+def test_a_mask_within_the_observation_is_obeyed():
+    space = spaces.Dict(seen=VECTOR, action_mask=spaces.MultiBinary(3))
+    policy = qlambda.Agent.for_spaces(space, spaces.Discrete(3)).policy()
+    obs = {"seen": batch_of(VECTOR, 3), "action_mask": np.eye(3, dtype=np.int8)}
+    for extra in ({}, {"mask": obs["action_mask"] == 1}):
+        assert session(policy).run(["action"], obs | extra)[0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("approximator", ["table", "network"])
+def test_a_fitted_policy_takes_the_logs_columns_and_keeps_to_its_data(approximator):
+    log = pd.read_csv(ROOT / "examples/pump-log.csv")
+    steps = {"steps": 300} if approximator == "network" else {}
+    policy = qlambda.fit(log, ["vibration", "duty"], approximator=approximator, **steps)
+    model, states = session(policy), log[["vibration", "duty"]].head(200)
+    metadata = model.get_modelmeta().custom_metadata_map
+    names = {key: json.loads(text) for key, text in metadata.items()}
+    columns = [
+        states[name].map(labels.index) if labels else states[name]
+        for name, labels in names["features"].items()
+    ]
+    outputs = model.run(None, {"obs": np.array(columns, np.float32).T})
+    expected = np.array([names["actions"].index(action) for action in policy.act(states)])
+    assert_agrees(outputs, policy.q_values(states), expected)
+
+
+def test_the_command_exports_and_names_what_it_cannot():
+    command("train CartPole-v1 --steps 2000 --out run")
+    command("export run --out deep/policy.onnx")
+    obs = np.float32([[0, 0, 0.1, 0]])
+    (action,) = onnxruntime.InferenceSession("deep/policy.onnx").run(["action"], {"obs": obs})
+    assert action == qlambda.Policy.load("run").act(obs)
+    assert "not replaced" in command("export run --out run/policy.safetensors", 2).stderr
+    with pytest.raises(ValueError, match="holds no code"):
+        qlambda.Agent("CartPole-v1", features=lambda obs: obs).policy().export_onnx("own.onnx")
