@@ -64,8 +64,16 @@ def steps_per_second(work: Workload) -> float:
         row = (s["obs"], action, reward, ended, info["final_observation"])
         slot = s["step"] % work.capacity
         write = jax.lax.dynamic_update_index_in_dim
-        replay = tuple(write(column, value, slot, 0) for column, value in zip(s["replay"], row))
-        return s | dict(key=key, obs=obs, env=env_state, replay=replay, step=s["step"] + 1)
+        replay = tuple(
+            write(column, value, slot, 0) for column, value in zip(s["replay"], row, strict=True)
+        )
+        return s | {
+            "key": key,
+            "obs": obs,
+            "env": env_state,
+            "replay": replay,
+            "step": s["step"] + 1,
+        }
 
     def learn(s: State) -> State:
         key, draw = jax.random.split(s["key"])
@@ -78,28 +86,32 @@ def steps_per_second(work: Workload) -> float:
             return optax.huber_loss(chosen, goal).mean()
 
         change, moments = adam.update(jax.grad(loss)(s["online"]), s["moments"])
-        return s | dict(key=key, moments=moments, online=optax.apply_updates(s["online"], change))
+        return s | {
+            "key": key,
+            "moments": moments,
+            "online": optax.apply_updates(s["online"], change),
+        }
 
     def round_of_updates(s: State) -> State:
         s = repeat(work.updates, learn, repeat(work.train_every, act, s))
         due = s["step"] % work.target_every < work.train_every
-        return s | dict(target=jax.lax.cond(due, lambda: s["online"], lambda: s["target"]))
+        return s | {"target": jax.lax.cond(due, lambda: s["online"], lambda: s["target"])}
 
     key = jax.random.key(0)
     obs, env_state = env.reset(key, rules)
     online = net.init(key, obs[None])
     columns = (obs, jnp.int32(0), jnp.float32(0), jnp.bool_(False), obs)
     replay = tuple(jnp.zeros((work.capacity, *c.shape), c.dtype) for c in columns)
-    state = dict(
-        key=key,
-        obs=obs,
-        env=env_state,
-        replay=replay,
-        step=jnp.int32(0),
-        online=online,
-        target=online,
-        moments=adam.init(online),
-    )
+    state = {
+        "key": key,
+        "obs": obs,
+        "env": env_state,
+        "replay": replay,
+        "step": jnp.int32(0),
+        "online": online,
+        "target": online,
+        "moments": adam.init(online),
+    }
     state = jax.block_until_ready(jax.jit(lambda s: repeat(work.warmup, act, s))(state))
     train = jax.jit(
         lambda s: repeat(work.steps // work.train_every, round_of_updates, s), donate_argnums=0

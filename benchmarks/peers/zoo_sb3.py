@@ -41,7 +41,7 @@ def main(name: str, seed: int) -> None:
         policy_kwargs={"net_arch": [256, 256]},
         seed=seed,
         device="cpu",
-        **dict(zip(KEYS, values)),
+        **dict(zip(KEYS, values, strict=True)),
     )
     judge, goal = make_vec_env(name, 10, seed=1_000), gym.spec(name).reward_threshold
     solved, untimed = False, 0.0

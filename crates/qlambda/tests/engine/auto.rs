@@ -65,7 +65,7 @@ fn the_units_of_observations_and_rewards_change_nothing_but_rounding() {
 
 #[test]
 fn averaged_weights_follow_their_formula_and_leave_learning_alone() {
-    let settings = "approximator = 'network', net_arch = [], layer_norm = false, scale_rewards = false, optimizer = 'sgd', learning_rate = 0.2";
+    let settings = "approximator = 'network', net_arch = [], scale_rewards = false, optimizer = 'sgd', learning_rate = 0.2";
     let [mut plain, mut averaged] = [0, 4].map(|memory| {
         tabular(1, 1, "q-learning", &format!("{settings}, average_updates = {memory}"))
     });
