@@ -78,6 +78,8 @@ class Acting:
         frames = numbers.reshape(-1, 1, spaces.width)
         stacks = frames.repeat(spaces.frames, 1)
         if state is not None:
+            if state[0].shape != stacks.shape:
+                raise ValueError("`state` is from a batch of another size; pass None to begin anew")
             goes_on = ~np.broadcast_to(np.asarray(episode_start, np.bool_), len(frames))
             stacks[goes_on, :-1] = state[0][goes_on, 1:]
         masks = self._masks(observation, action_masks, batch, is_stack=False)
@@ -89,7 +91,8 @@ class Acting:
             random = chances.reshape(actions.size, -1).argmax(1) + spaces.actions.first
             actions = np.where(np.random.random(actions.size) < PREDICT_EPSILON, random, actions)
         chosen = spaces.actions.decode(actions.reshape(batch).tolist())
-        return np.asarray(chosen), (stacks,) if spaces.frames > 1 else None
+        kept = (stacks,) if spaces.frames > 1 else None
+        return np.asarray(chosen, None if spaces.actions.sizes else np.int64), kept
 
     def _masks(
         self, obs: Any, mask: Any, batch: tuple[int, ...] = (), *, is_stack: bool = True

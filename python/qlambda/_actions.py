@@ -27,7 +27,7 @@ class Actions:
 
     def decode(self, numbers: int | Sequence[int]) -> Any:
         """What the environment takes, for one number or several."""
-        return numbers if self.table is None else self.table.take(numbers, 0)
+        return numbers if self.table is None else self.table.take(np.array(numbers, np.intp), 0)
 
     def masks(self, mask: Any, batch: tuple[int, ...] = ()) -> NDArray[np.bool_]:
         """One switch for each action. A single mask serves a whole batch."""
@@ -101,6 +101,10 @@ def checked_bins(space: gym.spaces.Box, bins: Any) -> int:
         raise BadOutput(f"`action_bins` needs actions with finite bounds, not {space}")
     if not isinstance(bins, int | np.integer) or bins < 2:
         raise BadOutput(f"`action_bins` must be a whole number from 2 up, not {bins!r:.100}")
+    if not np.issubdtype(np.dtype(space.dtype), np.floating):
+        most = int(np.min(space.high.astype(float) - space.low)) + 1
+        if bins > most:
+            raise BadOutput(f"`action_bins` is {bins}, but {space} has only {most} whole numbers")
     return int(bins)
 
 

@@ -1,6 +1,6 @@
 """Steps Gymnasium's environments, and copies their output into arrays that the engine reads."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +11,8 @@ from qlambda._native import BadOutput, Mdp
 from qlambda._spaces import Spaces
 
 Env = gym.Env[Any, Any]
+# One lane's observation, mask and results, and whether there are masks.
+Row = tuple[Any, ...]
 
 
 class Batch:
@@ -38,10 +40,11 @@ class Batch:
     def parallel_lanes(self) -> int:
         return 1
 
-    def row(self, lane: int) -> tuple[Any, ...]:
-        return self.observations[lane], self.masks[lane], self.results[lane], self.masked
+    def row(self, lane: int) -> Row:
+        arrays = self.observations, self.masks, self.results
+        return *(array[lane].copy() for array in arrays), self.masked
 
-    def put_row(self, lane: int, row: tuple[Any, ...]) -> None:
+    def put_row(self, lane: int, row: Row) -> None:
         self.observations[lane], self.masks[lane], self.results[lane], masked = row
         self.masked |= masked
 
@@ -89,11 +92,8 @@ class EnvBatch(Batch):
         return self.reset(seeds)
 
     def step(self, actions: Sequence[int]) -> bool:
-        return self.step_lanes(enumerate(actions))
-
-    def step_lanes(self, actions: Iterable[tuple[int, int]]) -> bool:
         table = self.spaces.actions.table
-        for lane, action in actions:
+        for lane, action in enumerate(actions):
             output = self.envs[lane].step(action if table is None else table[action].copy())
             try:
                 obs, reward, terminated, truncated, info = output
@@ -109,7 +109,7 @@ class EnvBatch(Batch):
     def put(self, lane: int, obs: Any, info: dict[str, Any], *, ended: bool) -> None:
         self.put_observation(lane, obs)
         mask, method = info.get("action_mask") if info else None, self.mask_methods[lane]
-        if mask is None and self.spaces.has_own_mask:
+        if mask is None and self.spaces.mask_fields:
             mask = self.spaces.mask_in(obs)
         if mask is None and method is not None:
             mask = method()

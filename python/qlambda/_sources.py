@@ -39,6 +39,8 @@ class Source:
 
 def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
     args = dict(args or {})
+    if isinstance(env, str) and env in ("MlpPolicy", "CnnPolicy", "MultiInputPolicy"):
+        raise ValueError(f'leave out "{env}": the environment comes first, and decides the network')
     if isinstance(env, str | os.PathLike):
         return from_id(os.fspath(env), args)
     if isinstance(env, gym.Env | VectorEnv):

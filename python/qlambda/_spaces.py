@@ -60,7 +60,7 @@ class Spaces:
         self.width = sum(math.prod(field.shape) for field in self.fields)
         # Of what the environment gives, with any parts joined.
         self.shape = (self.width,) if self.has_parts or not self.width else self.fields[0].shape
-        self.has_own_mask = any(field.path == (MASK_KEY,) for field in self.fields)
+        self.mask_fields = [field for field in self.fields if field.path[:1] == (MASK_KEY,)]
 
     @classmethod
     def of(
@@ -111,13 +111,14 @@ class Spaces:
 
     def mask_in(self, obs: Any, *, is_stack: bool = False) -> Any:
         """The `action_mask` entry of a `Dict` observation, or of each in a batch."""
-        if not self.has_own_mask:
+        if not self.mask_fields:
             return None
         if isinstance(obs, list):
             return np.array([self.mask_in(one, is_stack=is_stack) for one in obs])
-        field = next(field for field in self.fields if field.path == (MASK_KEY,))
-        mask = np.asarray(field.find(obs))
-        return mask.take(-1, -1 - len(field.shape)) if is_stack and self.frames > 1 else mask
+        parts = [np.asarray(field.find(obs)) for field in self.mask_fields]
+        mask = parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
+        rank = len(self.mask_fields[0].shape)
+        return mask.take(-1, -1 - rank) if is_stack and self.frames > 1 else mask
 
     def unflatten(self, flat: Floats) -> Any:
         """One observation, as the user's functions take it."""

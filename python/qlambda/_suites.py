@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
@@ -10,10 +11,12 @@ from qlambda._batches import Env
 from qlambda._native import BadOutput
 
 ATARI_ID = re.compile(r"ALE/.*|\w+NoFrameskip-v[04]")
+OLD_ATARI_ID = re.compile(r"\w+-v[04]")
 
 
 def register_suite(name: str) -> None:
-    if ATARI_ID.fullmatch(name):
+    is_old_atari = OLD_ATARI_ID.fullmatch(name) and name not in gym.registry and find_spec("ale_py")
+    if ATARI_ID.fullmatch(name) or is_old_atari:
         load("ale_py", name, "atari")
     elif name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
         load("minatar.gym", name, "minatar").register_envs()

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 
 import cloudpickle
 
-from qlambda._batches import EnvBatch
+from qlambda._batches import EnvBatch, Row
 
 START = "import sys; sys.path[:] = sys.argv[1:]; from qlambda._worker import serve; serve()"
 CLOSING_SECONDS = 2
@@ -82,17 +82,14 @@ class Lanes:
     def prepare(self, recipe: bytes) -> None:
         self.make, self.action_bins = pickle.loads(recipe)
 
-    def begin(self, episodes: dict[int, tuple[int, list[int]]]) -> dict[int, Any]:
-        """Resets with a seed, and then takes any actions that were taken elsewhere."""
-        for lane, (seed, actions) in episodes.items():
+    def reset(self, seeds: dict[int, int]) -> dict[int, Row]:
+        for lane, seed in seeds.items():
             if lane not in self.batches:
                 self.batches[lane] = EnvBatch([self.make()], self.action_bins)
             self.batches[lane].reset([seed])
-            for action in actions:
-                self.batches[lane].step([action])
-        return {lane: self.batches[lane].row(0) for lane in episodes}
+        return {lane: self.batches[lane].row(0) for lane in seeds}
 
-    def step(self, actions: dict[int, int]) -> dict[int, Any]:
+    def step(self, actions: dict[int, int]) -> dict[int, Row]:
         for lane, action in actions.items():
             self.batches[lane].step([action])
         return {lane: self.batches[lane].row(0) for lane in actions}
@@ -103,6 +100,9 @@ def serve() -> None:
     # What a simulator prints must not mix with the answers.
     answers, lanes = os.fdopen(os.dup(1), "wb"), Lanes()
     os.dup2(2, 1)
+    if sys.platform != "win32":
+        # A child of the simulator that held this open would hide its crash.
+        os.register_at_fork(after_in_child=answers.close)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, argument = pickle.load(sys.stdin.buffer)
         try:

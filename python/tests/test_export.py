@@ -101,12 +101,29 @@ def test_actions_are_the_environments_own(actions, settings):
     assert all(action in actions for action in outputs[1])
 
 
-def test_a_mask_within_the_observation_is_obeyed():
-    space = spaces.Dict(seen=VECTOR, action_mask=spaces.MultiBinary(3))
-    policy = qlambda.Agent.for_spaces(space, spaces.Discrete(3)).policy()
-    obs = {"seen": batch_of(VECTOR, 3), "action_mask": np.eye(3, dtype=np.int8)}
-    for extra in ({}, {"mask": obs["action_mask"] == 1}):
-        assert session(policy).run(["action"], obs | extra)[0].tolist() == [0, 1, 2]
+@pytest.mark.parametrize(
+    ("actions", "mask"),
+    [
+        (spaces.Discrete(3), spaces.MultiBinary(3)),
+        (spaces.MultiDiscrete([2, 2]), spaces.MultiBinary(4)),
+        (spaces.MultiDiscrete([2, 2]), spaces.MultiBinary([2, 2])),
+        (spaces.MultiDiscrete([3, 4]), spaces.MultiBinary(7)),
+        (spaces.MultiDiscrete([3, 4]), spaces.MultiBinary(12)),
+        (spaces.MultiDiscrete([3, 2]), spaces.Tuple(map(spaces.MultiBinary, [3, 2]))),
+    ],
+)
+def test_a_mask_within_the_observation_is_obeyed(actions, mask):
+    space = spaces.Dict(seen=VECTOR, action_mask=mask)
+    policy, obs = qlambda.Agent.for_spaces(space, actions).policy(), batch_of(space, 60)
+    inputs, parts = {"seen": obs["seen"]}, obs["action_mask"]
+    for at, part in enumerate(parts) if isinstance(parts, tuple) else [(None, parts)]:
+        # The first and last switches of every form leave some action allowed.
+        part.reshape(60, -1)[:, [0, -1] if at is None else 0] = 1
+        inputs["action_mask" if at is None else f"action_mask.{at}"] = part
+    expected = policy.act(obs)
+    assert (expected != policy.act(obs, np.ones(len(policy.actions)))).any()
+    for extra in ({}, {"mask": np.ones((60, len(policy.actions)), bool)}):
+        assert (session(policy).run(["action"], inputs | extra)[0] == expected).all()
 
 
 @pytest.mark.parametrize("approximator", ["table", "network"])

@@ -32,6 +32,14 @@ class Slow(gym.Wrapper):
         return obs + self.noise * os.urandom(1)[0] * 1e-3, *rest
 
 
+class Configured(Slow):
+    bonus = 0
+
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward + self.bonus, *rest
+
+
 def processes():
     return len(list(Path().glob("*.pid")))
 
@@ -46,11 +54,15 @@ def test_slow_simulators_move_out_and_learn_the_same():
     assert spread.progress.best_return == alone.progress.best_return
 
 
-def test_one_that_does_not_repeat_itself_moves_between_episodes():
-    agent = qlambda.Agent(lambda: Slow(noise=True), **SETTINGS).learn(200)
-    Path(f"{os.getpid()}.pid").unlink()
-    agent.learn(50)
-    assert processes() == 2
+@pytest.mark.parametrize("make", [lambda: Slow(noise=True), lambda: Configured()])
+def test_one_that_is_not_the_same_elsewhere_stays_with_a_warning(make, monkeypatch):
+    monkeypatch.setattr(Configured, "bonus", 1)
+    with pytest.warns(RuntimeWarning, match="gave something else there"):
+        agent = qlambda.Agent(make, **SETTINGS).learn(40)
+    for mark in Path().glob("*.pid"):
+        mark.unlink()
+    agent.learn(100)
+    assert processes() == 1
 
 
 def jam():

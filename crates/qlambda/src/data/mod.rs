@@ -7,6 +7,7 @@ mod read_npz;
 mod schema;
 mod write;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 pub use cells::Cells;
@@ -32,6 +33,8 @@ pub struct DataTable {
     /// What to call it in a message.
     source: String,
     columns: Vec<(String, Cells)>,
+    /// Of each column, by its key.
+    positions: HashMap<String, usize>,
     rows: usize,
     /// Pairs of a row and its line in the file, wherever the two stop advancing together.
     lines: Vec<(usize, u64)>,
@@ -50,8 +53,8 @@ impl DataTable {
             rows <= MAX_ROWS && columns.len() <= MAX_COLUMNS,
             "{source} has over {MAX_ROWS} rows or {MAX_COLUMNS} columns"
         );
-        let mut keys = std::collections::HashSet::new();
-        for (name, cells) in &columns {
+        let mut positions = HashMap::new();
+        for (position, (name, cells)) in columns.iter().enumerate() {
             ensure!(
                 cells.len() == rows,
                 "{source}: `{name}` has {} rows, but `{}` has {rows}",
@@ -59,12 +62,12 @@ impl DataTable {
                 columns[0].0
             );
             ensure!(
-                name.is_empty() || keys.insert(column_key(name)),
+                name.is_empty() || positions.insert(column_key(name), position).is_none(),
                 "{source} has two columns named `{name}`"
             );
         }
         ensure!(rows > 0, "{source} has no rows");
-        Ok(Self { source: source.into(), columns, rows, lines: Vec::new() })
+        Ok(Self { source: source.into(), columns, positions, rows, lines: Vec::new() })
     }
 
     /// Reads an `.npz` file, or else CSV. Its header is the first line that names all of
@@ -100,8 +103,7 @@ impl DataTable {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        let key = column_key(name);
-        self.columns.iter().position(|(own, _)| column_key(own) == key)
+        self.positions.get(&column_key(name)).copied()
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, error::ensure};
 
 /// A spreadsheet would run text that begins with one of these.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -49,6 +49,8 @@ pub struct TableWriter {
 impl TableWriter {
     /// Writes to a file, making its folder if need be.
     pub fn create(path: &Path) -> Result<Self> {
+        let is_npz = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
+        ensure!(!is_npz, "tables are written as CSV, so {} needs another ending", path.display());
         let (file, partial) = open_beside(path).map_err(Error::io(path))?;
         Ok(Self { writer: csv::Writer::from_writer(Box::new(file)), path: path.into(), partial })
     }

@@ -34,7 +34,7 @@ impl Runner {
     /// Stacks frames as `spaces` do, unless the environment already gives such stacks.
     pub fn stacked_like(self, spaces: &Spaces) -> Result<Self> {
         let (frame, depth) = spaces.observations.frames();
-        if depth == 1 || self.spec.spaces.observations.width() != frame.width() {
+        if depth == 1 || self.spec.spaces.observations.shape() != frame.shape() {
             return Ok(self);
         }
         Self::new(Box::new(Stacked { inner: self.env, depth, latest: self.frames }))

@@ -12,6 +12,8 @@ use crate::{
     space::{Observations, Observed},
 };
 
+const STEPS_PER_MEMORY_CHECK: u64 = 1024;
+
 /// One trajectory's place between the two calls.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Stream {
@@ -162,7 +164,11 @@ impl Learner {
             state.promised = next.map(|(action, _)| action);
         }
         self.tick(Clock::Steps, self.steps);
-        Ok(())
+        if self.steps.is_multiple_of(STEPS_PER_MEMORY_CHECK) {
+            self.source.require_room()
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether `observation` is not where the stream's episode stands, so that it begins another.

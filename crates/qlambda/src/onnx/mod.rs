@@ -85,10 +85,15 @@ impl Policy {
 
     /// The flat observations, and the mask among them if there is one.
     fn read_fields<'g>(&self, graph: &'g Graph) -> Result<(Tensor<'g>, Option<Tensor<'g>>)> {
-        let (spaces, mut parts, mut mask) = (self.spaces(), Vec::new(), None);
+        let (spaces, mut parts) = (self.spaces(), Vec::new());
+        let (mut masks, mut mask_shapes) = (Vec::new(), Vec::new());
         let (frame, frames) = spaces.observations.frames();
-        for (index, (name, field)) in input_names(frame).into_iter().zip(frame.fields()).enumerate()
-        {
+        let names = input_names(frame);
+        for (index, (name, field)) in names.iter().zip(frame.fields()).enumerate() {
+            ensure!(
+                !names[..index].contains(name),
+                "two parts of the observation would be the input `{name}`"
+            );
             let usual = match field.space {
                 Space::Box { .. } => "float32",
                 Space::Bytes { .. } => "uint8",
@@ -98,15 +103,35 @@ impl Policy {
             let code =
                 proto::element_code(kind).ok_or_else(|| invalid!("ONNX has no type {kind}"))?;
             let (width, shape) = (field.space.width(), field.space.stacked(frames).shape());
-            let numbers = graph.input(&name, code, &shape).cast::<f32>();
+            let numbers = graph.input(name, code, &shape).cast::<f32>();
             parts.push(numbers.rows_of(&[frames, width]));
-            if name == MASK_KEY && width == spaces.actions.n {
-                let latest =
-                    numbers.rows_of(&[frames * width]).pick((frames - 1) * width..frames * width);
-                mask = Some(latest.cast::<bool>());
+            if name.split('.').next() == Some(MASK_KEY) {
+                let latest = (frames - 1) * width..frames * width;
+                masks.push(numbers.rows_of(&[frames * width]).pick(latest));
+                mask_shapes.push(field.space.shape());
             }
         }
-        Ok((graph.concat(&parts).rows_of(&[spaces.observations.width()]), mask))
+        let mask = (!masks.is_empty()).then(|| self.combine(graph.concat(&masks), &mask_shapes));
+        Ok((graph.concat(&parts).rows_of(&[spaces.observations.width()]), mask.flatten()))
+    }
+
+    /// One switch for each action, from one for each action or for each entry's levels in turn.
+    fn combine<'g>(&self, switches: Tensor<'g>, shapes: &[Vec<usize>]) -> Option<Tensor<'g>> {
+        let (actions, sizes) = (self.spaces().actions.n, self.spaces().action_sizes());
+        let width: usize = shapes.iter().map(|shape| shape.iter().product::<usize>()).sum();
+        if sizes.len() < 2 || width != sizes.iter().sum::<usize>() || shapes == [sizes.clone()] {
+            return (width == actions).then(|| switches.cast::<bool>());
+        }
+        let of_entry = |entry: usize| {
+            let (first, stride) = (
+                sizes[..entry].iter().sum::<usize>(),
+                sizes[entry + 1..].iter().product::<usize>(),
+            );
+            switches
+                .pick((0..actions).map(|action| first + action / stride % sizes[entry]))
+                .cast::<bool>()
+        };
+        (0..sizes.len()).map(of_entry).reduce(|all, one| all.op("And", &[one]))
     }
 
     fn write_action(&self, index: Tensor) {
@@ -117,7 +142,9 @@ impl Policy {
         let row = spaces.grid.as_ref().map_or(&[][..], |grid| &grid.shape);
         let action =
             graph.array(&[&[spaces.actions.n], row].concat(), &table).op("Gather", &[index]);
-        if spaces.action_bins().is_some() || table.iter().any(|number| number.fract() != 0.0) {
+        if spaces.grid.as_ref().is_some_and(|grid| grid.element_type.starts_with("float"))
+            || table.iter().any(|number| number.fract() != 0.0)
+        {
             action.output::<f32>("action", row);
         } else {
             action.output::<i64>("action", row);

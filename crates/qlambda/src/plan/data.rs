@@ -12,6 +12,10 @@ use crate::{
     },
 };
 
+const DEFAULT_CAPACITY: usize = 100_000;
+/// A default replay holds no more than this, which is a million of Atari's frames.
+const DEFAULT_FRAME_BYTES: usize = 7_200_000_000;
+
 impl Planner<'_> {
     pub(super) fn source(&mut self, returns: &Returns) -> Result<Source> {
         let layout = self.layout();
@@ -88,7 +92,12 @@ impl Planner<'_> {
 
     fn replay(&mut self, lanes: usize, window: Option<usize>) -> Result<Source> {
         let layout = self.layout();
-        let capacity = take!(self.buffer_size, 100_000);
+        if let (None, Some(frames)) = (self.chosen.buffer_size, FrameStore::new(&self.packing, 1)) {
+            let most = (DEFAULT_FRAME_BYTES / frames.transition_bytes()).max(1);
+            self.wanted.buffer_size =
+                Some(self.wanted.buffer_size.unwrap_or(DEFAULT_CAPACITY).min(most));
+        }
+        let capacity = take!(self.buffer_size, DEFAULT_CAPACITY);
         let images = self.has_large_images();
         // The defaults count steps of all environments together.
         let (samples, round, steps_per_update) = match self.wanted.exploration {

@@ -4,6 +4,7 @@
 //! run's `config.toml`, and a setting of the user's that is missing from it had no effect.
 
 mod behaviour;
+mod convolutions;
 mod data;
 mod head;
 mod images;
@@ -72,6 +73,8 @@ struct Planner<'a> {
     task: &'a Task<'a>,
     extensions: &'a Extensions,
     user: &'a Settings,
+    /// Those, over the ones of a run that is being repeated.
+    chosen: Settings,
     /// The user's settings over the preset's.
     wanted: Settings,
     in_effect: Settings,
@@ -106,6 +109,7 @@ impl Plan {
             task: &Task { spaces: &spaces, ..*task },
             extensions: &config.extensions,
             user: &config.settings,
+            chosen: config.chosen(),
             wanted,
             in_effect: Settings { frame_stack, ..Settings::default() },
             packing: Packing::new(&spaces.observations, Vec::new()),

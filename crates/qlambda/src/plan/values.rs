@@ -2,12 +2,12 @@
 
 use super::{Feed, Planner, images, take, target::Returns};
 use crate::{
-    Result, Space,
+    Result, Settings, Space,
     approximator::{ApproximatorPlan, LinearPlan},
     error::{ensure, invalid},
     features::{Encoder, Fourier, Lookup, Tiles},
     learner::Rule,
-    settings::{Approximator, FeatureChoice, Optimizer, Preset, Traces},
+    settings::{Approximator, Exploration, FeatureChoice, Optimizer, Preset, Traces},
     space::Packing,
 };
 
@@ -20,6 +20,24 @@ pub(super) const MAX_PLANNED_ACTIONS: usize = 1024;
 /// Tiles and the Fourier basis take no longer observations than this.
 const MAX_FEATURE_WIDTH: usize = 1024;
 pub(super) const MAX_WEIGHTS: usize = 1 << 28;
+
+/// Whether these are settings of learning from samples, which planning has no use for.
+fn asks_for_samples(settings: &Settings) -> bool {
+    const KEYS: [&str; 10] = [
+        "backup",
+        "compound",
+        "count_bonus",
+        "double",
+        "exploration_duration",
+        "n_steps",
+        "target_network",
+        "td_lambda",
+        "traces",
+        "use_model",
+    ];
+    settings.exploration == Some(Exploration::Thompson)
+        || settings.to_table().keys().any(|key| KEYS.contains(&key.as_str()))
+}
 
 impl Planner<'_> {
     /// Also adds the preset's settings for that kind.
@@ -54,7 +72,7 @@ impl Planner<'_> {
                 self.packing = Packing::new(space, pictures);
                 Some(preset.network_settings())
             }
-            Approximator::Table => for_table,
+            Approximator::Table => for_table.filter(|_| !asks_for_samples(&self.wanted)),
             Approximator::Tiles | Approximator::Linear => None,
         };
         self.wanted = std::mem::take(&mut self.wanted).or(further.unwrap_or_default());

@@ -8,7 +8,7 @@ use super::{
 
 const TILES: &str = "approximator = \"tiles\"";
 const NETWORK: &str = "approximator = \"network\"";
-const IMAGE: &str = "a network, and observations with an array of two to four dimensions";
+const IMAGE: &str = "a network, and observations with a `Box` of two to four dimensions";
 const TARGET: &str = "target_network = true";
 const ROUNDS: &str = "source = \"rollout\" or \"replay\"";
 const REPLAY: &str = "source = \"replay\"";
@@ -46,7 +46,7 @@ settings! {
         /// default they follow from its size; `[]` takes it as plain numbers.
         conv: Vec<Convolution>, Within(1.0, 4096.0), needs IMAGE;
         /// Where an image has its channels. By default that follows from its shape.
-        channel_order: ChannelOrder, Any, needs "convolutions on an array of three or four dimensions";
+        channel_order: ChannelOrder, Any, needs "a `Box` of three or four dimensions that is an image in that order, at least 5 pixels high and wide";
         /// The latest observations of an episode that the agent sees together, oldest first.
         frame_stack: usize, Within(1.0, 256.0), needs "a source other than \"dataset\"";
         /// Cuts each entry of a continuous action into this many evenly spaced levels.

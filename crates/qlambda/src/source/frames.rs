@@ -14,6 +14,7 @@ use crate::space::Packing;
 
 /// A full page never changes, so a checkpoint writes it once.
 const PAGE_BYTES: usize = 1 << 22;
+const MIN_PAGES_TO_PROJECT: usize = 16;
 /// The unit in which frames are compared.
 const BLOCK: usize = 16;
 /// Stands before a frame that is stored whole, in place of its key frame's offset.
@@ -89,6 +90,14 @@ impl FrameStore {
     /// The memory of one transition whose frames cannot be compressed.
     pub fn transition_bytes(&self) -> usize {
         self.step_bytes + 2 * self.frames.len() * size_of::<Place>()
+    }
+
+    /// The memory of the frames when full, at the rate of the first `written` transitions, once
+    /// there are enough of those to tell.
+    pub fn projected_bytes(&self, written: u64) -> Option<f64> {
+        let bytes: usize = self.pages.iter().map(|page| page.bytes.len()).sum();
+        (self.pages.len() > MIN_PAGES_TO_PROJECT)
+            .then(|| bytes as f64 * (self.capacity as f64 / written as f64).max(1.0))
     }
 
     /// Pages are taken as they are needed, so this only asks whether they could be.

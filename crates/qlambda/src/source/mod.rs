@@ -38,6 +38,11 @@ pub(crate) trait Supply {
     /// Takes the TD error of each sample of the last batch, if that had weights.
     fn take_errors(&mut self, _errors: &[f64]) {}
 
+    /// Fails if what it has stored so far shows that it will not fit into memory.
+    fn require_room(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes the memory that will be needed, so that training allocates nothing.
     fn reserve(&mut self) -> Result<()> {
         Ok(())

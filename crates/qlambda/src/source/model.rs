@@ -13,6 +13,8 @@ use crate::behaviour::{Mask, allows};
 /// Each plan goes on from the last, so this many sweeps of value iteration are plenty.
 const SWEEPS: usize = 100;
 const MIN_STEPS_BETWEEN_PLANS: u64 = 20;
+/// A state that was reached this often with nothing tried is one where a time limit always falls.
+const VISITS_OF_AN_END: u64 = 3;
 const NOVELTY_DISCOUNT: f64 = 0.99;
 /// An action that was tried n times is worth 1/n of novelty. One that never was must outweigh any
 /// circle of those, from far away.
@@ -27,8 +29,8 @@ pub(crate) struct LearnedModel {
     /// For each state, one for each action.
     pairs: Vec<Pair>,
     /// Where steps have led, by the state and the hash of its mask, which may differ between
-    /// visits. An empty mask allows all.
-    arrivals: IndexMap<(usize, u64), Vec<bool>>,
+    /// visits.
+    arrivals: IndexMap<(usize, u64), Arrival>,
     outcomes: u64,
     planned_at: u64,
     has_new_pairs: bool,
@@ -36,7 +38,14 @@ pub(crate) struct LearnedModel {
     unreported: usize,
     /// The best value and novelty at each arrival.
     #[serde(skip)]
-    best: Vec<(f64, f64)>,
+    best: Vec<(Option<f64>, f64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Arrival {
+    /// Empty if all actions are allowed.
+    mask: Vec<bool>,
+    visits: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -101,7 +110,7 @@ impl LearnedModel {
         let (state, mask) = (self.state(observation), mask.unwrap_or_default());
         let entry = self.arrivals.entry((state, xxh3_64(bytemuck::cast_slice(mask))));
         let arrival = entry.index() as u32;
-        entry.or_insert_with(|| mask.to_vec());
+        entry.or_insert_with(|| Arrival { mask: mask.to_vec(), visits: 0 }).visits += 1;
         arrival
     }
 
@@ -112,28 +121,38 @@ impl LearnedModel {
         steps >= self.planned_at + wait
     }
 
+    /// The best value, if anything is known of it, and the best novelty.
+    fn best_at(&self, state: usize, Arrival { mask, visits }: &Arrival) -> (Option<f64>, f64) {
+        let (mask, mut value, mut novelty) = ((!mask.is_empty()).then_some(&mask[..]), None, 0.0);
+        for (_, pair) in
+            self.pairs_of(state).iter().enumerate().filter(|&(action, _)| allows(mask, action))
+        {
+            if pair.tries > 0 {
+                value = Some(pair.value.max(value.unwrap_or(pair.value)));
+            }
+            novelty = pair.novelty.max(novelty);
+        }
+        if value.is_none() && *visits >= VISITS_OF_AN_END {
+            (Some(0.0), 0.0)
+        } else {
+            (value, novelty)
+        }
+    }
+
     /// The sweeps are synchronous, so while values still drift, all actions' drift alike.
     fn plan(&mut self) {
         let mut best = std::mem::take(&mut self.best);
         for _ in 0..SWEEPS {
             best.clear();
-            best.extend(self.arrivals.iter().map(|(&(state, _), mask)| {
-                let mask = (!mask.is_empty()).then_some(&mask[..]);
-                let pairs = self.pairs_of(state).iter().enumerate();
-                pairs.filter(|&(action, _)| allows(mask, action)).fold(
-                    (f64::MIN, 0.0),
-                    |best, (_, pair)| {
-                        let value = if pair.tries > 0 { pair.value.max(best.0) } else { best.0 };
-                        (value, pair.novelty.max(best.1))
-                    },
-                )
-            }));
+            best.extend(
+                self.arrivals.iter().map(|(&(state, _), arrival)| self.best_at(state, arrival)),
+            );
             for pair in self.pairs.iter_mut().filter(|pair| pair.tries > 0) {
                 let (share, mut later, mut novelty) = (1.0 / pair.tries as f64, 0.0, 0.0);
                 for &(arrival, count) in &pair.outcomes {
                     let (value, own_novelty) = best[arrival as usize];
                     // Where nothing was tried yet, things are taken to go on as they are here.
-                    later += count as f64 * if value == f64::MIN { pair.value } else { value };
+                    later += count as f64 * value.unwrap_or(pair.value);
                     novelty += count as f64 * own_novelty;
                 }
                 pair.value = pair.mean_reward + self.gamma * share * later;

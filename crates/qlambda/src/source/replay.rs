@@ -9,7 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     Batch, FrameStore, Layout, Priorities, Rounds, Stored, Supply, Transition, Transitions,
 };
-use crate::{Result, error::invalid, machine::gibibytes};
+use crate::{
+    Result,
+    error::invalid,
+    machine::{gibibytes, require_memory},
+};
 
 /// What one draw takes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -204,6 +208,15 @@ impl Supply for Replay {
         self.priorities
             .iter_mut()
             .for_each(|priorities| priorities.revise(&mut self.drawn, errors));
+    }
+
+    fn require_room(&self) -> Result<()> {
+        let bytes = self.frames.as_ref().and_then(|frames| frames.projected_bytes(self.written));
+        require_memory(
+            bytes.unwrap_or(0.0),
+            "at the rate of its frames so far, the replay buffer",
+            "lower `buffer_size`",
+        )
     }
 
     fn reserve(&mut self) -> Result<()> {

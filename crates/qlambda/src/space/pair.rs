@@ -26,7 +26,7 @@ pub(crate) struct ActionGrid {
     pub shape: Vec<usize>,
     /// What each entry can be.
     levels: Vec<Vec<f64>>,
-    element_type: String,
+    pub element_type: String,
     /// Whether the levels were cut from a continuous range.
     is_binned: bool,
 }
@@ -51,6 +51,11 @@ impl Spaces {
             (*value, rest) = (levels[rest % levels.len()], rest / levels.len());
         }
         values
+    }
+
+    /// The levels of each entry of an action that is an array.
+    pub(crate) fn action_sizes(&self) -> Vec<usize> {
+        self.grid.iter().flat_map(|grid| &grid.levels).map(Vec::len).collect()
     }
 
     /// The levels into which continuous actions were cut, if they were.

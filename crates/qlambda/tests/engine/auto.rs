@@ -1,7 +1,8 @@
 //! The default agent and the parts that it adds.
 
 use qlambda::{
-    Agent, Builtin, Config, Ending, Environment, Problem, Space, Spaces, Step, settings::Table,
+    Agent, Builtin, Config, Ending, Environment, Problem, Space, Spaces, Step,
+    settings::{Source, Table},
     solve,
 };
 
@@ -86,4 +87,18 @@ fn it_solves_cart_pole_with_no_settings() {
         Agent::new(Environment::builtin("CartPole-v1").unwrap(), &Config::default()).unwrap();
     agent.train(agent.goal(Some(100_000), Some(475.0)), &mut ()).unwrap();
     assert_eq!(agent.is_solved(), Some(true));
+}
+
+#[test]
+fn a_state_where_the_time_limit_always_falls_is_worth_nothing() {
+    let mut agent = tabular(2, 1, "auto", "");
+    (0..100).for_each(|_| _ = feed(&mut agent, 0, 1.0, 1, Ending::Truncated));
+    assert_close(&q(&mut agent, 0), &[1.0], 1e-9);
+}
+
+#[test]
+fn a_setting_that_planning_cannot_honour_brings_learning_from_samples() {
+    for settings in ["n_steps = 3", "count_bonus = 0.1", "exploration = 'thompson'"] {
+        assert_eq!(tabular(2, 2, "auto", settings).settings().source, Some(Source::Online));
+    }
 }

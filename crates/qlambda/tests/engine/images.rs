@@ -45,8 +45,8 @@ fn the_network_follows_the_shape() {
         (&[20, 7, 7], "[[16, 3, 1]]", Some("first")),
         (&[24, 24], "[[32, 4, 2]]", None),
         (&[4, 84, 84], nature, Some("first")),
-        (&[4, 64, 48, 3], nature, Some("last")),
-        (&[210, 160, 3], "[[32, 8, 4], [64, 4, 2], [64, 3, 1], [64, 3, 2]]", Some("last")),
+        (&[4, 68, 52, 3], nature, Some("last")),
+        (&[210, 160, 3], "[[32, 10, 5], [64, 5, 2], [64, 3, 1]]", Some("last")),
     ] {
         let agent = on_images(shape, "dqn", "buffer_size = 10, net_arch = [4]").unwrap();
         let settings = agent.settings().to_table();
@@ -54,6 +54,29 @@ fn the_network_follows_the_shape() {
         assert_eq!(settings.get("channel_order").and_then(Value::as_str), order, "{shape:?}");
     }
     assert_eq!(on_images(&[4, 128], "dqn", "").unwrap().settings().conv, None);
+}
+
+#[test]
+fn a_default_replay_is_sized_by_its_frames_and_one_that_outgrows_memory_stops_early() {
+    let size = |shape| on_images(shape, "dqn", "net_arch = [4]").unwrap().settings().buffer_size;
+    assert_eq!(size(&[4, 84, 84]), Some(1_000_000));
+    assert!(size(&[96, 96, 3]) < Some(300_000));
+
+    // These planes pass for a stack, but every one is new in every step.
+    let settings = "buffer_size = 3e6, learning_starts = 1e6, conv = [[1, 16, 16]]";
+    let mut agent = on_images(&[64, 32, 32], "dqn", settings).unwrap();
+    let noise = |step: u32| {
+        (0..1 << 16)
+            .map(|at: u32| {
+                ((at * at).wrapping_add(step * 7919).wrapping_mul(2_654_435_761) >> 24) as f32
+            })
+            .collect::<Vec<_>>()
+    };
+    let outcome = (0..2048).try_for_each(|step| {
+        agent.explore(&noise(2 * step), None, 0)?;
+        agent.observe(Step::new(0.0, true), &noise(2 * step + 1), None, 0)
+    });
+    assert_error(outcome, "at the rate of its frames so far");
 }
 
 #[test]
