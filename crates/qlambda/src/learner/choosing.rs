@@ -7,7 +7,7 @@ use super::{Learner, failure};
 use crate::{
     Result,
     approximator::Weights,
-    behaviour::{Behaviour, Mask, Situation, allows, greedy, uniform},
+    behaviour::{Behaviour, Mask, Situation, allows, best_value, greedy, uniform},
     random::pick,
     settings::Double,
     source::Source,
@@ -70,9 +70,27 @@ impl Learner {
                 .map_err(failure(self.steps))?;
             row = 0;
         }
-        if let Some(action) = self.held_action(stream, mask) {
-            return Ok((action, 1.0));
+        let chosen = match self.held_action(stream, mask) {
+            Some(action) => (action, 1.0),
+            None => self.draw(stream, row, observation, mask)?,
+        };
+        if self.rule.cuts_from.is_some_and(|from| self.steps >= from)
+            && let Some(values) = self.scratch.values.get(row * count..(row + 1) * count)
+            && values[chosen.0] < best_value(values, mask)
+        {
+            self.source.cut(stream);
         }
+        Ok(chosen)
+    }
+
+    fn draw(
+        &mut self,
+        stream: usize,
+        row: usize,
+        observation: &[f32],
+        mask: Mask,
+    ) -> Result<(usize, f64)> {
+        let (count, is_warming_up) = (self.spaces.actions.n, self.is_warming_up());
         let is_seeking = self.seeks_novelty(stream);
         let probabilities = &mut self.scratch.probabilities;
         probabilities.resize(count, 0.0);

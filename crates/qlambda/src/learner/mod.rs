@@ -55,6 +55,8 @@ pub(crate) struct Rule {
     /// The most steps for which a random action is held.
     pub longest_hold: u64,
     pub seeks_novelty: bool,
+    /// The step from which replay's windows end before an exploring action.
+    pub cuts_from: Option<u64>,
     pub distributional: bool,
     pub clips_rewards: bool,
 }

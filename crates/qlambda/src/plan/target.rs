@@ -119,7 +119,8 @@ impl Planner<'_> {
         let double = take!(self.double, Double::Off);
         let replays =
             matches!(returns.source, Source::Replay | Source::Dataset) && !returns.are_cached();
-        let rule = Rule {
+        let mut rule = Rule {
+            cuts_from: None,
             gamma: self.gamma(),
             backup,
             horizon: returns.horizon.clone(),
@@ -147,6 +148,12 @@ impl Planner<'_> {
                 .filter(|_| take!(self.random_starts, true))
                 .unwrap_or(0),
         };
+
+        let is_uncorrected =
+            backup == Some(Backup::Max) && !one_step && rule.correction == Correction::None;
+        if is_uncorrected && replays && returns.source == Source::Replay {
+            rule.cuts_from = take!(self.cut_returns_from);
+        }
 
         let frozen = rule.target_updates.is_some();
         ensure!(

@@ -102,6 +102,9 @@ settings! {
         traces: Traces, Any;
         /// How a return of several steps allows for exploring actions.
         correction: Correction, Any, needs "action values with returns of more than one step";
+        /// From this step on, a return stops before an action that was not the best when it was
+        /// taken. That is Watkins's correction by the values of the time, which costs nothing.
+        cut_returns_from: u64, Any, needs "replay, backup = \"max\", `n_steps` above 1, and correction = \"none\"";
         /// Keeps picking the next action apart from valuing it. With `true` the target network
         /// values; with `twin` two estimators take turns, and their mean acts.
         double: Double, Any;

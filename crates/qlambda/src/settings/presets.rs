@@ -47,6 +47,7 @@ impl Preset {
             toml: "n_envs = 4",
             network_toml: "source = 'replay'
                            n_steps = 3
+                           cut_returns_from = 20_000
                            double = true
                            layer_norm = true
                            normalize_obs = true

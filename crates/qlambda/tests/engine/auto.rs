@@ -102,3 +102,22 @@ fn a_setting_that_planning_cannot_honour_brings_learning_from_samples() {
         assert_eq!(tabular(2, 2, "auto", settings).settings().source, Some(Source::Online));
     }
 }
+
+#[test]
+fn cut_returns_give_the_best_values_whatever_explores() {
+    // Whichever action is taken in state 0, state 1 follows, where only action 0 pays.
+    let learn = |cut: &str| {
+        let settings = format!(
+            "source = 'replay', n_steps = 2, gamma = 1, learning_starts = 0, buffer_size = 500, learning_rate = 0.05, exploration_final_eps = 1, {cut}"
+        );
+        let mut agent = tabular(2, 2, "q-learning", &settings);
+        for _ in 0..3000 {
+            feed(&mut agent, 0, 0.0, 1, Ending::Continuing);
+            let reward = f64::from(agent.explore(&[1.0], None, 0).unwrap() == 0);
+            agent.observe(Step::new(reward, true), &[1.0], None, 0).unwrap();
+        }
+        q(&mut agent, 0)
+    };
+    assert_close(&learn(""), &[0.5; 2], 0.15);
+    assert_close(&learn("cut_returns_from = 100"), &[1.0; 2], 1e-3);
+}
