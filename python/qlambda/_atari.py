@@ -1,6 +1,7 @@
 """Atari games under the standard protocol, through ale-py's vector environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,8 @@ class AtariBatch(Batch):
         chosen, self.threads = options(spec, args), min(lanes, threads)
         # The emulator would report a lost life as the end of a game.
         self.reports_lives = chosen.pop("life_loss_info")
-        self.env: Any = AtariVectorEnv(
+        self.make: Callable[[], Any] = partial(
+            AtariVectorEnv,
             spec.kwargs["game"],
             lanes,
             num_threads=self.threads,
@@ -94,7 +96,8 @@ class AtariBatch(Batch):
             reward_clipping=False,
             **chosen,
         )
-        frame = Box(0, 255, (self.env.single_observation_space.shape or ())[1:], np.uint8)
+        self.env = self.make()
+        frame = Box(0, 255, self.env.single_observation_space.shape[1:], np.uint8)
         spaces = Spaces.of(frame, self.env.single_action_space)
         limit = -(-chosen["max_num_frames_per_episode"] // chosen["frameskip"])
         super().__init__(spaces, lanes, spec, limit)
@@ -107,7 +110,8 @@ class AtariBatch(Batch):
 
     def reset(self, seeds: Sequence[int]) -> bool:
         if self.is_stepping:
-            self.step(())
+            # A step was interrupted, and nothing tells whether its results are still to come.
+            self.env, self.is_stepping = self.make(), False
         return self.restart(seeds, range(self.lanes))
 
     def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
@@ -118,13 +122,13 @@ class AtariBatch(Batch):
         return False
 
     def send(self, actions: Sequence[int]) -> None:
-        self.env.send(np.array(actions))
         self.is_stepping = True
+        self.env.send(np.array(actions))
 
     def step(self, actions: Sequence[int]) -> bool:
         """Waits for the actions that were sent."""
-        self.is_stepping = False
         obs, *results, info = self.env.recv()
+        self.is_stepping = False
         self.observations[:] = obs[:, 0]
         self.results[:, 0], self.results[:, 1], self.results[:, 2] = results
         if self.reports_lives:

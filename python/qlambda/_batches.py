@@ -1,7 +1,7 @@
 """Steps Gymnasium's environments, and copies their output into arrays that the engine reads."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,15 @@ from qlambda._spaces import Spaces
 Env = gym.Env[Any, Any]
 # One lane's observation, mask and results, and whether there are masks.
 Row = tuple[Any, ...]
+
+
+class Demand(NamedTuple):
+    """What the engine wants of a new batch."""
+
+    lanes: int
+    threads: int
+    thread_limit: int | None
+    action_bins: int | None
 
 
 class Batch:

@@ -13,22 +13,22 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from qlambda._batches import Env, EnvBatch, Row
+from qlambda._batches import Demand, Env, EnvBatch, Row
 from qlambda._worker import Worker
 
 # A step in another process costs about a tenth of this more.
 SLOW_SECONDS = 0.001
 TIMED_STEPS = 5
+# Simulators that mostly wait, as for another program, gain from more processes than cores.
+MAX_WAITING_PROCESSES = 16
 # A method of a batch, and a seed or an action for each lane.
 Call = tuple[str, Sequence[int | None]]
 
 
 class ParallelBatch(EnvBatch):
-    def __init__(
-        self, envs: Sequence[Env], action_bins: int | None, make: Callable[[], Env], threads: int
-    ) -> None:
-        super().__init__(envs, action_bins)
-        self.recipe, self.processes = (make, action_bins), min(threads, len(envs))
+    def __init__(self, envs: Sequence[Env], demand: Demand, make: Callable[[], Env]) -> None:
+        super().__init__(envs, demand.action_bins)
+        self.demand, self.make = demand, make
         self.workers: list[Worker] = []
         # All calls and what they gave, for as long as it is not known where the lanes will run.
         self.trial: list[tuple[Call, list[Row]]] | None = []
@@ -52,25 +52,30 @@ class ParallelBatch(EnvBatch):
             return self.work_away(("step", actions))
         if self.trial is None:
             return super().step(actions)
-        start = time.perf_counter()
+        start, computed = time.perf_counter(), time.thread_time()
         super().step(actions)
-        is_slow, trial = time.perf_counter() - start >= SLOW_SECONDS * self.lanes, self.trial
+        seconds, computed = time.perf_counter() - start, time.thread_time() - computed
+        is_slow, trial = seconds >= SLOW_SECONDS * self.lanes, self.trial
         self.note(("step", actions))
         has_passed = sum(method == "step" for (method, _), _ in trial) == TIMED_STEPS
         if has_passed or not is_slow:
             self.trial = None
         if has_passed and is_slow:
-            self.move(trial)
+            _, threads, limit, _ = self.demand
+            if computed < seconds / 4:
+                threads = limit or max(threads, MAX_WAITING_PROCESSES)
+            if threads > 1:
+                self.move(trial, min(threads, self.lanes))
         return self.masked
 
     def note(self, call: Call) -> None:
         if self.trial is not None:
             self.trial.append((call, [self.row(lane) for lane in range(self.lanes)]))
 
-    def move(self, trial: list[tuple[Call, list[Row]]]) -> None:
+    def move(self, trial: list[tuple[Call, list[Row]]], processes: int) -> None:
         try:
-            recipe = cloudpickle.dumps(self.recipe)
-            self.workers.extend(Worker(recipe) for _ in range(self.processes))
+            recipe = cloudpickle.dumps((self.make, self.demand.action_bins))
+            self.workers.extend(Worker(recipe) for _ in range(processes))
             for worker in self.workers:
                 worker.answer()
             for call, expected in trial:

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 from gymnasium.vector import VectorEnv
 
 from qlambda._atari import AtariBatch, is_screen_game
-from qlambda._batches import Batch, Env, EnvBatch
+from qlambda._batches import Batch, Demand, Env, EnvBatch
 from qlambda._native import BadOutput, builtin_ids, is_file
 from qlambda._parallel import ParallelBatch
 from qlambda._suites import register_suite, repeatable
@@ -23,8 +23,7 @@ from qlambda._values import plain
 from qlambda._vector import Vector, vector_batch
 
 EnvLike = str | os.PathLike[str] | Callable[..., Env] | Env | Vector
-# Takes the number of environments, the most threads for them, and `action_bins`.
-Maker = Callable[[int, int, int | None], Batch]
+Maker = Callable[[Demand], Batch]
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,8 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
         if args:
             raise ValueError("`env_args` is for making an environment, and this one is made")
         if isinstance(env, VectorEnv):
-            return Source(lambda _, __, bins: vector_batch(env, bins), single_use=True)
-        return Source(lambda _, __, bins: EnvBatch([env], bins), single_use=True)
+            return Source(lambda demand: vector_batch(env, demand.action_bins), single_use=True)
+        return Source(lambda demand: EnvBatch([env], demand.action_bins), single_use=True)
     if callable(env):
         return Source(maker(partial(env, **args)))
     raise ValueError(
@@ -61,11 +60,11 @@ def from_id(env_id: str, args: dict[str, Any]) -> Source:
     if env_id in builtin_ids() or is_file(env_id):
         return Source(None, env_id, plain(args, "env_args"))
 
-    def make(lanes: int, threads: int, action_bins: int | None) -> Batch:
+    def make(demand: Demand) -> Batch:
         spec = find_spec(env_id)
         if spec is not None and is_screen_game(spec, args):
-            return AtariBatch(spec, args, lanes, threads)
-        return maker(partial(make_by_id, env_id, args, spec))(lanes, threads, action_bins)
+            return AtariBatch(spec, args, demand.lanes, demand.threads)
+        return maker(partial(make_by_id, env_id, args, spec))(demand)
 
     try:
         return Source(make, env_id, plain(args, "env_args"))
@@ -89,12 +88,12 @@ def maker(make: Callable[[], Env]) -> Maker:
         in_use[id(env.unwrapped)] = env.unwrapped
         return env
 
-    def make_batch(lanes: int, threads: int, action_bins: int | None) -> Batch:
-        envs = [repeatable(make_new()) for _ in range(lanes)]
-        if min(lanes, threads) > 1:
-            batch: EnvBatch = ParallelBatch(envs, action_bins, lambda: repeatable(make()), threads)
+    def make_batch(demand: Demand) -> Batch:
+        envs = [repeatable(make_new()) for _ in range(demand.lanes)]
+        if demand.lanes > 1 and demand.thread_limit != 1:
+            batch: EnvBatch = ParallelBatch(envs, demand, lambda: repeatable(make()))
         else:
-            batch = EnvBatch(envs, action_bins)
+            batch = EnvBatch(envs, demand.action_bins)
         for env in batch.envs:
             weakref.finalize(batch, env.close)
         return batch

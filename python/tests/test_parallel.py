@@ -10,7 +10,6 @@ import gymnasium as gym
 import pytest
 import qlambda
 
-pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 SETTINGS = {"agent": "dqn", "n_envs": 2, "learning_starts": 20, "net_arch": [8], "eval_every": 0}
 
 
@@ -22,7 +21,7 @@ class Slow(gym.Wrapper):
         self.fault, self.noise, self.steps = fault, noise, 0
 
     def step(self, action):
-        time.sleep(0.002)
+        time.sleep(0.004)
         Path(f"{os.getpid()}.pid").touch()
         self.steps += 1
         if self.steps == 30 and self.fault and not Path("failed").exists():
@@ -63,6 +62,12 @@ def test_one_that_is_not_the_same_elsewhere_stays_with_a_warning(make, monkeypat
         mark.unlink()
     agent.learn(100)
     assert processes() == 1
+
+
+@pytest.mark.parametrize(("limit", "expected"), [({}, 4), ({"threads": 3}, 3)])
+def test_simulators_that_wait_get_more_processes_than_cores(limit, expected):
+    qlambda.Agent(Slow, **SETTINGS | {"n_envs": 4} | limit).learn(40)
+    assert processes() == 1 + expected
 
 
 def jam():

@@ -134,3 +134,20 @@ def test_bad_input_is_refused_with_its_cause(line, words):
 )
 def test_the_example_files_train(env, name):
     assert result(f"train {env} --config {ROOT}/examples/{name}.toml --steps 64")["steps"] == 64
+
+
+@pytest.mark.parametrize("method", ["send", "recv"])
+def test_an_interrupt_in_the_middle_of_a_step_changes_nothing(method, monkeypatch):
+    whole = qlambda.Agent("ALE/Pong-v5", learning_starts=20, **TINY).learn(60)
+    agent = qlambda.Agent("ALE/Pong-v5", learning_starts=20, **TINY).learn(30)
+    original = getattr(AtariVectorEnv, method)
+
+    def interrupted(*arguments):
+        original(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AtariVectorEnv, method, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            agent.learn(30)
+    assert agent.learn(until=60).fingerprint() == whole.fingerprint()

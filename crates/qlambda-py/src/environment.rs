@@ -5,7 +5,8 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::{intern, prelude::*, types::PyDict};
 use qlambda::{
-    Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Settings, Step, UserError, VecEnv,
+    Demand, Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Settings, Step, UserError,
+    VecEnv,
 };
 
 use crate::{
@@ -33,11 +34,11 @@ impl Source<'_> {
         };
         let mut environment = Environment::from_batches(move |demand| {
             set_up("making the environment", |py| {
-                Ok(Box::new(Batch::new(make.bind(py).call1((
-                    demand.lanes,
-                    demand.threads,
-                    demand.action_bins,
-                ))?)?) as _)
+                let Demand { lanes, threads, thread_limit, action_bins, .. } = demand;
+                let demand = py
+                    .import("qlambda._batches")?
+                    .call_method1("Demand", (lanes, threads, thread_limit, action_bins))?;
+                Ok(Box::new(Batch::new(make.bind(py).call1((demand,))?)?) as _)
             })
         });
         if let Some(id) = &self.id {

@@ -11,8 +11,10 @@ use crate::{
 static MEMORY: LazyLock<f64> = LazyLock::new(|| {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    if bytes == 0 { f64::INFINITY } else { bytes as f64 }
+    match system.total_memory() {
+        0 => f64::INFINITY,
+        total => system.cgroup_limits().map_or(total, |limits| limits.total_memory) as f64,
+    }
 });
 
 /// As many threads as there are cores, but no more than the user's `limit`.

@@ -14,8 +14,10 @@ use crate::{
 pub struct Demand {
     /// Its size. Another is accepted unless the user set `n_envs`.
     pub lanes: usize,
-    /// The most threads that it should step on.
+    /// The most threads that it should compute on.
     pub threads: usize,
+    /// The user's own limit, which also holds for lanes that only wait.
+    pub thread_limit: Option<usize>,
     /// The levels into which it should cut continuous actions.
     pub action_bins: Option<usize>,
 }
@@ -123,11 +125,8 @@ impl Environment {
     }
 
     fn demand(&self, lanes: usize) -> Demand {
-        Demand {
-            lanes,
-            threads: machine::threads(self.thread_limit),
-            action_bins: self.action_bins,
-        }
+        let Self { thread_limit, action_bins, .. } = *self;
+        Demand { lanes, threads: machine::threads(thread_limit), thread_limit, action_bins }
     }
 
     /// Its transition probabilities, if it has a model.

@@ -5,6 +5,7 @@ mod choosing;
 mod dataset;
 mod distributions;
 mod model;
+mod rule;
 mod sharing;
 mod statistics;
 mod targets;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub(crate) use acting::Outcome;
 pub use dataset::{Dataset, Sample};
 use qlambda_nn::Team;
+pub(crate) use rule::{Rule, TargetUpdates};
 use serde::{Deserialize, Serialize};
 pub use statistics::Diagnostics;
 
@@ -24,65 +26,14 @@ use crate::{
     behaviour::{Behaviour, Counts, Mask, Situation, best_value},
     policy::{Facts, KnownMasks, Support},
     random::{self, Rng},
-    schedule::Schedule,
-    settings::{Backup, Clock, Correction, Double, Loss},
+    settings::Clock,
     source::{Batch, Layout, Source},
     space::{Observations, Observed, Packing},
-    target::{Horizon, expectation},
+    target::expectation,
 };
 
 /// Unless the user says otherwise, a value this many times the largest reward has diverged.
 const DIVERGENCE_FACTOR: f64 = 1e12;
-
-/// How transitions become errors.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Rule {
-    pub gamma: f64,
-    /// `None` for state values, which have nothing to choose among.
-    pub backup: Option<Backup>,
-    pub horizon: Horizon,
-    pub correction: Correction,
-    pub backward_view: bool,
-    pub double: Double,
-    pub use_model: bool,
-    pub residual: bool,
-    pub loss: Loss,
-    pub learning_rate: Schedule,
-    pub target_updates: Option<TargetUpdates>,
-    pub max_value: Option<f64>,
-    /// Steps at the start in which actions are uniform.
-    pub random_steps: u64,
-    /// The most steps for which a random action is held.
-    pub longest_hold: u64,
-    pub seeks_novelty: bool,
-    /// The step from which replay's windows end before an exploring action.
-    pub cuts_from: Option<u64>,
-    pub distributional: bool,
-    pub clips_rewards: bool,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct TargetUpdates {
-    pub clock: Clock,
-    pub every: u64,
-    pub tau: f64,
-}
-
-impl Rule {
-    /// Whether each return is a sum of rewards plus one discounted value.
-    pub fn has_single_bootstrap(&self) -> bool {
-        let plain = |lambdas: &[f64]| lambdas.iter().all(|&lambda| lambda == 1.0);
-        self.correction == Correction::None
-            && matches!(&self.horizon, Horizon::Window(lambdas) if plain(lambdas))
-    }
-
-    /// Whether a target depends on the action that follows its transition.
-    fn needs_next_action(&self) -> bool {
-        let samples_it = self.backup == Some(Backup::Sarsa) && !self.use_model;
-        self.backup.is_some()
-            && (samples_it || self.backward_view || self.correction != Correction::None)
-    }
-}
 
 /// The parts of a learner, checked to fit together.
 pub(crate) struct LearnerPlan {
