@@ -96,8 +96,9 @@ class AtariBatch(Batch):
             reward_clipping=False,
             **chosen,
         )
-        self.env = self.make()
-        frame = Box(0, 255, self.env.single_observation_space.shape[1:], np.uint8)
+        self.env: Any = self.make()
+        colours = () if chosen["grayscale"] else (3,)
+        frame = Box(0, 255, (chosen["img_height"], chosen["img_width"], *colours), np.uint8)
         spaces = Spaces.of(frame, self.env.single_action_space)
         limit = -(-chosen["max_num_frames_per_episode"] // chosen["frameskip"])
         super().__init__(spaces, lanes, spec, limit)
