@@ -133,7 +133,8 @@ impl LearnedModel {
             novelty = pair.novelty.max(novelty);
         }
         if value.is_none() && *visits >= VISITS_OF_AN_END {
-            (Some(0.0), 0.0)
+            // A quicker way there may still be found, so it stays a goal for a while.
+            (Some(0.0), novelty / (*visits as f64 * *visits as f64))
         } else {
             (value, novelty)
         }
