@@ -5,6 +5,9 @@ import sys
 
 from qlambda import _native
 
+# -P keeps files in the working directory from standing in for installed modules.
+PROGRAM = [sys.executable, "-P", "-m", "qlambda"]
+
 
 def main() -> int:
     # The command saves and stops at a safe place. Python's handler would raise inside a step.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from qlambda._models import played_model
 from qlambda._native import BadOutput, Mdp
@@ -22,6 +23,7 @@ class Demand(NamedTuple):
     threads: int
     thread_limit: int | None
     action_bins: int | None
+    renders: bool = False
 
 
 class Batch:
@@ -70,6 +72,9 @@ class Batch:
             raise BadOutput('info["action_mask"] is missing, but earlier steps had one')
         else:
             self.masks[lane] = True
+
+    def render(self) -> NDArray[np.uint8] | None:
+        return None
 
     def model(self) -> Mdp | None:
         return None
@@ -124,6 +129,18 @@ class EnvBatch(Batch):
             mask = method()
         if mask is not None or self.masked:
             self.put_mask(lane, mask, ended=ended)
+
+    def render(self) -> NDArray[np.uint8] | None:
+        if self.envs[0].render_mode != "rgb_array":
+            return None
+        try:
+            picture = np.asarray(self.envs[0].render())
+        except gym.error.DependencyNotInstalled as error:
+            raise BadOutput(f"cannot draw the environment: {error}") from None
+        if picture.ndim != 3 or picture.shape[2] not in (3, 4) or picture.size == 0:
+            raise BadOutput(f"`render` must give rows of RGB pixels, not the shape {picture.shape}")
+        scale = 255 if picture.dtype.kind == "f" and picture.max() <= 1 else 1
+        return np.ascontiguousarray(np.clip(picture[..., :3] * scale, 0, 255), np.uint8)
 
     def model(self) -> Mdp | None:
         return played_model(self.envs[0])

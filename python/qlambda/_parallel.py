@@ -61,7 +61,7 @@ class ParallelBatch(EnvBatch):
         if has_passed or not is_slow:
             self.trial = None
         if has_passed and is_slow:
-            _, threads, limit, _ = self.demand
+            threads, limit = self.demand.threads, self.demand.thread_limit
             if computed < seconds / 4:
                 threads = limit or max(threads, MAX_WAITING_PROCESSES)
             if threads > 1:

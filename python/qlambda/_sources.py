@@ -11,7 +11,13 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
 from gymnasium.vector import VectorEnv
 
 from qlambda._atari import AtariBatch, is_screen_game
@@ -64,13 +70,20 @@ def from_id(env_id: str, args: dict[str, Any]) -> Source:
         spec = find_spec(env_id)
         if spec is not None and is_screen_game(spec, args):
             return AtariBatch(spec, args, demand.lanes, demand.threads)
-        return maker(partial(make_by_id, env_id, args, spec))(demand)
+        own = args | {"render_mode": "rgb_array"} if demand.renders and can_draw(spec) else args
+        return maker(partial(make_by_id, env_id, own, spec))(demand)
 
     try:
         return Source(make, env_id, plain(args, "env_args"))
     except ValueError:
         # No file can hold these arguments, and the id alone would name another task.
         return Source(make)
+
+
+def can_draw(spec: EnvSpec | None) -> bool:
+    entry = spec.entry_point if spec else None
+    creator = load_env_creator(entry) if isinstance(entry, str) else entry
+    return "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ())
 
 
 def maker(make: Callable[[], Env]) -> Maker:

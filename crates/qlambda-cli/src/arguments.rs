@@ -1,6 +1,6 @@
 //! The command line as it is typed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 use qlambda::{
@@ -27,6 +27,8 @@ pub enum Command {
     Resume(Resume),
     /// Play a run's policy, and report its returns
     Eval(Eval),
+    /// Film a run's policy playing, with its action values, as a GIF
+    Watch(Watch),
     /// Write a run's policy as an ONNX model, with its preprocessing inside
     Export(Export),
     /// Find the best policy of a known model, exactly
@@ -35,6 +37,13 @@ pub enum Command {
     Fit(Fit),
     /// Apply a run's policy to a table of states
     Predict(Predict),
+    /// Train every combination of environments, agents, settings and seeds, and rank them
+    Sweep(Sweep),
+    /// Do one run of a sweep, until standard input ends
+    #[command(hide = true)]
+    Work(Work),
+    /// Compare runs on one HTML page, finished or not
+    Report(Compare),
     /// Run a textbook experiment on all cores, and write its plot and table
     Study(Study),
     /// Show what can be chosen
@@ -90,15 +99,23 @@ pub struct SettingOptions {
 impl SettingOptions {
     /// The file, with the flags over it.
     pub fn read(&self) -> Result<Config> {
-        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-        if config.is_record {
-            // A flag may take the effect from settings that the user never chose.
-            config.inherited = std::mem::take(&mut config.settings);
-        }
+        self.over(self.config.as_deref().map(read_config).transpose()?.unwrap_or_default())
+    }
+
+    pub fn over(&self, mut config: Config) -> Result<Config> {
         self.set.iter().try_for_each(|(key, value)| config.set(key, value))?;
         config.seed = self.seed.or(config.seed);
         Ok(config)
     }
+}
+
+pub fn read_config(path: &Path) -> Result<Config> {
+    let mut config = Config::read(path)?;
+    if config.is_record {
+        // A flag may take the effect from settings that the user never chose.
+        config.inherited = std::mem::take(&mut config.settings);
+    }
+    Ok(config)
 }
 
 #[derive(Args, Default)]
@@ -169,6 +186,106 @@ pub struct Eval {
     pub env: Option<String>,
     #[command(flatten)]
     pub env_args: EnvArgs,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// The GIF. For observations of one or two numbers, NAME-values.png is written beside it
+    #[arg(long, value_name = "FILE", default_value = "play.gif")]
+    pub out: PathBuf,
+    /// Decides the episode, which is the first that `eval` plays with this seed
+    #[arg(long, default_value = "0", value_parser = count)]
+    pub seed: u64,
+    /// Stop filming after this many steps
+    #[arg(long, default_value = "1000", value_name = "STEPS", value_parser = count)]
+    pub max_steps: u64,
+    /// Steps shown in a second [default: 25, or 4 for discrete states]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=50))]
+    pub fps: Option<u16>,
+    /// Where to play [default: the run's own, unless making it imports a module]
+    #[arg(long)]
+    pub env: Option<String>,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+}
+
+#[derive(Args)]
+pub struct Sweep {
+    /// Built-in ids, Gymnasium ids, module:id, or MDP files
+    #[arg(value_name = "ENV", required_unless_present = "config")]
+    pub envs: Vec<String>,
+    /// Agents to compare, each a name or a file of settings [default: auto]
+    #[arg(long, value_name = "NAME,FILE.toml", value_delimiter = ',')]
+    pub agent: Vec<String>,
+    /// Try each value of a setting, for the agents that use it; may be repeated
+    #[arg(long, value_name = "KEY=V1,V2", value_parser = alternatives)]
+    pub vary: Vec<(String, Vec<String>)>,
+    /// Runs of each variant in each environment, with the seeds from --seed on
+    #[arg(long, default_value = "5", value_name = "COUNT", value_parser = count)]
+    pub seeds: u64,
+    /// The steps of each run [default: 1M]
+    #[arg(long, value_parser = count)]
+    pub steps: Option<u64>,
+    /// Count the runs whose score reaches this. It stops none of them
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    pub target_return: Option<f64>,
+    #[command(flatten)]
+    pub scoring: Scoring,
+    #[command(flatten)]
+    pub settings: SettingOptions,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+    /// The most runs at a time [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub jobs: Option<u16>,
+    /// The memory that the runs may take together [default: what is free]
+    #[arg(long, value_name = "GIB", conflicts_with = "ray")]
+    pub memory: Option<f64>,
+    /// Do the runs on the Ray cluster at this address, such as HOST:6379 or auto
+    #[arg(long, value_name = "ADDRESS")]
+    pub ray: Option<String>,
+    /// The folder for all runs. The same command goes on with what is unfinished there
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Changes nothing, since a sweep always goes on.
+    #[arg(long, hide = true)]
+    resume: bool,
+}
+
+#[derive(Args)]
+pub struct Scoring {
+    /// Fresh episodes on which a run's final weights are scored
+    #[arg(long, default_value = "30", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub episodes: u32,
+}
+
+#[derive(Args)]
+pub struct Work {
+    pub run: PathBuf,
+    #[arg(long)]
+    pub env: String,
+    #[arg(long)]
+    pub threads: usize,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// Sweeps, runs, or folders with runs anywhere inside
+    #[arg(value_name = "DIR", required = true)]
+    pub folders: Vec<PathBuf>,
+    /// The page to write
+    #[arg(long, value_name = "FILE", default_value = "report.html")]
+    pub out: PathBuf,
+    /// Also write each plot to this folder
+    #[arg(long, value_name = "DIR")]
+    pub svg: Option<PathBuf>,
+    #[command(flatten)]
+    pub scoring: Scoring,
+    /// An environment that may be made to score a run, though that imports a module
+    #[arg(long)]
+    pub env: Vec<String>,
 }
 
 #[derive(Args)]
@@ -287,4 +404,25 @@ fn count(text: &str) -> Result<u64, &'static str> {
 fn assignment(text: &str) -> Result<(String, Value), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.trim().to_owned(), parse_value(value)))
+}
+
+/// Commas inside brackets, braces or quotes belong to a value.
+fn alternatives(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (key, list) = text.split_once('=').ok_or("expected KEY=V1,V2")?;
+    let (mut depth, mut quote) = (0, None);
+    let separates = |letter: char| {
+        match (letter, quote) {
+            (_, Some(open)) => quote = (letter != open).then_some(open),
+            ('"' | '\'', None) => quote = Some(letter),
+            ('[' | '{', None) => depth += 1,
+            (']' | '}', None) => depth -= 1,
+            _ => {}
+        }
+        letter == ',' && depth == 0 && quote.is_none()
+    };
+    let values: Vec<String> = list.split(separates).map(|value| value.trim().into()).collect();
+    match values.iter().any(String::is_empty) {
+        true => Err("one of the values is empty"),
+        false => Ok((key.trim().to_owned(), values)),
+    }
 }

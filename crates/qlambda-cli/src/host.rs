@@ -1,8 +1,10 @@
 //! Where environments come from: Rust alone, or Python as well.
 
+use std::ffi::OsString;
+
 use qlambda::{Config, DataTable, Environment, Error, Result, settings::Table};
 
-use crate::arguments::EnvArgs;
+use crate::{Workers, arguments::EnvArgs};
 
 /// The program that runs the command.
 pub trait Host {
@@ -17,6 +19,17 @@ pub trait Host {
     /// The ids that it knows besides the built-in ones.
     fn other_ids(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The words that start this command in another process.
+    fn program(&self) -> Result<Vec<OsString>> {
+        let program = std::env::current_exe().map_err(Error::io("this program".as_ref()))?;
+        Ok(vec![program.into()])
+    }
+
+    /// The Ray cluster at `address`.
+    fn cluster(&self, _address: &str) -> Result<Box<dyn Workers>> {
+        Err(Error::Invalid("--ray needs the Python package, with its extra \"ray\"".into()))
     }
 
     /// Prints what it knows about an error beyond its message, such as a traceback.

@@ -10,11 +10,14 @@ mod list;
 mod output;
 mod plot;
 mod progress;
+mod report;
 mod signals;
 mod solve;
 mod study;
+mod sweep;
 mod train;
 mod transition_log;
+mod watch;
 
 use std::ffi::OsString;
 
@@ -24,6 +27,7 @@ pub use host::{Host, RustOnly, require_no_import};
 use output::{Report, note};
 use qlambda::{Error, Result};
 use signals::Signals;
+pub use sweep::{Capacity, Order, Workers};
 
 /// What every command works with.
 struct Context<'a> {
@@ -67,6 +71,10 @@ fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<
         Command::Resume(arguments) => train::resume(arguments, context),
         Command::Eval(arguments) => eval::eval(arguments, context),
         Command::Export(arguments) => export::export(&arguments),
+        Command::Watch(arguments) => watch::watch(&arguments, context),
+        Command::Sweep(arguments) => sweep::sweep(&arguments, context),
+        Command::Work(arguments) => return sweep::work(&arguments, context).map(|()| None),
+        Command::Report(arguments) => report::report(&arguments, context),
         Command::Study(arguments) => study::study(arguments, context),
         Command::List(topic) => list::list(topic, context),
     };

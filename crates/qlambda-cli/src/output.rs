@@ -35,6 +35,26 @@ pub fn quoted_path(path: &Path) -> String {
     quoted(&if text.starts_with('-') { format!("./{text}") } else { text.into() })
 }
 
+/// Any text as a file name that every system takes. Texts that differ give names that differ.
+pub fn file_name(text: &str) -> String {
+    let plain = |letter: char| match letter {
+        ' ' => ',',
+        _ if letter.is_ascii_alphanumeric() || "-_=.+".contains(letter) => letter,
+        _ => '-',
+    };
+    let name: String = text.chars().map(plain).take(100).collect();
+    let name = name.trim_matches(['-', '.']);
+    match name.replace(',', " ") == text {
+        true => name.to_owned(),
+        false => format!("{name}_{:08x}", crc32c::crc32c(text.as_bytes())),
+    }
+}
+
+/// A count and its noun, such as "1 run" or "1,000 runs".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count as u64), if count == 1 { "" } else { "s" })
+}
+
 /// Four significant digits or so, whatever the units.
 pub fn figure(value: f64) -> String {
     match value.abs() {
@@ -71,5 +91,18 @@ pub fn require_distinct(out: &Path, input: &Path) -> qlambda::Result<()> {
             input.display()
         ))),
         _ => Ok(()),
+    }
+}
+
+/// Refuses a name that would hide what the file is, or put it in the place of another kind.
+pub fn require_ending(out: &Path, endings: &[&str]) -> qlambda::Result<()> {
+    let own = out.extension().unwrap_or_default();
+    match endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)) {
+        true => Ok(()),
+        false => Err(qlambda::Error::Invalid(format!(
+            "--out must name a .{} file, not {}",
+            endings[0],
+            out.display()
+        ))),
     }
 }

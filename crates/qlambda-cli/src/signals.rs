@@ -40,6 +40,15 @@ impl Signals {
         Self { received }
     }
 
+    /// Takes the end of standard input for SIGTERM, so that a worker never outlives its sweep.
+    pub fn stop_at_end_of_input(&self) {
+        let received = self.received.clone();
+        thread::spawn(move || {
+            std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).ok();
+            received.store(SIGTERM as usize, Relaxed);
+        });
+    }
+
     /// The status to exit with, if a signal has come.
     pub fn exit_status(&self) -> Option<u8> {
         Some(self.received.load(Relaxed) as u8)

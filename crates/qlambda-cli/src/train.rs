@@ -20,13 +20,7 @@ use crate::{
 pub fn train(arguments: Train, context: &Context) -> Result<Report> {
     let mut config = arguments.settings.read()?;
     if let Some(name) = arguments.agent {
-        let differs = Some(Preset::named(&name)?.name) != config.agent.as_deref();
-        if config.is_record && differs {
-            return Err(Error::Invalid(format!(
-                "a run's config.toml sets all that makes its agent what it is, so --agent {name} would change only the name"
-            )));
-        }
-        config.agent = Some(name);
+        config.set_agent(&name)?;
     }
     config.steps = arguments.goal.steps.or(config.steps);
     config.target_return = arguments.goal.target_return.or(config.target_return);

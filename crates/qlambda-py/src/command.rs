@@ -4,9 +4,10 @@ use std::{ffi::OsString, path::Path};
 
 use pyo3::prelude::*;
 use qlambda::{DataTable, Environment, Error, settings::Table};
-use qlambda_cli::Host;
+use qlambda_cli::{Host, Workers};
 
 use crate::{
+    cluster::Cluster,
     convert::from_table,
     environment::Source,
     errors::{set_up, to_python},
@@ -36,6 +37,14 @@ impl Host for PythonHost {
     fn other_ids(&self) -> Vec<String> {
         Python::attach(|py| py.import("qlambda._sources")?.call_method0("gymnasium_ids")?.extract())
             .unwrap_or_default()
+    }
+
+    fn program(&self) -> qlambda::Result<Vec<OsString>> {
+        set_up("finding Python", |py| py.import("qlambda.__main__")?.getattr("PROGRAM")?.extract())
+    }
+
+    fn cluster(&self, address: &str) -> qlambda::Result<Box<dyn Workers>> {
+        Ok(Box::new(Cluster::connect(address)?))
     }
 
     fn explain(&self, error: &Error) {

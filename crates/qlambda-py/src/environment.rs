@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::{intern, prelude::*, types::PyDict};
 use qlambda::{
-    Demand, Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Settings, Step, UserError,
-    VecEnv,
+    Demand, Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Screen, Settings, Step,
+    UserError, VecEnv,
 };
 
 use crate::{
@@ -34,10 +34,10 @@ impl Source<'_> {
         };
         let mut environment = Environment::from_batches(move |demand| {
             set_up("making the environment", |py| {
-                let Demand { lanes, threads, thread_limit, action_bins, .. } = demand;
+                let Demand { lanes, threads, thread_limit, action_bins, renders, .. } = demand;
                 let demand = py
                     .import("qlambda._batches")?
-                    .call_method1("Demand", (lanes, threads, thread_limit, action_bins))?;
+                    .call_method1("Demand", (lanes, threads, thread_limit, action_bins, renders))?;
                 Ok(Box::new(Batch::new(make.bind(py).call1((demand,))?)?) as _)
             })
         });
@@ -201,6 +201,16 @@ impl VecEnv for Batch {
                 *step = Step { reward, ending };
             }
             Ok(())
+        })
+    }
+
+    fn render(&mut self) -> Result<Option<Screen>, UserError> {
+        call(|py| {
+            let picture: Option<PyReadonlyArray3<u8>> =
+                self.object.bind(py).call_method0("render")?.extract()?;
+            let Some(picture) = picture else { return Ok(None) };
+            let pixels = picture.as_slice()?.as_chunks().0.to_vec();
+            Ok(Some(Screen { width: picture.shape()[1], pixels }))
         })
     }
 

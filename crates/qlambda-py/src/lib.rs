@@ -3,6 +3,7 @@
 
 mod agent;
 mod builtin_env;
+mod cluster;
 mod command;
 mod convert;
 mod environment;

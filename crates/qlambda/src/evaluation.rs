@@ -65,6 +65,11 @@ impl Trial {
         Self { episodes, seed: 0, max_steps: None, epsilon: 0.0 }
     }
 
+    /// Those of its episodes.
+    pub(crate) fn seeds(&self) -> Seeds {
+        Seeds::new(self.seed, "trial")
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(
             (1..=MAX_EPISODES).contains(&self.episodes),
@@ -216,7 +221,7 @@ impl Policy {
             pulse: Pulse::new(monitor),
             progress: Progress { steps: self.steps(), ..Progress::default() },
         };
-        player.play(Seeds::new(trial.seed, "trial"), trial.episodes, &mut result)?;
+        player.play(trial.seeds(), trial.episodes, &mut result)?;
         Ok(result)
     }
 

@@ -46,12 +46,13 @@ mod solve;
 mod source;
 mod space;
 mod target;
+mod watching;
 
 pub use agent::{Agent, Goal, Stop};
-pub use data::{Cells, DataTable, Labels, Schema, TableWriter};
+pub use data::{Cells, DataTable, Labels, Schema, TableWriter, replace_file};
 pub use env::{
     BUILTIN_ENVS, Builtin, Demand, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Reset,
-    Restart, Step, VecEnv,
+    Restart, Screen, Step, VecEnv,
 };
 pub use error::{BadOutput, Error, Result, UserError, suggestion};
 pub use evaluation::{Evaluation, Trial};
@@ -60,9 +61,11 @@ pub use fit::{Coverage, Estimate, Fit, FitOptions, FitReport, LOG_COLUMNS, fit};
 pub use learner::{Dataset, Diagnostics, Sample};
 pub use mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome};
 pub use monitor::{Monitor, Progress};
+pub use plan::Preview;
 pub use policy::{Actor, Policy};
 pub use qlambda_nn::Isa;
-pub use run::{FORMAT_VERSION, is_run};
+pub use run::{FORMAT_VERSION, History, Series, is_run};
 pub use settings::{Config, Settings};
 pub use solve::{ExactReturns, Method, Problem, Solution, StatePolicy, solve};
 pub use space::{Discrete, Space, Spaces};
+pub use watching::{Moment, Showing};

@@ -46,6 +46,7 @@ pub fn study(arguments: arguments::Study, context: &Context) -> Result<Report> {
     let lines = labelled().map(|(label, points)| Line {
         label,
         points: points.iter().map(|point| (point.x, point.mean)).collect(),
+        band: Vec::new(),
     });
     let plot = Plot { title: study.title, x: study.x, y: study.y, lines: lines.collect() };
     fs::write(&plot_path, plot.to_svg()).map_err(Error::io(&plot_path))?;

@@ -21,13 +21,7 @@ impl Agent {
             drop(training);
             training = Runner::new(environment.make(lanes)?)?;
         }
-        let task = Task {
-            spaces: &training.spec.spaces,
-            feed: Feed::Environments(training.lanes()),
-            defaults: Some(&training.spec.defaults),
-            can_evaluate: environment.can_evaluate(),
-            can_make_more: environment.can_make_more(),
-        };
+        let task = Task::in_copies_of(&environment, &training.spec, training.lanes());
         let mut agent = Self::for_task(&task, config)?;
         agent.state.learner.schema.clone_from(&training.spec.schema);
         let training = training.stacked_like(agent.spaces())?;
@@ -76,7 +70,7 @@ impl Agent {
     fn for_task(task: &Task, config: &Config) -> Result<Self> {
         let seed = config.seed.unwrap_or(0);
         ensure!(i64::try_from(seed).is_ok(), "`seed` must be below 2^63");
-        let Plan { spaces, learner, running, settings } = Plan::new(config, task)?;
+        let Plan { spaces, learner, running, settings, .. } = Plan::new(config, task)?;
         let mut learner =
             Learner::new(learner, spaces, seed, settings.initial_value.unwrap_or(0.0));
         learner.attach(&config.extensions)?;

@@ -10,7 +10,6 @@ use crate::{
     settings::{Interval, Source},
 };
 
-const DEFAULT_BUDGET: u64 = 1_000_000;
 const STEPS_PER_DIAGNOSIS: u64 = 1_000;
 
 /// When training ends.
@@ -25,6 +24,9 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// The budget where none is given.
+    pub const DEFAULT_STEPS: u64 = 1_000_000;
+
     /// This total of steps, and no other reason to stop.
     pub fn steps(steps: u64) -> Self {
         Self { steps, target_return: None, episodes: None }
@@ -76,7 +78,7 @@ impl Agent {
             threshold.filter(|_| steps.is_none() && self.state.running.eval_every > 0);
         Goal {
             target_return: target_return.or(default_target),
-            ..Goal::steps(steps.unwrap_or(DEFAULT_BUDGET))
+            ..Goal::steps(steps.unwrap_or(Goal::DEFAULT_STEPS))
         }
     }
 

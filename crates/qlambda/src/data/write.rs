@@ -30,12 +30,14 @@ fn open_beside(path: &Path) -> io::Result<(File, Option<tempfile::TempPath>)> {
     Ok((file, Some(partial)))
 }
 
-/// Writes a file, which appears only when it is whole.
-pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let (mut file, partial) = open_beside(path)?;
-    file.write_all(bytes)?;
-    drop(file);
-    partial.map_or(Ok(()), |partial| Ok(partial.persist(path)?))
+/// Writes a file, which appears only when it is whole, and makes its folder.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = open_beside(path).and_then(|(mut file, partial)| {
+        file.write_all(bytes)?;
+        drop(file);
+        partial.map_or(Ok(()), |partial| Ok(partial.persist(path)?))
+    });
+    written.map_err(Error::io(path))
 }
 
 /// Writes rows of CSV. A file appears only when it is whole.

@@ -20,6 +20,8 @@ pub struct Demand {
     pub thread_limit: Option<usize>,
     /// The levels into which it should cut continuous actions.
     pub action_bins: Option<usize>,
+    /// Whether it will be asked to [`render`](VecEnv::render).
+    pub renders: bool,
 }
 
 type Maker = Box<dyn FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send>;
@@ -126,7 +128,18 @@ impl Environment {
 
     fn demand(&self, lanes: usize) -> Demand {
         let Self { thread_limit, action_bins, .. } = *self;
-        Demand { lanes, threads: machine::threads(thread_limit), thread_limit, action_bins }
+        Demand {
+            lanes,
+            threads: machine::threads(thread_limit),
+            thread_limit,
+            action_bins,
+            renders: false,
+        }
+    }
+
+    pub(crate) fn make_for_watching(&mut self) -> Result<Box<dyn VecEnv>> {
+        let demand = Demand { renders: true, ..self.demand(1) };
+        (self.make)(demand)
     }
 
     /// Its transition probabilities, if it has a model.

@@ -161,6 +161,15 @@ pub struct Frames {
     pub steps: Vec<Step>,
 }
 
+/// A picture of an environment, for people.
+#[derive(Clone, Debug)]
+pub struct Screen {
+    /// Pixels in a row.
+    pub width: usize,
+    /// The red, green and blue of each pixel, row after row from the top.
+    pub pixels: Vec<[u8; 3]>,
+}
+
 /// How the lanes of a [`VecEnv`] begin their next episodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restart {
@@ -236,6 +245,11 @@ pub trait VecEnv: Send {
 
     /// Delivers the results of the actions that were sent.
     fn receive(&mut self, frames: &mut Frames) -> Result<(), UserError>;
+
+    /// What the first lane looks like now, if the [`Demand`] was for one that draws itself.
+    fn render(&mut self) -> Result<Option<Screen>, UserError> {
+        Ok(None)
+    }
 
     /// See [`Env::model`].
     fn model(&mut self) -> Result<Option<Arc<Mdp>>, UserError> {

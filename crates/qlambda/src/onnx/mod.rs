@@ -12,7 +12,7 @@ pub(crate) use graph::{Graph, Tensor};
 use prost::Message;
 
 use crate::{
-    Error, Labels, Policy, Result, Schema, Space,
+    Labels, Policy, Result, Schema, Space,
     approximator::Model,
     data::replace_file,
     error::{ensure, invalid},
@@ -30,7 +30,7 @@ impl Policy {
     /// Writes an ONNX model that takes a batch of observations, and a `mask` if it was trained
     /// with one. It gives `q_values` and `action`.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
-        replace_file(path.as_ref(), &self.to_onnx()?).map_err(Error::io(path.as_ref()))
+        replace_file(path.as_ref(), &self.to_onnx()?)
     }
 
     /// The contents of that file.

@@ -1,6 +1,6 @@
 //! Plans how actions are chosen.
 
-use super::{Feed, Planner, require_memory, take, target::Returns};
+use super::{Feed, Planner, take, target::Returns};
 use crate::{
     Policy, Result, Space,
     behaviour::{Behaviour, Counts, GivenPolicy},
@@ -87,7 +87,7 @@ impl Planner<'_> {
             "the model's rewards hold no bonus, so `count_bonus` cannot be combined with `use_model`"
         );
         if let (Space::Discrete(states), true) = (&spaces.observations, bonus > 0.0) {
-            require_memory(
+            self.claim_memory(
                 4.0 * states.n as f64 * spaces.actions.n as f64,
                 "the counts",
                 "drop `count_bonus`",

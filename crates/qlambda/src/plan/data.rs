@@ -1,6 +1,6 @@
 //! Plans the source of experience.
 
-use super::{Feed, Planner, require_memory, take, target::Returns, values::MAX_PLANNED_ACTIONS};
+use super::{Feed, Planner, take, target::Returns, values::MAX_PLANNED_ACTIONS};
 use crate::{
     Result,
     error::{ensure, invalid},
@@ -30,7 +30,7 @@ impl Planner<'_> {
         let lanes = self.lanes()?;
         Ok(match returns.source {
             settings::Source::Online => {
-                require_memory(
+                self.claim_memory(
                     (lanes * window.unwrap_or(1)) as f64 * layout.bytes() as f64,
                     "the windows of rewards",
                     "lower `n_steps`",
@@ -43,7 +43,7 @@ impl Planner<'_> {
             )),
             settings::Source::Rollout => {
                 let steps = take!(self.train_freq, 32) * lanes;
-                require_memory(
+                self.claim_memory(
                     2.0 * steps as f64 * layout.bytes() as f64,
                     "a rollout",
                     "lower `train_freq`",
@@ -121,7 +121,7 @@ impl Planner<'_> {
         };
         let rounds = self.rounds(steps, after, default_updates)?;
         let rows = batch_size as f64 * window.unwrap_or(rounds.updates) as f64;
-        require_memory(
+        self.claim_memory(
             rows * layout.bytes() as f64,
             "the samples drawn at once",
             "lower `batch_size`",
@@ -149,7 +149,7 @@ impl Planner<'_> {
     ) -> Result<Source> {
         let replay = Replay::new(self.layout(), capacity, rounds, batch_size, draw)
             .with_frames(FrameStore::new(&self.packing, capacity));
-        require_memory(replay.bytes(), "the replay buffer", "lower `buffer_size`")?;
+        self.claim_memory(replay.bytes(), "the replay buffer", "lower `buffer_size`")?;
         Ok(Source::Replay(Box::new(replay.with_priorities(self.priorities(capacity, draw)))))
     }
 

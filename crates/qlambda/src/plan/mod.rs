@@ -12,10 +12,12 @@ mod network;
 mod target;
 mod values;
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, Dataset, EnvSpec, Extensions, Result, Settings, Spaces,
+    Config, Dataset, EnvSpec, Environment, Extensions, Result, Settings, Spaces,
     error::{ensure, invalid},
     learner::LearnerPlan,
     machine::require_memory,
@@ -67,6 +69,40 @@ pub(crate) struct Plan {
     pub running: Running,
     /// Every setting in effect.
     pub settings: Settings,
+    /// About the memory of the large parts.
+    pub bytes: f64,
+}
+
+/// What an agent would be, from [`Config::preview`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Preview {
+    /// Every setting that would be in effect.
+    pub settings: Settings,
+    /// About the memory that it would take, without its environments.
+    pub bytes: f64,
+}
+
+impl Config {
+    /// Checks this as [`Agent::new`](crate::Agent::new) would, but makes no agent.
+    pub fn preview(&self, environment: &mut Environment) -> Result<Preview> {
+        environment.adapt_to(&self.chosen());
+        let spec = environment.make(1)?.spec();
+        let task = Task::in_copies_of(environment, &spec, Plan::lanes(self, Some(&spec))?);
+        Plan::new(self, &task).map(|Plan { settings, bytes, .. }| Preview { settings, bytes })
+    }
+}
+
+impl<'a> Task<'a> {
+    pub fn in_copies_of(environment: &Environment, spec: &'a EnvSpec, lanes: usize) -> Self {
+        Self {
+            spaces: &spec.spaces,
+            feed: Feed::Environments(lanes),
+            defaults: Some(&spec.defaults),
+            can_evaluate: environment.can_evaluate(),
+            can_make_more: environment.can_make_more(),
+        }
+    }
 }
 
 struct Planner<'a> {
@@ -79,6 +115,7 @@ struct Planner<'a> {
     wanted: Settings,
     in_effect: Settings,
     packing: Packing,
+    claimed_bytes: Cell<f64>,
 }
 
 /// Reads a setting or takes its default, and records it as in effect.
@@ -113,6 +150,7 @@ impl Plan {
             wanted,
             in_effect: Settings { frame_stack, ..Settings::default() },
             packing: Packing::new(&spaces.observations, Vec::new()),
+            claimed_bytes: Cell::default(),
         };
         planner.choose_approximator(config.preset()?);
         planner.in_effect.action_bins = spaces.action_bins();
@@ -128,7 +166,7 @@ impl Plan {
         let running = planner.running(rule.backup.is_some())?;
         planner.refuse_unused()?;
         let (layout, workload) = (planner.layout(), planner.workload(&approximator));
-        let Planner { packing, in_effect: settings, .. } = planner;
+        let Planner { packing, in_effect: settings, claimed_bytes, .. } = planner;
         let learner = LearnerPlan {
             rule,
             approximator,
@@ -140,7 +178,7 @@ impl Plan {
             layout,
             workload,
         };
-        Ok(Self { spaces, learner, running, settings })
+        Ok(Self { spaces, learner, running, settings, bytes: claimed_bytes.get() })
     }
 
     /// How many environments to ask for. The first must be made before their `spec` is known.
@@ -170,6 +208,11 @@ fn wanted_settings(
 impl Planner<'_> {
     fn is_network(&self) -> bool {
         self.in_effect.approximator == Some(Approximator::Network)
+    }
+
+    fn claim_memory(&self, bytes: f64, part: &str, advice: &str) -> Result<()> {
+        self.claimed_bytes.update(|claimed| claimed + bytes);
+        require_memory(bytes, part, advice)
     }
 
     fn layout(&self) -> Layout {

@@ -2,7 +2,7 @@
 
 use qlambda_nn::{Architecture, LayerSize, Rule};
 
-use super::{Planner, require_memory, take, values::MAX_WEIGHTS};
+use super::{Planner, take, values::MAX_WEIGHTS};
 use crate::{
     Result,
     approximator::{ApproximatorPlan, Head, HeadKind, Input, NetworkPlan},
@@ -98,17 +98,17 @@ impl Planner<'_> {
             "the network would have {weights} weights, and the limit is {MAX_WEIGHTS}; narrow `net_arch` or `conv`"
         );
         let lanes = self.in_effect.n_envs.unwrap_or(1);
-        require_memory(
+        self.claim_memory(
             24.0 * (weights * self.in_effect.ensemble_size.unwrap_or(1)) as f64,
             "the ensemble",
             "lower `ensemble_size`",
         )?;
         if traces != Traces::None {
-            require_memory(4.0 * (weights * lanes) as f64, "the traces", "lower `n_envs`")?;
+            self.claim_memory(4.0 * (weights * lanes) as f64, "the traces", "lower `n_envs`")?;
         }
         let activations = sizes.iter().map(|size| size.outputs * size.positions).sum::<usize>()
             + architecture.numbers;
-        require_memory(
+        self.claim_memory(
             12.0 * self.samples_per_update().max(lanes) as f64 * activations as f64,
             "the activations of a batch",
             "lower `batch_size`",

@@ -77,6 +77,17 @@ impl<'a> Bridge<'a> {
         Ok(self.actions[own])
     }
 
+    /// The values behind the last choice, by the environment's actions.
+    pub fn values(&self) -> Vec<Option<f64>> {
+        let mut values = vec![None; self.spec.spaces.actions.n];
+        if self.mask.contains(&true) {
+            for (&action, &value) in self.actions.iter().zip(&self.scratch.values) {
+                values[action] = Some(value);
+            }
+        }
+        values
+    }
+
     /// What the policy does in each state of `model`, with the chance `epsilon` of any action.
     pub fn in_model(&mut self, model: &crate::Mdp, epsilon: f64) -> Result<StatePolicy> {
         let (numbering, mut mask) = (model.state_labels().numbering(), vec![true; model.actions()]);

@@ -126,6 +126,21 @@ impl Policy {
         Ok(scratch.values[best])
     }
 
+    /// Whether it has a value for each action, and not only one for each state.
+    pub fn has_action_values(&self) -> bool {
+        self.facts.has_action_values
+    }
+
+    /// The index of the best action, and its value, for an observation that comes with no mask.
+    /// A discrete state takes the one that it had in training.
+    pub fn outlook(&self, observation: &[f32]) -> Result<(usize, f64)> {
+        check_situation(self.spaces(), false, observation, None)?;
+        let mask = self.known_masks.of(self.spaces(), observation);
+        let scratch = &mut PolicyScratch::default();
+        let best = self.choose(observation, mask.filter(|_| self.has_action_values()), scratch);
+        best.map(|best| (best, scratch.values[best])).map_err(Error::user("predicting"))
+    }
+
     pub(crate) fn require_action_values(&self) -> Result<()> {
         require_action_values(self.facts.has_action_values)
     }

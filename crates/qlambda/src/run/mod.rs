@@ -2,12 +2,14 @@
 
 mod checkpoint;
 mod folder;
+mod history;
 mod logs;
 mod store;
 mod tensorboard;
 
 use std::path::Path;
 
+pub use history::{History, Series};
 pub(crate) use store::{Contents, Store};
 
 use crate::{Config, Result, error::ensure};

@@ -1,6 +1,6 @@
 //! TensorBoard's event records, as far as scalars need them.
 
-use std::time::SystemTime;
+use std::{io::Read, time::SystemTime};
 
 use prost::Message;
 
@@ -30,6 +30,29 @@ struct Scalar {
     /// Optional, so that a zero is written too.
     #[prost(float, optional, tag = "2")]
     simple_value: Option<f32>,
+}
+
+/// Ours are under a hundred bytes.
+const MAX_RECORD_BYTES: usize = 1 << 12;
+
+/// Visits each scalar's tag, step and value, up to the first record that is not whole.
+pub(super) fn read_scalars(mut file: impl Read, mut visit: impl FnMut(&str, u64, f64)) {
+    let (mut event, mut buffer) = (Event::default(), [0; MAX_RECORD_BYTES]);
+    let mut read_next = || {
+        let mut head = [0; 12];
+        file.read_exact(&mut head).ok()?;
+        let length = usize::try_from(u64::from_le_bytes(*head.first_chunk()?)).ok()?;
+        let record = buffer.get_mut(..length.checked_add(4)?)?;
+        file.read_exact(record).ok()?;
+        let (message, checksum) = record.split_at(length);
+        event.step = 0;
+        (checksum == masked_checksum(message)).then(|| event.merge(message).ok())??;
+        if let Some(Summary { value: Scalar { tag, simple_value: Some(value) } }) = &event.summary {
+            visit(tag, event.step, f64::from(*value));
+        }
+        Some(())
+    };
+    while read_next().is_some() {}
 }
 
 /// Keeps one event, so that writing allocates nothing.

@@ -21,12 +21,12 @@ const FOREIGN_KEYS: [(&str, &str); 14] = [
     ("optimize_memory_usage", "use `buffer_size`"),
 ];
 
-/// Keys are the same in any letter case, and with hyphens for underscores.
-pub(super) fn normalized(key: &str) -> String {
-    key.trim().to_lowercase().replace('-', "_")
-}
-
 impl Settings {
+    /// A key in its usual spelling. Letter case does not count, and a hyphen is an underscore.
+    pub fn spelled(key: &str) -> String {
+        key.trim().to_lowercase().replace('-', "_")
+    }
+
     /// The description of every setting.
     pub fn keys() -> impl Iterator<Item = &'static Key> {
         Self::GROUPS.iter().flat_map(|group| group.keys)
@@ -34,7 +34,7 @@ impl Settings {
 
     /// Sets one setting by name. [`none`](super::none) gives the choice back to the preset.
     pub fn set(&mut self, key: &str, value: &Value) -> Result<()> {
-        let name = normalized(key);
+        let name = Self::spelled(key);
         let (no_clipping, no_choice) = (Value::Float(f64::INFINITY), Value::from("none"));
         let value = match name.as_str() {
             _ if !is_none(value) => Some(value),
@@ -61,7 +61,7 @@ impl Settings {
     }
 
     /// Refuses numbers that are out of their setting's range.
-    pub(crate) fn check_ranges(&self) -> Result<()> {
+    pub fn check_ranges(&self) -> Result<()> {
         let table = self.to_table();
         Self::keys()
             .try_for_each(|key| table.get(key.name).map_or(Ok(()), |value| key.check(value)))

@@ -2,7 +2,7 @@
 
 use std::{fmt, fs::File, io::Read, path::Path, str::FromStr};
 
-use super::{Preset, Setting, Settings, Table, Value, assign::normalized, is_none};
+use super::{Preset, Setting, Settings, Table, Value, is_none};
 use crate::{
     Environment, Extensions,
     error::{Error, Result, ensure, invalid},
@@ -67,7 +67,7 @@ impl Config {
         fn optional<T: Setting>(key: &str, value: &Value) -> Result<Option<T>> {
             if is_none(value) { Ok(None) } else { T::read(key, value).map(Some) }
         }
-        match normalized(key).as_str() {
+        match Settings::spelled(key).as_str() {
             "format_version" => {
                 require_known_format(u64::read(key, value)?)?;
                 self.is_record = true;
@@ -84,6 +84,17 @@ impl Config {
             }
             _ => self.settings.set(key, value)?,
         }
+        Ok(())
+    }
+
+    /// Chooses the preset, unless this is the record of a run of another.
+    pub fn set_agent(&mut self, name: &str) -> Result<()> {
+        let name = Preset::named(name)?.name;
+        ensure!(
+            !self.is_record || self.agent.as_deref().is_none_or(|own| own == name),
+            "a run's config.toml sets all that makes its agent what it is, so --agent {name} would change only the name"
+        );
+        self.agent = Some(name.into());
         Ok(())
     }
 
@@ -131,7 +142,10 @@ impl FromStr for Config {
         let table: Table = text.parse().map_err(|error| invalid!("{error}"))?;
         let (mut config, mut seen) = (Self::default(), std::collections::HashSet::new());
         for (key, value) in &table {
-            ensure!(seen.insert(normalized(key)), "`{key}` is given twice, in different spellings");
+            ensure!(
+                seen.insert(Settings::spelled(key)),
+                "`{key}` is given twice, in different spellings"
+            );
             config.set(key, value)?;
         }
         Ok(config)

@@ -181,7 +181,7 @@ impl Space {
     }
 
     /// Each number's lowest and highest value.
-    pub(crate) fn bounds(&self) -> [Vec<f32>; 2] {
+    pub fn bounds(&self) -> [Vec<f32>; 2] {
         let of_field = |field: Field, end: usize| match field.space {
             Self::Discrete(_) | Self::MultiDiscrete { .. } => field
                 .space
@@ -198,6 +198,12 @@ impl Space {
                 self.fields().into_iter().flat_map(|field| of_field(field, end)).collect();
             frame.repeat(self.frames().1)
         })
+    }
+
+    /// Whether the number at this index of a frame is always a whole one.
+    pub fn is_whole(&self, index: usize) -> bool {
+        let field = self.fields().into_iter().rfind(|field| field.start <= index);
+        field.is_some_and(|field| !matches!(field.space, Self::Box { .. }))
     }
 
     /// The sets of a field whose numbers are names, not amounts.

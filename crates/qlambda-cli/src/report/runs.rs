@@ -1,0 +1,153 @@
+//! Finds runs, and reads what each is and how it stands.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use qlambda::{Config, Error, History, Policy, Result, Trial, is_run};
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use crate::{
+    Context,
+    arguments::{Compare, EnvArgs},
+    host::choose,
+    output::note,
+    sweep::job::{Description, JOB_FILE, Job, Outcome, describe, task_name},
+};
+
+#[derive(Clone, Default, PartialEq)]
+pub enum Status {
+    Finished,
+    /// Waiting, running or stopped.
+    #[default]
+    Unfinished,
+    Failed(String),
+}
+
+#[derive(Default)]
+pub struct Run {
+    pub folder: PathBuf,
+    pub task: String,
+    /// Its variant's name in a sweep, or else its agent's.
+    pub name: String,
+    pub description: Description,
+    pub seed: u64,
+    pub confirms: bool,
+    pub status: Status,
+    pub steps: u64,
+    /// Of its final weights, or its latest evaluation while it is unfinished.
+    pub score: Option<f64>,
+    pub history: History,
+}
+
+/// The run folders at or under `folders`, each once.
+pub fn find(folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for folder in folders {
+        let (mut entries, before) =
+            (WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter(), found.len());
+        while let Some(entry) = entries.next() {
+            let Ok(entry) = entry else { continue };
+            if is_run(entry.path()) || entry.path().join(JOB_FILE).is_file() {
+                entries.skip_current_dir();
+                found.push(entry.into_path());
+            }
+        }
+        if found.len() == before {
+            return Err(Error::Invalid(format!(
+                "{} is no folder with runs in it",
+                folder.display()
+            )));
+        }
+    }
+    Ok(found.into_iter().unique_by(|run| run.canonicalize().unwrap_or(run.clone())).collect())
+}
+
+impl Run {
+    /// One that cannot be read is a failed run.
+    pub fn read_all(folders: &[PathBuf]) -> Vec<Self> {
+        let read = |folder: &PathBuf| {
+            let (folder, history) = (folder.clone(), History::read(folder));
+            let mut run = Self { folder, history, ..Self::default() };
+            (run.task, run.name) = ("(no environment on record)".into(), "(unreadable)".into());
+            if let Err(error) = run.read() {
+                run.status = Status::Failed(error.to_string());
+            }
+            run
+        };
+        folders.par_iter().map(read).collect()
+    }
+
+    fn read(&mut self) -> Result<()> {
+        let History { episodes, evaluations, seconds, .. } = &self.history;
+        let logged =
+            [episodes, evaluations, seconds].map(|series| series.last().map(|last| last.0));
+        self.steps = logged.into_iter().flatten().max().unwrap_or(0);
+        match Job::read(&self.folder)? {
+            Some(job) => self.take_job(job),
+            None => self.take_config(&Config::of_run(&self.folder)?)?,
+        }
+        if self.status == Status::Unfinished {
+            self.score = self.history.evaluations.last().map(|(_, score)| score);
+        }
+        Ok(())
+    }
+
+    fn take_job(&mut self, job: Job) {
+        (self.task, self.name, self.description) = (job.task, job.variant, job.description);
+        (self.seed, self.confirms) = (job.config.seed.unwrap_or(0), job.confirms);
+        match job.outcome {
+            Some(Outcome::Scored { steps, score }) => {
+                (self.status, self.steps, self.score) = (Status::Finished, steps, Some(score));
+            }
+            Some(Outcome::Failed(cause)) => self.status = Status::Failed(cause),
+            None => {}
+        }
+    }
+
+    fn take_config(&mut self, config: &Config) -> Result<()> {
+        if let Some(id) = &config.env {
+            self.task = task_name(id, config);
+        }
+        (self.name, self.seed) =
+            (config.agent.clone().unwrap_or_default(), config.seed.unwrap_or(0));
+        self.description = describe(config, &config.settings);
+        let saved = Policy::load_last(&self.folder)?.steps();
+        let score =
+            self.history.evaluations.last().filter(|last| last.0 == saved).map(|last| last.1);
+        let is_solved = config.target_return.is_some_and(|target| score >= Some(target));
+        if saved >= self.steps && (is_solved || Some(saved) >= config.steps) {
+            (self.status, self.steps, self.score) = (Status::Finished, saved, score);
+        }
+        Ok(())
+    }
+
+    /// Plays the final weights of a run that ended between evaluations.
+    pub fn score_if_needed(&mut self, arguments: &Compare, context: &Context) -> Result<()> {
+        if self.status != Status::Finished || self.score.is_some() {
+            return Ok(());
+        }
+        match play(&self.folder, arguments, context) {
+            Ok(score) => self.score = Some(score),
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(error) => {
+                note(format_args!("warning: {} has no score: {error}", self.folder.display()))
+            }
+        }
+        Ok(())
+    }
+}
+
+fn play(run: &Path, arguments: &Compare, context: &Context) -> Result<f64> {
+    let config = Config::of_run(run)?;
+    let typed = arguments.env.iter().map(String::as_str).find(|id| config.is_for(id));
+    let mut environment = choose(context.host, typed, &EnvArgs::default(), &config)?;
+    let trial = Trial {
+        seed: config.seed.unwrap_or(0),
+        max_steps: config.settings.eval_max_steps,
+        ..Trial::of(arguments.scoring.episodes as usize)
+    };
+    Ok(Policy::load_last(run)?
+        .evaluate(&mut environment, trial, &mut &context.signals)?
+        .mean_return())
+}
