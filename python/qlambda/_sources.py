@@ -70,7 +70,12 @@ def from_id(env_id: str, args: dict[str, Any]) -> Source:
         spec = find_spec(env_id)
         if spec is not None and is_screen_game(spec, args):
             return AtariBatch(spec, args, demand.lanes, demand.threads)
-        own = args | {"render_mode": "rgb_array"} if demand.renders and can_draw(spec) else args
+        own = args
+        if demand.renders and can_draw(spec):
+            own = args | {"render_mode": "rgb_array"}
+            # pygame would look for a screen and a sound card, and complain where there are none.
+            for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+                os.environ.setdefault(driver, "dummy")
         return maker(partial(make_by_id, env_id, own, spec))(demand)
 
     try:

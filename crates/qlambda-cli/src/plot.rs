@@ -4,7 +4,7 @@ use itertools::Itertools;
 use plotters::{coord::Shift, prelude::*, style::register_font};
 
 /// Mostly Paul Tol's, which stay apart for colour-blind readers. All show on white and on black.
-const COLOURS: [u32; 10] = [
+pub const COLOURS: [u32; 10] = [
     0x2f7ed8, 0xee7733, 0x009988, 0xee3377, 0x33bbee, 0xaa66dd, 0x999933, 0xcc3311, 0xddaa33,
     0x888888,
 ];
@@ -88,6 +88,7 @@ impl Axis {
 
 pub struct Line<'a> {
     pub label: &'a str,
+    pub colour: RGBColor,
     /// A point with no value is one at which runs diverged.
     pub points: Vec<(f64, Option<f64>)>,
     /// The low and high ends of an interval around each point, or none.
@@ -147,18 +148,18 @@ impl Plot<'_> {
             .x_label_formatter(&|&place| self.x.tick(place))
             .y_label_formatter(&|&place| self.y.tick(place))
             .draw()?;
-        for (index, line) in self.lines.iter().enumerate().rev() {
+        for line in self.lines.iter().rev() {
             let edge = |end: usize| {
                 let ends = line.points.iter().zip(&line.band);
                 ends.map(move |(point, ends)| (self.x.place(point.0), self.y.place(ends[end])))
             };
             let outline: Vec<_> = edge(0).chain(edge(1).rev()).collect();
             let band =
-                (!outline.is_empty()).then(|| Polygon::new(outline, colour(index).mix(0.16)));
+                (!outline.is_empty()).then(|| Polygon::new(outline, line.colour.mix(0.16)));
             chart.draw_series(band)?;
         }
-        for (index, line) in self.lines.iter().enumerate().rev() {
-            let style = colour(index).stroke_width(2 * zoom);
+        for line in self.lines.iter().rev() {
+            let style = line.colour.stroke_width(2 * zoom);
             for piece in self.visible_pieces(line) {
                 chart.draw_series(LineSeries::new(piece, style))?;
             }
@@ -177,8 +178,8 @@ impl Plot<'_> {
 
     fn draw_legend(&self, legend: &Area) -> Drawn {
         let mut top = 56;
-        for (index, line) in self.lines.iter().enumerate() {
-            let style = colour(index).stroke_width(2);
+        for line in &self.lines {
+            let style = line.colour.stroke_width(2);
             legend.draw(&PathElement::new([(8, top + 6), (30, top + 6)], style))?;
             legend.draw(&Text::new(line.label, (38, top), (FONT, 16)))?;
             top += 22;

@@ -9,7 +9,7 @@ use super::{
     runs::{Run, Status},
     statistics::{Estimate, chance_of_beating, interquartile_mean},
 };
-use crate::sweep::job::Description;
+use crate::{plot::COLOURS, sweep::job::Description};
 
 /// The best variants that get a curve, and a place in the table of chances.
 pub const FEATURED: usize = 8;
@@ -41,6 +41,7 @@ pub struct Ranking {
 
 pub struct Row {
     pub variant: String,
+    pub colour: Option<usize>,
     pub runs: usize,
     pub failed: usize,
     pub unfinished: usize,
@@ -58,7 +59,23 @@ impl Comparison {
         let names = Names::of(by_task.iter().map(|(_, runs)| &runs[..]));
         let tasks: Vec<_> =
             by_task.into_par_iter().map(|(name, runs)| Task::of(name, runs, &names)).collect();
-        Self { overall: overall(&tasks), tasks, target_return }
+        let mut comparison = Self { overall: overall(&tasks), tasks, target_return };
+        comparison.paint();
+        comparison
+    }
+
+    /// A variant keeps one colour throughout, if there are enough. Otherwise colours go by rank.
+    fn paint(&mut self) {
+        let tasks = self.tasks.iter_mut().map(|task| &mut task.ranking);
+        let mut rankings = self.overall.iter_mut().chain(tasks).collect_vec();
+        let rows = rankings.iter().flat_map(|ranking| &ranking.rows);
+        let variants = rows.map(|row| row.variant.clone()).unique().collect_vec();
+        for (rank, row) in rankings.iter_mut().flat_map(|own| own.rows.iter_mut().enumerate()) {
+            row.colour = match variants.len() <= COLOURS.len() {
+                true => variants.iter().position(|variant| *variant == row.variant),
+                false => (rank < FEATURED).then_some(rank),
+            };
+        }
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
@@ -168,6 +185,7 @@ impl Row {
         let scored = scores.iter().filter(|scores| !scores.is_empty()).cloned().collect_vec();
         Self {
             variant,
+            colour: None,
             runs: runs().count(),
             failed: runs().filter(is_failed).count(),
             unfinished: runs().filter(|run| run.status == Status::Unfinished).count(),

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    comparison::Task,
+    comparison::{Row, Task},
     runs::{Run, Status},
     statistics::interquartile_mean,
 };
-use crate::plot::{Axis, Line, Plot};
+use crate::plot::{Axis, Line, Plot, colour};
 
 const POINTS: usize = 80;
 const RESAMPLES: usize = 400;
@@ -61,7 +61,7 @@ impl Task {
         };
         let groups = self.ranking.featured().par_iter().zip(&self.groups);
         let mut lines: Vec<_> = groups
-            .map(|(row, runs)| line(&row.variant, &runs.iter().filter_map(points).collect_vec()))
+            .map(|(row, runs)| line(row, &runs.iter().filter_map(points).collect_vec()))
             .collect();
 
         let end = lines.iter().filter_map(|line| Some(line.points.last()?.0)).reduce(f64::max)?;
@@ -88,7 +88,7 @@ impl Task {
 
 /// A finished run keeps its last value, or those that were solved early would drop out of the
 /// mean. An unfinished one counts only as far as it has come.
-fn line<'a>(label: &'a str, runs: &[(Points, bool)]) -> Line<'a> {
+fn line<'a>(row: &'a Row, runs: &[(Points, bool)]) -> Line<'a> {
     let start = runs.iter().map(|(points, _)| points[0].0).fold(f64::INFINITY, f64::min);
     let ends = runs.iter().map(|(points, _)| points[points.len() - 1].0);
     let (end, count) = (ends.fold(0.0, f64::max), runs.iter().map(|run| run.0.len()).max());
@@ -103,5 +103,5 @@ fn line<'a>(label: &'a str, runs: &[(Points, bool)]) -> Line<'a> {
         Some(((x, Some(estimate.value)), [estimate.low, estimate.high]))
     };
     let (points, band) = (0..count).filter_map(at).unzip();
-    Line { label, points, band }
+    Line { label: &row.variant, colour: colour(row.colour.unwrap_or(0)), points, band }
 }

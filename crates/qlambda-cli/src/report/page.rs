@@ -23,7 +23,7 @@ impl Comparison {
     pub fn to_html(&self) -> String {
         let runs = self.runs().count();
         let title = match &self.tasks[..] {
-            [task] => task.name.clone(),
+            tasks if tasks.len() <= 3 => tasks.iter().map(|task| &task.name).join(", "),
             tasks => counted(tasks.len(), "environment"),
         };
         let page = html! {
@@ -112,35 +112,34 @@ fn task_section(task: &Task, target: Option<f64>, runs_on_page: usize) -> Markup
         @for (row, _) in &task.confirmations { p.verdict { (task.verdict(row)) } }
         @if !plots.is_empty() {
             h3 { "Learning curves" }
-            p.legend { @for (rank, row) in task.ranking.featured().iter().enumerate() { (name(rank, row)) } }
+            p.legend { @for row in task.ranking.featured() { (name(row)) } }
             .plots { @for plot in plots { figure { (PreEscaped(plot.to_bare_svg())) } } }
         }
         (chances(&task.ranking))
         (settings(task))
         h3 { "Runs" }
-        @for (rank, (row, runs)) in groups.enumerate() {
+        @for (row, runs) in groups {
             details {
-                summary { (name(rank, row)) " " span.aside { (counted(runs.len(), "run")) } }
+                summary { (name(row)) " " span.aside { (counted(runs.len(), "run")) } }
                 .scroll { (diagnostics::table(runs, runs_on_page)) }
             }
         }
         @for (row, runs) in &task.confirmations {
             details {
-                summary { (name(FEATURED, row)) " " span.aside { (counted(runs.len(), "fresh seed")) } }
+                summary { (name(row)) " " span.aside { (counted(runs.len(), "fresh seed")) } }
                 .scroll { (diagnostics::table(runs, runs_on_page)) }
             }
         }
     }
 }
 
-/// Only the variants that have a curve have a colour.
-fn ink(rank: usize) -> Option<String> {
-    let RGBColor(red, green, blue) = colour(rank);
-    (rank < FEATURED).then(|| format!("--own:#{red:02x}{green:02x}{blue:02x}"))
+fn ink(row: &Row) -> Option<String> {
+    let RGBColor(red, green, blue) = colour(row.colour?);
+    Some(format!("--own:#{red:02x}{green:02x}{blue:02x}"))
 }
 
-fn name(rank: usize, row: &Row) -> Markup {
-    html! { span.variant style=[ink(rank)] { (row.variant) } }
+fn name(row: &Row) -> Markup {
+    html! { span.variant style=[ink(row)] { (row.variant) } }
 }
 
 fn scores(ranking: &Ranking, target: Option<f64>, remark: &str) -> Markup {
@@ -157,9 +156,9 @@ fn scores(ranking: &Ranking, target: Option<f64>, remark: &str) -> Markup {
                     span { (figure(axis.range().start)) } span { (figure(axis.range().end)) }
                 } }
             } }
-            tbody { @for (rank, row) in ranking.rows.iter().enumerate() { tr style=[ink(rank)] {
+            tbody { @for (rank, row) in ranking.rows.iter().enumerate() { tr style=[ink(row)] {
                 td.number.aside { (rank + 1) }
-                td { (name(rank, row)) @for remark in row.remarks(target) {
+                td { (name(row)) @for remark in row.remarks(target) {
                     " " span.tag.bad[remark.ends_with("failed")] { (remark) }
                 } }
                 td.number { strong { (row.iqm_text()) } }
@@ -183,10 +182,10 @@ fn chances(ranking: &Ranking) -> Markup {
             p.aside { "The chance that a run of the row's variant beats one of the column's. Bold: its 95% interval leaves out 50%." }
             .scroll { table.chances {
                 thead { tr { th {} @for (rank, row) in rows.iter().enumerate() {
-                    th title=(row.variant) { span.variant style=[ink(rank)] { (rank + 1) } }
+                    th title=(row.variant) { span.variant style=[ink(row)] { (rank + 1) } }
                 } } }
                 tbody { @for (rank, row) in rows.iter().enumerate() { tr {
-                    th { span.aside { (rank + 1) " " } (name(rank, row)) }
+                    th { span.aside { (rank + 1) " " } (name(row)) }
                     @for other in 0..rows.len() {
                         @if let Some(chance) = ranking.chance(rank, other) {
                             td.wins[chance.value > 0.5].sure[chance.low > 0.5 || chance.high < 0.5]
@@ -213,8 +212,8 @@ fn settings(task: &Task) -> Markup {
             details open[differing.len() <= 10] {
                 summary { "Those that differ " span.aside { (differing.len()) } }
                 .scroll { table.settings {
-                    thead { tr { th {} @for (rank, row) in task.ranking.rows.iter().enumerate() {
-                        th { (name(rank, row)) }
+                    thead { tr { th {} @for row in &task.ranking.rows {
+                        th { (name(row)) }
                     } } }
                     tbody { @for key in &differing { tr {
                         th { code { (key) } }

@@ -88,16 +88,16 @@ impl Task {
     /// What fresh seeds say of a sweep's winner, beside the best of the other variants.
     pub fn verdict(&self, fresh: &Row) -> String {
         let rival = self.ranking.rows.iter().find(|row| row.variant != fresh.variant);
-        let standing = match (fresh.iqm, rival.and_then(|row| row.iqm)) {
-            (Some(own), Some(rival)) if fresh.interval().is_some() && own.low > rival.high => {
-                ", clearly above the other variants"
-            }
-            (Some(own), Some(rival)) if own.value > rival.value => {
-                ", above the other variants, but within noise"
-            }
-            (Some(_), Some(_)) => ", which is no better than another variant did",
-            _ => "",
+        let compare = |rival: &Row| {
+            let (own, other) = (fresh.iqm?, rival.iqm?);
+            let standing = match own.value > other.value {
+                true if fresh.interval().is_some() && own.low > other.high => "clearly above",
+                true => "above, but within noise of,",
+                false => "not above",
+            };
+            Some(format!(": {standing} the {} of {}", rival.iqm_text(), rival.variant))
         };
+        let standing = rival.and_then(compare).unwrap_or_default();
         let remarks = fresh.remarks(None).into_iter().map(|remark| format!("; {remark}")).join("");
         let interval =
             fresh.interval().map_or(String::new(), |_| format!(" ({})", fresh.interval_text()));

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{
     Context, arguments,
     output::{Report, columns, figure},
-    plot::{Axis, Line, Plot},
+    plot::{Axis, Line, Plot, colour},
 };
 
 pub struct Study {
@@ -43,8 +43,9 @@ pub fn study(arguments: arguments::Study, context: &Context) -> Result<Report> {
 
     let [plot_path, table_path] =
         ["svg", "csv"].map(|ending| arguments.out.join(format!("{}.{ending}", study.name)));
-    let lines = labelled().map(|(label, points)| Line {
+    let lines = labelled().enumerate().map(|(index, (label, points))| Line {
         label,
+        colour: colour(index),
         points: points.iter().map(|point| (point.x, point.mean)).collect(),
         band: Vec::new(),
     });

@@ -1,5 +1,7 @@
 //! Pictures as a GIF that loops. Each frame holds only what changed.
 
+use std::collections::HashMap;
+
 use gif::{DisposalMethod, Encoder, Frame, Repeat};
 use itertools::Itertools;
 
@@ -7,8 +9,8 @@ use super::canvas::Canvas;
 
 /// In hundredths of a second, as all of a GIF's times.
 const PAUSE_AT_END: u16 = 100;
-/// The quantiser's fastest but one; it only matters to frames of over 256 colours.
-const QUANTISER_SPEED: i32 = 20;
+/// A frame has one more, which lets the frame before show through.
+const COLOURS: usize = 255;
 
 pub struct Film {
     delay: u16,
@@ -36,15 +38,16 @@ impl Film {
         let ((left, columns), (top, rows)) =
             (span(|at, width| at % width), span(|at, width| at / width));
         let mut patch = vec![[0; 4]; rows * columns];
+        let palette = palette(changed.iter().map(|&at| picture.pixels[at]));
         for at in changed {
-            let [red, green, blue] = picture.pixels[at];
+            let [red, green, blue] = palette[&picture.pixels[at]];
             patch[(at / width - top) * columns + at % width - left] = [red, green, blue, 255];
         }
-        let mut frame = Frame::from_rgba_speed(
+        let mut frame = Frame::from_rgba(
             columns as u16,
             rows as u16,
             patch.as_flattened_mut(),
-            QUANTISER_SPEED,
+            
         );
         (frame.left, frame.top) = (left as u16, top as u16);
         (frame.delay, frame.dispose) = (self.delay, DisposalMethod::Keep);
@@ -65,4 +68,19 @@ impl Film {
         };
         write().expect("writing to memory cannot fail")
     }
+}
+
+/// What each colour is shown as. The commonest stay exact, so that a patch of the background
+/// leaves no mark on it, as it would after the library's own quantiser.
+fn palette(pixels: impl Iterator<Item = [u8; 3]>) -> HashMap<[u8; 3], [u8; 3]> {
+    let counts = pixels.counts().into_iter().map(|(colour, count)| (count, colour));
+    let colours = counts.sorted().rev().map(|(_, colour)| colour).collect_vec();
+    let kept = &colours[..colours.len().min(COLOURS)];
+    let nearest = |own: &[u8; 3]| {
+        let distance = |other: &&[u8; 3]| -> u32 {
+            own.iter().zip(*other).map(|(&a, &b)| u32::from(a.abs_diff(b)).pow(2)).sum()
+        };
+        (*own, *kept.iter().min_by_key(distance).unwrap_or(own))
+    };
+    colours.iter().map(nearest).collect()
 }

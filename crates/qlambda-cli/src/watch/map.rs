@@ -194,10 +194,10 @@ impl Map<'_> {
         let mut builder = ChartBuilder::on(area);
         builder
             .margin_top(72)
-            .margin_right(24)
+            .margin_left(10).margin_right(24)
             .margin_bottom(8)
             .x_label_area_size(46)
-            .y_label_area_size(76);
+            .y_label_area_size(66);
         let mut chart: Chart = builder.build_cartesian_2d(across.axis.range(), up.axis.range())?;
         chart.draw_series(self.cells.iter().map(|cell| {
             let (extent, shade) = look(cell);
