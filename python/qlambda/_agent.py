@@ -1,6 +1,7 @@
 """The agent."""
 
 import json
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
@@ -122,6 +123,8 @@ class Agent(Acting):
         self._features = settings["features"] if callable(settings.get("features")) else None
         self._names, self._training_envs = native.names(), set()
         self._is_connected = native.settings()["source"] == "dataset"
+        if self.gpu and native.settings()["device"] == "auto":
+            print(f'qlambda: learning on {self.gpu}; device="cpu" keeps off it', file=sys.stderr)
         return self
 
     def _connect(
@@ -155,6 +158,11 @@ class Agent(Acting):
     def settings(self) -> dict[str, Any]:
         """Every setting in effect."""
         return self._values.settings()
+
+    @property
+    def gpu(self) -> str | None:
+        """The name of the GPU that it learns on, or None on the CPU."""
+        return self._values.gpu()
 
     @property
     def progress(self) -> Progress:

@@ -138,6 +138,9 @@ pub struct Resume {
     pub run: PathBuf,
     #[command(flatten)]
     pub goal: GoalOptions,
+    /// Change device, threads or checkpoint_every; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, Value)>,
     /// The run's environment. Needed if making it imports a module
     #[arg(long)]
     pub env: Option<String>,

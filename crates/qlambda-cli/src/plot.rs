@@ -154,8 +154,7 @@ impl Plot<'_> {
                 ends.map(move |(point, ends)| (self.x.place(point.0), self.y.place(ends[end])))
             };
             let outline: Vec<_> = edge(0).chain(edge(1).rev()).collect();
-            let band =
-                (!outline.is_empty()).then(|| Polygon::new(outline, line.colour.mix(0.16)));
+            let band = (!outline.is_empty()).then(|| Polygon::new(outline, line.colour.mix(0.16)));
             chart.draw_series(band)?;
         }
         for line in self.lines.iter().rev() {

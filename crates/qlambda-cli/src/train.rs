@@ -50,7 +50,9 @@ pub fn train(arguments: Train, context: &Context) -> Result<Report> {
 }
 
 pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
-    let mut agent = Agent::resume(&arguments.run, &Config::default())?;
+    let mut config = Config::default();
+    arguments.set.iter().try_for_each(|(key, value)| config.settings.set(key, value))?;
+    let mut agent = Agent::resume(&arguments.run, &config)?;
     if agent.settings().source != Some(Source::Dataset) {
         agent.connect(choose(
             context.host,
@@ -121,9 +123,12 @@ fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Resul
     } else {
         String::new()
     };
-    let (seed, isa) = (seed.unwrap_or(0), Isa::default().name());
+    let seed = seed.unwrap_or(0);
+    let device = agent
+        .gpu()
+        .map_or_else(|| format!("CPU: {}", Isa::default().name()), |name| format!("GPU: {name}"));
     note(format_args!(
-        "Training {name} on {env}{from}{aim} (seed {seed}, {isa}) in {}",
+        "Training {name} on {env}{from}{aim} (seed {seed}, {device}) in {}",
         folder.display()
     ));
 

@@ -1,10 +1,14 @@
 //! Aligned storage, and arithmetic on the whole of it.
 
+use std::{borrow::Cow, sync::Arc};
+
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x16, prelude::*};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
+    bulk,
+    device::{Change, Device, Handle, Remote},
     isa::{Isa, vectorized},
     team,
 };
@@ -47,33 +51,117 @@ pub(crate) fn add(isa: Isa, sums: &mut [Line], terms: &[Line]) {
     })
 }
 
-/// One number for each parameter of a network: its weights, a gradient or a trace.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+/// One number for each parameter of a network: its weights, a gradient or a trace. All that are
+/// used together must be on the same device, or on none.
+#[derive(Debug, Default)]
 pub struct Floats {
-    #[serde(with = "crate::bulk")]
+    /// Empty while they are on a device.
     pub(crate) lines: Vec<Line>,
+    /// With its number of lines.
+    remote: Option<(Remote, usize)>,
 }
 
 impl Clone for Floats {
     fn clone(&self) -> Self {
-        Self { lines: self.lines.clone() }
+        let mut copy = self.zeros_like();
+        copy.clone_from(self);
+        copy
     }
 
     /// Keeps its memory, which the derived one would not.
     fn clone_from(&mut self, source: &Self) {
-        self.lines.clone_from(&source.lines);
+        self.become_like(source);
+        if !self.change(|| Change::Copy(source.handle())) {
+            self.lines.copy_from_slice(&source.lines);
+        }
+    }
+}
+
+impl PartialEq for Floats {
+    fn eq(&self, other: &Self) -> bool {
+        self.fetch() == other.fetch()
+    }
+}
+
+impl Serialize for Floats {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let lines = self.fetch();
+        match self.remote().and_then(|remote| remote.device.failure()) {
+            Some(failure) => Err(serde::ser::Error::custom(failure)),
+            None => bulk::serialize(&lines, serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Floats {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { lines: bulk::deserialize(deserializer)?, remote: None })
     }
 }
 
 impl Floats {
     pub(crate) fn zeros(lines: usize) -> Self {
-        Self { lines: vec![Line::default(); lines] }
+        Self { lines: vec![Line::default(); lines], remote: None }
+    }
+
+    /// As many zeros, in the same place.
+    pub(crate) fn zeros_like(&self) -> Self {
+        let Some((remote, lines)) = &self.remote else { return Self::zeros(self.lines.len()) };
+        let own = remote.beside(remote.device.zeros(lines * LANES));
+        Self { lines: Vec::new(), remote: Some((own, *lines)) }
+    }
+
+    /// Takes the size and the place of `other`, and any values.
+    #[inline]
+    pub(crate) fn become_like(&mut self, other: &Self) {
+        let place = |floats: &Self| {
+            let remote = floats.remote.as_ref();
+            (
+                floats.lines.len(),
+                remote.map(|(own, lines)| (Arc::as_ptr(&own.device).cast::<()>(), *lines)),
+            )
+        };
+        if place(self) != place(other) {
+            *self = other.zeros_like();
+        }
+    }
+
+    /// Moves them to a device, or with none back to the host.
+    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        if self.remote.is_some() {
+            *self = Self { lines: self.fetch().into_owned(), remote: None };
+        }
+        if let Some(device) = device.filter(|_| !self.lines.is_empty()) {
+            let lines = std::mem::take(&mut self.lines);
+            let handle = device.zeros(lines.len() * LANES);
+            device.write(&handle, bytemuck::cast_slice(&lines));
+            self.remote = Some((Remote { device: device.clone(), handle }, lines.len()));
+        }
+    }
+
+    pub(crate) fn remote(&self) -> Option<&Remote> {
+        self.remote.as_ref().map(|(remote, _)| remote)
+    }
+
+    pub(crate) fn handle(&self) -> &Handle {
+        &self.remote().expect("all are on the same device").handle
+    }
+
+    /// The lines, wherever they are.
+    pub(crate) fn fetch(&self) -> Cow<'_, [Line]> {
+        let Some(Remote { device, handle }) = self.remote() else { return self.lines[..].into() };
+        device.wait(&device.read(handle)).as_chunks().0.iter().copied().map(Line).collect()
+    }
+
+    /// Has their device make a change, and says whether they have one.
+    #[inline]
+    pub(crate) fn change<'a>(&mut self, change: impl FnOnce() -> Change<'a>) -> bool {
+        self.remote().map(|remote| remote.device.change(&remote.handle, change())).is_some()
     }
 
     /// Whether no number is infinite or NaN.
     pub fn is_finite(&self) -> bool {
-        self.lines.iter().flat_map(|line| line.0).all(f32::is_finite)
+        self.fetch().iter().flat_map(|line| line.0).all(f32::is_finite)
     }
 
     /// Lines in each part of work on all of it.
@@ -83,6 +171,9 @@ impl Floats {
 
     /// Multiplies each number by that of `other`.
     pub fn multiply(&mut self, other: &Self) {
+        if self.change(|| Change::Multiply(other.handle())) {
+            return;
+        }
         self.for_each_part(other, |own, other| {
             vectorized!(Isa::default(), simd => {
                 for (own, other) in own.iter_mut().zip(other) {
@@ -94,6 +185,9 @@ impl Floats {
 
     /// Becomes `keep * self + add * other`.
     pub fn mix(&mut self, keep: f32, other: &Self, add: f32) {
+        if self.change(|| Change::Mix(keep, add, other.handle())) {
+            return;
+        }
         self.for_each_part(other, |own, other| {
             vectorized!(Isa::default(), simd => {
                 for (own, other) in own.iter_mut().zip(other) {
@@ -105,6 +199,9 @@ impl Floats {
 
     /// Becomes `base + left * right`.
     pub fn assign_product_sum(&mut self, base: &Self, left: &Self, right: &Self) {
+        if self.change(|| Change::ProductSum([base, left, right].map(Self::handle))) {
+            return;
+        }
         assert!([base, left, right].iter().all(|other| other.lines.len() == self.lines.len()));
         let part = self.part();
         let factors = left.lines.chunks(part).zip(right.lines.chunks(part));
@@ -127,7 +224,8 @@ impl Floats {
 
     /// The sum of the absolute values.
     pub fn sum_of_magnitudes(&self) -> f64 {
-        self.sum_of_powers::<1>(Isa::default())
+        let fetched = self.remote().map(|_| Self { lines: self.fetch().into(), remote: None });
+        fetched.as_ref().unwrap_or(self).sum_of_powers::<1>(Isa::default())
     }
 
     /// The Euclidean norm.

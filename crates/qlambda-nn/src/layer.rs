@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     floats::{LANES, Line},
     kernel::{Epilogue, Factor, Kernels, Normalized},
+    layout::{LayerLayout, Region},
     matrix::{BLOCK, Matrix, Shape, View, block_range},
 };
 
@@ -59,6 +60,22 @@ impl Layer {
             };
             self.offset * LANES + self.weight_shape().position(row, column)
         })
+    }
+
+    /// As a dense layer from `input` to `output`.
+    pub fn layout(self, input: Region, output: Region) -> LayerLayout {
+        LayerLayout {
+            inputs: self.inputs,
+            outputs: self.outputs,
+            weights: self.offset * LANES,
+            biases: self.bias_positions().start,
+            is_readout: self.kind == Kind::Readout,
+            kernel: 1,
+            stride: 1,
+            input,
+            output,
+            image: None,
+        }
     }
 
     pub fn bias_positions(self) -> Range<usize> {

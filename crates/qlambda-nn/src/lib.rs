@@ -2,6 +2,7 @@
 //!
 //! Three rules make the results independent of the instruction set and the threads: every sum runs
 //! in an order fixed by the data, every multiply-add is fused, and nothing is approximated.
+//! A network, with its optimiser, can also be moved to a [`device`], and is then used the same way.
 //!
 //! ```
 //! use qlambda_nn::{Architecture, Network, Optimizer, Rule, Workspace};
@@ -20,10 +21,12 @@
 
 mod architecture;
 pub mod bulk;
+pub mod device;
 mod floats;
 mod isa;
 mod kernel;
 mod layer;
+pub mod layout;
 mod matrix;
 mod network;
 mod optimizer;

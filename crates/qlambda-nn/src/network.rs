@@ -1,13 +1,17 @@
 //! A network, and its two passes.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
     architecture::{Architecture, Inputs},
+    device::{Change, Device, Handle, Promise, Remote},
     floats::{Floats, LANES},
     isa::Isa,
     kernel::{Epilogue, Kernels, Normalized},
     layer::{Kind, Layer},
+    layout::Layout,
     matrix::{Matrix, Shape},
     tower::{Group, Pass, Place, Stages},
 };
@@ -45,12 +49,24 @@ pub struct Workspace {
     normalized: Vec<Normalized>,
     output: Vec<f32>,
     deltas: [Matrix; 2],
+    /// Takes the place of all but `output`, for networks of this architecture on a device.
+    remote: Option<(Architecture, Remote)>,
 }
 
 impl Workspace {
     /// A workspace that computes with `isa` instead of the default.
     pub fn with_isa(isa: Isa) -> Self {
         Self { kernels: Kernels::new(isa), ..Self::default() }
+    }
+
+    fn on_device(&mut self, network: &Network, beside: &Remote) -> &Handle {
+        let fits = |(architecture, own): &(Architecture, Remote)| {
+            *architecture == network.architecture && Arc::ptr_eq(&own.device, &beside.device)
+        };
+        let own = self.remote.take().filter(fits).unwrap_or_else(|| {
+            (network.architecture.clone(), beside.beside(beside.device.workspace(network.layout())))
+        });
+        &self.remote.insert(own).1.handle
     }
 }
 
@@ -120,12 +136,41 @@ impl Network {
 
     /// Splits this network's parameters, or a gradient of them, into layers.
     pub fn to_layers(&self, floats: &Floats) -> Vec<LayerValues> {
-        let stored: &[f32] = bytemuck::cast_slice(&floats.lines);
+        let lines = floats.fetch();
+        let stored: &[f32] = bytemuck::cast_slice(&lines);
         let values = |(layer, inputs): &(Layer, Vec<usize>)| LayerValues {
             weights: layer.weight_positions(inputs).map(|at| stored[at]).collect(),
             biases: stored[layer.bias_positions()].to_vec(),
         };
         self.placed_layers().iter().map(values).collect()
+    }
+
+    fn layout(&self) -> Layout {
+        let Architecture { numbers, layer_norm, .. } = self.architecture;
+        let mut layout = Layout {
+            numbers,
+            pixel_bytes: self.after_towers.byte,
+            layer_norm,
+            ..Layout::default()
+        };
+        let mut input = layout.add_map([1, 1], self.layers[0].inputs);
+        self.towers.iter().for_each(|tower| tower.add_to(&mut layout));
+        for layer in &self.layers {
+            let output = layout.add_map([1, 1], layer.outputs);
+            layout.layers.push(layer.layout(input, output));
+            input = output;
+        }
+        layout
+    }
+
+    /// Moves its parameters to a device, or with none back to the host.
+    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        self.parameters.move_to(device);
+    }
+
+    /// The device that it is on, if any.
+    pub fn device(&self) -> Option<&dyn Device> {
+        self.parameters.remote().map(|remote| &*remote.device)
     }
 
     /// What it is made of.
@@ -146,6 +191,11 @@ impl Network {
     /// Changes the last layer, so that each output becomes `factor` times itself plus its `shift`.
     pub fn rescale_outputs(&mut self, factor: f32, shift: impl Fn(usize) -> f32) {
         let last = self.layers[self.layers.len() - 1];
+        if self.device().is_some() {
+            let (layout, shifts) = (self.layout(), Vec::from_iter((0..last.outputs).map(shift)));
+            self.parameters.change(|| Change::RescaleOutputs(&layout, factor, &shifts));
+            return;
+        }
         let stored: &mut [f32] = bytemuck::cast_slice_mut(&mut self.parameters.lines);
         stored[last.offset * LANES..].iter_mut().for_each(|parameter| *parameter *= factor);
         stored[last.bias_positions()]
@@ -157,6 +207,13 @@ impl Network {
     /// Fills each dense layer's weights in `floats` with the products of one `draw` for each input and
     /// one for each output, and its biases with the latter.
     pub fn fill_with_outer_products(&self, floats: &mut Floats, mut draw: impl FnMut() -> f32) {
+        if self.device().is_some() {
+            let count = self.layers.iter().map(|layer| layer.outputs + layer.inputs).sum();
+            let (layout, factors) =
+                (self.layout(), Vec::from_iter((0..count).map(|_: usize| draw())));
+            floats.change(|| Change::OuterProducts(&layout, &factors));
+            return;
+        }
         self.layers
             .iter()
             .for_each(|layer| layer.fill_with_outer_product(&mut floats.lines, &mut draw));
@@ -164,22 +221,36 @@ impl Network {
 
     /// A zero for each parameter.
     pub fn zeros(&self) -> Floats {
-        Floats::zeros(self.parameters.lines.len())
+        self.parameters.zeros_like()
     }
 
     /// Moves the parameters the share `tau` of the way to those of `other`, a network of the
     /// same shape.
     pub fn approach(&mut self, other: &Self, tau: f32) {
         if tau == 1.0 {
-            self.parameters.lines.copy_from_slice(&other.parameters.lines);
+            self.parameters.clone_from(&other.parameters);
         } else {
             self.parameters.mix(1.0 - tau, &other.parameters, tau);
         }
     }
 
+    /// On a device, asks for a [`forward`](Self::forward) pass without waiting for it, so that
+    /// several can share one wait. On the host it does nothing.
+    #[inline]
+    pub fn ask(&self, inputs: Inputs, workspace: &mut Workspace) -> Option<Promise> {
+        let remote = self.parameters.remote()?;
+        let ticket =
+            remote.device.forward(workspace.on_device(self, remote), &remote.handle, inputs);
+        Some(Promise(remote.beside(ticket)))
+    }
+
     /// The outputs for a batch of inputs, row after row. A row's result does not depend on the
     /// other rows.
     pub fn forward<'w>(&self, inputs: Inputs, workspace: &'w mut Workspace) -> &'w [f32] {
+        if let Some(promise) = self.ask(inputs, workspace) {
+            workspace.output = promise.wait();
+            return &workspace.output;
+        }
         let Workspace { kernels, groups, activations, normalized, output, .. } = workspace;
         let (parameters, last) = (&self.parameters.lines, self.layers.len() - 1);
         activations.resize_with(self.layers.len(), Matrix::default);
@@ -221,6 +292,16 @@ impl Network {
         workspace: &mut Workspace,
         gradient: &mut Floats,
     ) {
+        gradient.become_like(&self.parameters);
+        if let Some(remote) = self.parameters.remote() {
+            let workspace = workspace.on_device(self, remote);
+            return remote.device.backward(
+                workspace,
+                &remote.handle,
+                output_gradient,
+                gradient.handle(),
+            );
+        }
         let Workspace {
             kernels,
             groups,
@@ -228,10 +309,10 @@ impl Network {
             normalized,
             output,
             deltas: [delta, earlier],
+            ..
         } = workspace;
         assert_eq!(output_gradient.len(), output.len(), "one gradient for each output");
         let (mut delta, mut earlier) = (delta, earlier);
-        gradient.lines.resize(self.parameters.lines.len(), Default::default());
         delta.assign(output_gradient, self.architecture.outputs);
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let input = activations[index].view();

@@ -1,9 +1,12 @@
 //! Gradient descent with clipping, each rule in one pass over the parameters.
 
+use std::sync::Arc;
+
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    device::{Descent, Device, Promise},
     floats::{Floats, Line, flush},
     isa::{Isa, vectorized},
     network::Network,
@@ -32,6 +35,18 @@ pub enum Rule {
     },
 }
 
+impl Rule {
+    /// Its `epsilon`, unless it divides by nothing.
+    pub fn epsilon(self) -> Option<f32> {
+        match self {
+            Self::Sgd => None,
+            Self::RmsProp { epsilon }
+            | Self::CenteredRmsProp { epsilon }
+            | Self::Adam { epsilon } => Some(epsilon),
+        }
+    }
+}
+
 const RMSPROP_DECAY: f64 = 0.99;
 const CENTERED_DECAY: f64 = 0.95;
 const ADAM_DECAYS: [f64; 2] = [0.9, 0.999];
@@ -47,6 +62,9 @@ pub struct Optimizer {
     decay_powers: [f64; 2],
     #[serde(skip)]
     isa: Isa,
+    /// The length of the last step's direction, and its scale, while a device has it.
+    #[serde(skip)]
+    unread: Option<(Promise, f32)>,
 }
 
 impl Optimizer {
@@ -57,7 +75,15 @@ impl Optimizer {
             Rule::RmsProp { .. } => (Floats::default(), network.zeros()),
             Rule::CenteredRmsProp { .. } | Rule::Adam { .. } => (network.zeros(), network.zeros()),
         };
-        Self { rule, max_norm, means, squares, decay_powers: [1.0; 2], isa: Isa::default() }
+        Self {
+            rule,
+            max_norm,
+            means,
+            squares,
+            decay_powers: [1.0; 2],
+            isa: Isa::default(),
+            unread: None,
+        }
     }
 
     /// Computes with `isa` instead of the default.
@@ -65,39 +91,85 @@ impl Optimizer {
         Self { isa, ..self }
     }
 
-    /// Descends the gradient `scale * direction`, and returns its norm before clipping.
-    /// If that norm is not finite, nothing changes.
+    /// Moves what it remembers to a device, or with none back to the host.
+    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        self.means.move_to(device);
+        self.squares.move_to(device);
+    }
+
+    /// Descends the gradient `scale * direction`, and returns its norm before clipping. If that
+    /// norm is not finite, nothing changes. A device is not waited for, so there the norm is that
+    /// of the step before, and [`finish`](Self::finish) gives the last.
     pub fn step(
         &mut self,
         network: &mut Network,
         direction: &Floats,
         scale: f32,
         learning_rate: f32,
+    ) -> Option<f64> {
+        let Some(remote) = network.parameters.remote() else {
+            return Some(self.step_on_host(
+                &mut network.parameters,
+                direction,
+                scale,
+                learning_rate,
+            ));
+        };
+        let (earlier, (rule, learning_rate)) = (self.finish(), self.advance(learning_rate));
+        let ticket = remote.device.descend(Descent {
+            rule,
+            decays: match rule {
+                Rule::Sgd | Rule::RmsProp { .. } => [RMSPROP_DECAY; 2],
+                Rule::CenteredRmsProp { .. } => [CENTERED_DECAY; 2],
+                Rule::Adam { .. } => ADAM_DECAYS,
+            },
+            learning_rate,
+            max_norm: self.max_norm,
+            scale,
+            direction: direction.handle(),
+            parameters: &remote.handle,
+            moments: [&self.means, &self.squares].map(|own| own.remote().map(|own| &own.handle)),
+        });
+        self.unread = Some((Promise(remote.beside(ticket)), scale));
+        earlier
+    }
+
+    /// The norm that [`step`](Self::step) has yet to give, if there is one.
+    pub fn finish(&mut self) -> Option<f64> {
+        let (length, scale) = self.unread.take()?;
+        Some(f64::from(length.wait()[0]) * f64::from(scale.abs()))
+    }
+
+    /// The next step's rule and learning rate, with Adam's bias corrections folded into them.
+    fn advance(&mut self, rate: f32) -> (Rule, f32) {
+        let Rule::Adam { epsilon } = self.rule else { return (self.rule, rate) };
+        for (power, decay) in self.decay_powers.iter_mut().zip(ADAM_DECAYS) {
+            *power = if *power < f64::EPSILON { 0.0 } else { *power * decay };
+        }
+        let root = (1.0 - self.decay_powers[1]).sqrt();
+        let rule = Rule::Adam { epsilon: (f64::from(epsilon) * root) as f32 };
+        (rule, (f64::from(rate) * root / (1.0 - self.decay_powers[0])) as f32)
+    }
+
+    fn step_on_host(
+        &mut self,
+        weights: &mut Floats,
+        direction: &Floats,
+        scale: f32,
+        rate: f32,
     ) -> f64 {
-        assert_eq!(network.parameters.lines.len(), direction.lines.len());
+        assert_eq!(weights.lines.len(), direction.lines.len());
         let norm = direction.norm(self.isa) * f64::from(scale.abs());
         if !norm.is_finite() {
             return norm;
         }
         let scale = scale * (f64::from(self.max_norm) / norm).min(1.0) as f32;
-        let (weights, mut rate) = (&mut network.parameters, learning_rate);
-        let epsilon = match self.rule {
-            Rule::Sgd => {
-                weights.mix(1.0, direction, -rate * scale);
-                return norm;
-            }
-            Rule::RmsProp { epsilon } | Rule::CenteredRmsProp { epsilon } => epsilon,
-            Rule::Adam { epsilon } => {
-                for (power, decay) in self.decay_powers.iter_mut().zip(ADAM_DECAYS) {
-                    *power = if *power < f64::EPSILON { 0.0 } else { *power * decay };
-                }
-                // Both bias corrections are folded into the two constants.
-                let root = (1.0 - self.decay_powers[1]).sqrt();
-                rate = (f64::from(rate) * root / (1.0 - self.decay_powers[0])) as f32;
-                (f64::from(epsilon) * root) as f32
-            }
+        let (rule, rate) = self.advance(rate);
+        let Some(epsilon) = rule.epsilon() else {
+            weights.mix(1.0, direction, -rate * scale);
+            return norm;
         };
-        let (step, part) = (Step { rule: self.rule, scale, rate, epsilon }, weights.part());
+        let (step, part) = (Step { rule, scale, rate, epsilon }, weights.part());
         let mut means = self.means.lines.chunks_mut(part);
         let moments = self
             .squares

@@ -143,6 +143,10 @@ impl Agent {
         from_table(py, &self.lock()?.settings().to_table())
     }
 
+    fn gpu(&self) -> PyResult<Option<String>> {
+        Ok(self.lock()?.gpu().map(str::to_owned))
+    }
+
     fn counts(&self) -> (u64, u64) {
         let progress = self.current_progress();
         (progress.steps, progress.updates)

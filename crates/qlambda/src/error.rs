@@ -44,6 +44,11 @@ pub enum Error {
         /// The value that was out of range.
         value: f64,
     },
+    /// The GPU was lost, or ran out of memory.
+    #[error(
+        "the GPU failed ({0}); the last save is whole, and can go on there or with device = \"cpu\""
+    )]
+    Device(String),
     /// A [`Monitor`](crate::Monitor) stopped an evaluation before it had a result.
     #[error("interrupted")]
     Interrupted,
@@ -66,7 +71,10 @@ impl Error {
     pub(crate) fn user(place: impl ToString) -> impl FnOnce(UserError) -> Self {
         move |source| match source.downcast::<BadOutput>() {
             Ok(bad) => Self::BadOutput { place: place.to_string(), problem: bad.0 },
-            Err(source) => Self::User { place: place.to_string(), source },
+            Err(source) => match source.downcast_ref() {
+                Some(Self::Device(cause)) => Self::Device(cause.clone()),
+                _ => Self::User { place: place.to_string(), source },
+            },
         }
     }
 }

@@ -25,6 +25,7 @@ mod agent;
 mod approximator;
 mod behaviour;
 mod data;
+mod device;
 mod env;
 mod error;
 mod evaluation;

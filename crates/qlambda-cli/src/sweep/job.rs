@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 
 pub const JOB_FILE: &str = "job.json";
 
-/// They change nothing that a run learns, so they tell no variants apart.
-const FREE_KEYS: [&str; 3] = ["checkpoint_every", "callback_every", "threads"];
-
 /// The agent, the budget and each setting in effect, as text.
 pub type Description = BTreeMap<String, String>;
 
@@ -21,7 +18,7 @@ pub fn describe(config: &Config, in_effect: &Settings) -> Description {
         .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
     let own = [("agent", config.agent.clone()), ("steps", config.steps.map(|n| n.to_string()))];
     let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-    own.chain(settings.filter(|(key, _)| !FREE_KEYS.contains(&key.as_str()))).collect()
+    own.chain(settings.filter(|(key, _)| !Settings::FREE_KEYS.contains(&key.as_str()))).collect()
 }
 
 /// An environment's id, with its arguments.

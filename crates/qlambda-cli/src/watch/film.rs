@@ -43,12 +43,7 @@ impl Film {
             let [red, green, blue] = palette[&picture.pixels[at]];
             patch[(at / width - top) * columns + at % width - left] = [red, green, blue, 255];
         }
-        let mut frame = Frame::from_rgba(
-            columns as u16,
-            rows as u16,
-            patch.as_flattened_mut(),
-            
-        );
+        let mut frame = Frame::from_rgba(columns as u16, rows as u16, patch.as_flattened_mut());
         (frame.left, frame.top) = (left as u16, top as u16);
         (frame.delay, frame.dispose) = (self.delay, DisposalMethod::Keep);
         frame.make_lzw_pre_encoded();

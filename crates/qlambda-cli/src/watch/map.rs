@@ -194,7 +194,8 @@ impl Map<'_> {
         let mut builder = ChartBuilder::on(area);
         builder
             .margin_top(72)
-            .margin_left(10).margin_right(24)
+            .margin_left(10)
+            .margin_right(24)
             .margin_bottom(8)
             .x_label_area_size(46)
             .y_label_area_size(66);

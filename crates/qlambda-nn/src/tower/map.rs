@@ -15,7 +15,7 @@ pub(super) struct Geometry {
     input: [usize; 2],
     pub output: [usize; 2],
     pub kernel: usize,
-    stride: usize,
+    pub stride: usize,
 }
 
 impl Geometry {

@@ -21,6 +21,7 @@ use crate::{
     isa::Isa,
     kernel::{Epilogue, Kernels, Normalized},
     layer::{Kind, Layer},
+    layout::{LayerLayout, Layout, Region},
     matrix::{BLOCK, Matrix, Shape, View, block_range},
     team,
 };
@@ -122,6 +123,28 @@ impl Stages {
             let start = first + position * layer.outputs.next_multiple_of(LANES);
             start..start + layer.outputs
         })
+    }
+
+    pub fn add_to(&self, layout: &mut Layout) {
+        let Image { height, width, depth, .. } = self.image;
+        let mut input = Region { map: 0, start: self.place.byte, size: [height, width], depth };
+        for (index, &(Geometry { output: size, kernel, stride, .. }, layer)) in
+            self.stages.iter().enumerate()
+        {
+            let depth = layer.outputs.next_multiple_of(LANES);
+            let output = match index + 1 == self.stages.len() {
+                true => Region { map: 0, start: self.place.feature * LANES, size, depth },
+                false => layout.add_map(size, depth),
+            };
+            let image = (index == 0).then_some((self.image, self.place.sample));
+            layout.layers.push(LayerLayout {
+                kernel,
+                stride,
+                image,
+                ..layer.layout(input, output)
+            });
+            input = output;
+        }
     }
 
     /// Larger groups share more patches, and more groups keep more threads busy.

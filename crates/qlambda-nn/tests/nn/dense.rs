@@ -171,7 +171,8 @@ fn optimizers_follow_their_formulas() {
             let plain = flatten(&network.to_layers(&gradient));
             let norm = 2.0 * plain.iter().map(|g| g * g).sum::<f64>().sqrt();
             assert!(
-                (optimizer.step(&mut network, &gradient, -2.0, 1e-3) / norm - 1.0).abs() < 1e-5
+                (optimizer.step(&mut network, &gradient, -2.0, 1e-3).unwrap() / norm - 1.0).abs()
+                    < 1e-5
             );
             for (at, g) in plain.iter().enumerate() {
                 let g = -2.0 * g * (f64::from(max_norm) / norm).min(1.0);
@@ -209,7 +210,10 @@ fn a_gradient_that_is_not_finite_changes_nothing() {
     network.forward(case.inputs(), &mut workspace);
     network.backward(case.inputs(), &[f32::NAN], &mut workspace, &mut gradient);
     assert!(
-        Optimizer::new(RULES[2], 1.0, &network).step(&mut network, &gradient, 1.0, 0.1).is_nan()
+        Optimizer::new(RULES[2], 1.0, &network)
+            .step(&mut network, &gradient, 1.0, 0.1)
+            .unwrap()
+            .is_nan()
     );
     assert_eq!(network, case.network);
 }

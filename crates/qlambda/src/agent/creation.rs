@@ -97,13 +97,21 @@ impl Agent {
             diagnostics: None,
             diagnosed_at: 0,
         };
-        Ok(Self::assemble(state, Store::homeless(), 0.0))
+        Self::assemble(state, Store::homeless(), 0.0, true)
     }
 
-    pub(super) fn assemble(mut state: State, store: Store, seconds: f64) -> Self {
-        state.learner.hire(state.config.settings.threads);
+    /// Unless the user `insists` on the device in the settings, the CPU may stand in for it.
+    pub(super) fn assemble(
+        mut state: State,
+        mut store: Store,
+        seconds: f64,
+        insists: bool,
+    ) -> Result<Self> {
+        if let Some(warning) = state.learner.equip(&state.config.settings, insists)? {
+            store.logs.warnings.push(warning);
+        }
         let timers = Timers::new(seconds, state.learner.steps);
-        Self {
+        Ok(Self {
             state,
             envs: None,
             store,
@@ -111,7 +119,7 @@ impl Agent {
             broken: None,
             actors: None,
             reported_episodes: None,
-        }
+        })
     }
 
     /// Gives a loaded agent its environment again. Episodes that were in progress are rebuilt

@@ -134,6 +134,11 @@ impl Agent {
         self.state.learner.schema.as_deref()
     }
 
+    /// The name of the GPU that it learns on, if it is on one.
+    pub fn gpu(&self) -> Option<&str> {
+        self.state.learner.gpu()
+    }
+
     /// The folder that it logs and saves to, if it has one.
     pub fn folder(&self) -> Option<&Path> {
         self.store.home()
@@ -201,7 +206,9 @@ impl Agent {
     pub fn evaluate_with(&mut self, trial: Trial, monitor: &mut dyn Monitor) -> Result<Evaluation> {
         let runner = self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?;
         let max_steps = trial.max_steps.or(self.state.running.eval_max_steps);
-        self.state.learner.policy().evaluate_in(runner, Trial { max_steps, ..trial }, monitor)
+        let policy = self.state.learner.policy();
+        self.state.learner.settle()?;
+        policy.evaluate_in(runner, Trial { max_steps, ..trial }, monitor)
     }
 
     pub(crate) fn learner_mut(&mut self) -> &mut Learner {

@@ -93,7 +93,7 @@ impl Agent {
             stack.clear();
         }
         self.state.count(own_stream, step, &mut self.store, &mut None);
-        self.log_diagnostics_if_due();
+        self.log_diagnostics_if_due()?;
         self.store.flush(false)?;
         self.save_if_due()
     }

@@ -10,15 +10,11 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Agent, State};
 use crate::{
-    Config, Extensions, Result,
+    Config, Extensions, Result, Settings,
     error::{ensure, invalid},
     run::{Contents, Store},
     settings::Interval,
 };
-
-/// A run may go on with other values of these, since they change nothing that it learns or logs.
-const FREE_KEYS: [&str; 6] =
-    ["steps", "target_return", "checkpoint_every", "callback_every", "threads", "format_version"];
 
 /// Saves that go by the clock wait this many times as long as the last one took.
 const WORK_PER_SAVE: u32 = 20;
@@ -136,6 +132,7 @@ impl Agent {
             last: self.state.learner.policy(),
         };
         let written = write(&mut self.store, contents);
+        let written = self.state.learner.settle().and(written);
         if let (Some(journal), Some(true)) =
             (&mut self.state.journal, self.envs.as_ref().map(|envs| envs.in_step))
         {
@@ -152,13 +149,13 @@ impl Agent {
 
     /// As [`load`](Self::load), for a run that used the user's own functions.
     pub fn load_with(run: impl AsRef<Path>, extensions: &Extensions) -> Result<Self> {
-        Self::restore(Store::load(run.as_ref())?, extensions)
+        Self::restore(Store::load(run.as_ref())?, extensions, false)
     }
 
     /// Reads a run and goes on in its folder. Whatever `config` specifies must agree with the
-    /// run, apart from its goal and settings that change no result.
+    /// run, apart from its goal and the [`Settings::FREE_KEYS`].
     pub fn resume(run: impl AsRef<Path>, config: &Config) -> Result<Self> {
-        let mut agent = Self::restore(Store::resume(run.as_ref())?, &config.extensions)?;
+        let (store, mut found) = Store::resume::<Saved<State>>(run.as_ref())?;
         config.settings.check_ranges()?;
         let name = config
             .agent
@@ -167,9 +164,11 @@ impl Agent {
             .transpose()?
             .map(|preset| preset.name.to_owned());
         let (asked, saved) =
-            (Config { agent: name, ..config.clone() }.to_table(), agent.config().to_table());
+            (Config { agent: name, ..config.clone() }.to_table(), found.state.config.to_table());
         let differs = |(key, value): &(&String, _)| {
-            !FREE_KEYS.contains(&key.as_str()) && saved.get(*key) != Some(*value)
+            !["steps", "target_return", "format_version"].contains(&key.as_str())
+                && !Settings::FREE_KEYS.contains(&key.as_str())
+                && saved.get(*key) != Some(*value)
         };
         if let Some((key, value)) = asked.iter().find(differs) {
             let was = saved.get(key).map_or("none".into(), ToString::to_string);
@@ -178,28 +177,32 @@ impl Agent {
                 run.as_ref().display()
             ));
         }
-        let State { config: own, running, learner, .. } = &mut agent.state;
+        let State { config: own, running, .. } = &mut found.state;
         own.settings = config.settings.clone().or(std::mem::take(&mut own.settings));
         running.checkpoint_every =
             own.settings.checkpoint_every.unwrap_or(running.checkpoint_every);
-        learner.hire(own.settings.threads);
         running.callback_every = own.settings.callback_every.unwrap_or(running.callback_every);
-        Ok(agent)
+        Self::restore((store, found), &config.extensions, config.settings.device.is_some())
     }
 
-    fn restore((store, saved): (Store, Saved<State>), extensions: &Extensions) -> Result<Self> {
+    fn restore(
+        (store, saved): (Store, Saved<State>),
+        extensions: &Extensions,
+        insists: bool,
+    ) -> Result<Self> {
         let Saved { mut state, seconds } = saved;
         state.learner.attach(extensions)?;
         state.judge.best.iter_mut().try_for_each(|best| best.policy.attach(extensions))?;
         state.config.extensions = extensions.clone();
-        Ok(Self::assemble(state, store, seconds))
+        Self::assemble(state, store, seconds, insists)
     }
 
     /// A hash of all that the learner holds: weights, optimiser, replay, traces, clocks and
     /// random streams. Two agents with the same one will learn the same from the same data.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = Xxh3::new();
-        rmp_serde::encode::write(&mut hasher, &self.state.learner).expect("hashing cannot fail");
+        // Only a lost GPU can fail here, and that agent can learn nothing more.
+        rmp_serde::encode::write(&mut hasher, &self.state.learner).ok();
         hasher.digest()
     }
 }

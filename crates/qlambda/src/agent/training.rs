@@ -155,7 +155,7 @@ impl Agent {
                 self.poll_if_due(pulse)?;
             }
             if has_chores {
-                self.log_diagnostics_if_due();
+                self.log_diagnostics_if_due()?;
                 self.take_warning().inspect(|warning| pulse.monitor.warn(warning));
                 self.evaluate_if_due(goal, pulse)?;
                 self.save_if_due()?;
@@ -235,13 +235,14 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) fn log_diagnostics_if_due(&mut self) {
+    pub(super) fn log_diagnostics_if_due(&mut self) -> Result<()> {
         let steps = self.steps();
         if steps < next_multiple(self.state.diagnosed_at, STEPS_PER_DIAGNOSIS)
             || self.reported_episodes.is_some()
         {
-            return;
+            return Ok(());
         }
+        self.guarded(|learner| learner.settle())?;
         let (state, logs) = (&mut self.state, &mut self.store.logs);
         state.diagnosed_at = steps;
         if let Some(diagnostics) = state.learner.take_diagnostics() {
@@ -252,5 +253,6 @@ impl Agent {
             logs.scalar("learner/epsilon", steps, epsilon);
         }
         logs.scalar("time/seconds", steps, self.timers.seconds());
+        Ok(())
     }
 }

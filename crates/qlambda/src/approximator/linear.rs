@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Estimate, Model, TraceStep, Weights, bounded_rate,
+    Estimate, Model, Norm, TraceStep, Weights, bounded_rate,
     sparse_trace::{SparseTrace, TraceIndex},
 };
 use crate::{
@@ -193,7 +193,7 @@ impl Estimate for LinearEstimator {
     }
 
     /// The norm counts each row's gradient as if it shared no feature with another row's.
-    fn step(&mut self, _: Observed, errors: &[f64], rate: f64) -> f64 {
+    fn step(&mut self, _: Observed, errors: &[f64], rate: f64) -> Norm {
         let LinearModel { encoder, outputs, weights, .. } = &mut self.online;
         let (rate, mut squares) = (rate * encoder.rate_scale(), 0.0);
         for (active, errors) in self.encoded[self.newest].rows().zip(errors.chunks(*outputs)) {
@@ -205,10 +205,10 @@ impl Estimate for LinearEstimator {
                 }
             }
         }
-        f64::sqrt(squares)
+        Some(f64::sqrt(squares))
     }
 
-    fn step_along_trace(&mut self, _: Observed, step: TraceStep, rate: f64) -> f64 {
+    fn step_along_trace(&mut self, _: Observed, step: TraceStep, rate: f64) -> Norm {
         let LinearModel { encoder, outputs, weights, .. } = &mut self.online;
         while self.traces.len() <= step.stream {
             self.traces.push(SparseTrace::new(TRACE_CAPACITY.min(weights.len())));
@@ -238,7 +238,7 @@ impl Estimate for LinearEstimator {
         }
         trace.add_to(weights, rate * error);
         trace.decay(index, step.decay);
-        (step.target - step.value).abs()
+        Some((step.target - step.value).abs())
     }
 
     fn clear_trace(&mut self, stream: usize) {

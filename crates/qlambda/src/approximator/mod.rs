@@ -11,7 +11,10 @@ mod pixel_moments;
 mod scaling;
 mod sparse_trace;
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
 
 pub(crate) use head::{Atom, Categorical, Head, Kind as HeadKind, Quantiles};
 pub(crate) use input::{Column, Input, MAX_STANDARD_SCORE};
@@ -19,6 +22,7 @@ pub(crate) use linear::{LinearEstimator, LinearModel, LinearPlan};
 pub(crate) use network::{NetworkEstimator, NetworkPlan};
 use network_model::Purpose;
 pub(crate) use network_model::{NetworkModel, Surroundings};
+use qlambda_nn::device::Device;
 pub(crate) use scaling::Rescaling;
 use serde::{Deserialize, Serialize};
 
@@ -51,8 +55,18 @@ pub(crate) struct TraceStep {
     pub decay: f64,
 }
 
+/// The length of a step's gradient. A device is not waited for, so there each comes a step late.
+pub(crate) type Norm = Option<f64>;
+
 /// Values are in the reward's units, row after row with one for each output.
 pub(crate) trait Estimate {
+    /// Moves all weights and the optimiser to a device, or with none to the host.
+    fn move_to(&mut self, _device: Option<&Arc<dyn Device>>) {}
+
+    /// Says that this prediction will be asked for, after any that were announced before, so that
+    /// a device can make them all in one go.
+    fn announce(&mut self, _weights: Weights, _observations: Observed) {}
+
     fn predict(
         &mut self,
         weights: Weights,
@@ -61,13 +75,18 @@ pub(crate) trait Estimate {
     ) -> Result<(), UserError>;
 
     /// Takes one optimiser step that raises each value of the last online prediction in
-    /// proportion to its error. Returns the gradient's norm.
+    /// proportion to its error. Returns the gradient's [`Norm`].
     ///
     /// Each kind of step is given that prediction's observations again, so that none are copied.
-    fn step(&mut self, observations: Observed, errors: &[f64], rate: f64) -> f64;
+    fn step(&mut self, observations: Observed, errors: &[f64], rate: f64) -> Norm;
 
     /// Adds the last online prediction to a trace, and steps along it. Returns the step's norm.
-    fn step_along_trace(&mut self, observation: Observed, step: TraceStep, rate: f64) -> f64;
+    fn step_along_trace(&mut self, observation: Observed, step: TraceStep, rate: f64) -> Norm;
+
+    /// The norm that no step has returned yet.
+    fn finish_step(&mut self) -> Norm {
+        None
+    }
 
     fn clear_trace(&mut self, stream: usize);
 
@@ -111,7 +130,7 @@ pub(crate) trait Distributions {
     fn compare(&mut self, position: usize, target: &mut [Atom], weight: f64) -> f64;
 
     /// Takes one optimiser step down the gradients that were kept, and returns its norm.
-    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> f64;
+    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> Norm;
 }
 
 pub(crate) enum ApproximatorPlan {
@@ -193,14 +212,7 @@ impl Model {
             Self::Network(model) => {
                 let packed =
                     model.surroundings.input.packing.pack(observations, &mut scratch.packed);
-                model.predict(
-                    &model.network,
-                    packed,
-                    Purpose::Values,
-                    &mut scratch.network,
-                    values,
-                );
-                Ok(())
+                model.predict(&model.network, packed, Purpose::Values, &mut scratch.network, values)
             }
         }
     }

@@ -1,13 +1,13 @@
 //! A neural network in `f32` that learns.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use qlambda_nn::{Architecture, Floats, Network, Optimizer, Rule};
+use qlambda_nn::{Architecture, Floats, Network, Optimizer, Rule, device::Device};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Atom, Distributions, Estimate, Model, TraceStep, Weights, bounded_rate,
+    Atom, Distributions, Estimate, Model, Norm, TraceStep, Weights, bounded_rate,
     head::{Head, Kind},
     input::Input,
     network_model::{NetworkModel, Purpose, Scratch, Surroundings},
@@ -128,6 +128,23 @@ impl NetworkEstimator {
         }
     }
 
+    #[inline]
+    fn predictor(&mut self, weights: Weights) -> (&NetworkModel, &Network, Purpose, &mut Scratch) {
+        let network = match (weights, &self.noisy) {
+            (Weights::Mean, _) => {
+                self.average.as_ref().map_or(&self.online.network, |own| &own.network)
+            }
+            (Weights::Online, None) => &self.online.network,
+            (Weights::Frozen, None) => self.target.as_ref().unwrap_or(&self.online.network),
+            (Weights::Online, Some(noisy)) => &noisy.online.sampled,
+            (Weights::Frozen, Some(noisy)) => {
+                &noisy.target.as_ref().unwrap_or(&noisy.online).sampled
+            }
+        };
+        let purpose = if weights == Weights::Online { Purpose::Learning } else { Purpose::Values };
+        (&self.online, network, purpose, &mut self.scratch)
+    }
+
     /// Carries `descent` back to `gradient`, through the last online prediction.
     fn backward(&mut self, observations: Observed) {
         let network =
@@ -144,7 +161,7 @@ impl NetworkEstimator {
         );
     }
 
-    fn descend(&mut self, observations: Observed, rate: f64) -> f64 {
+    fn descend(&mut self, observations: Observed, rate: f64) -> Norm {
         self.backward(observations);
         let norm = self.optimizer.step(&mut self.online.network, &self.gradient, -1.0, rate as f32);
         self.average.iter_mut().for_each(|average| average.follow(&self.online.network));
@@ -157,6 +174,8 @@ impl NetworkEstimator {
                 .zip(&self.target)
                 .for_each(|(noise, means)| noise.redraw(means));
         }
+        // The environments step while a device works on this.
+        self.online.network.device().inspect(|device| device.submit());
         norm
     }
 
@@ -173,36 +192,45 @@ impl NetworkEstimator {
 }
 
 impl Estimate for NetworkEstimator {
+    fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        self.online.move_to(device);
+        let average = self.average.iter_mut().map(|average| &mut average.network);
+        self.target.iter_mut().chain(average).for_each(|network| network.move_to(device));
+        self.traces.values_mut().for_each(|trace| trace.values.move_to(device));
+        self.optimizer.move_to(device);
+        if let Some(Noisy { online, target, optimizer }) = &mut self.noisy {
+            target.iter_mut().chain([online]).for_each(|noise| noise.move_to(device));
+            optimizer.move_to(device);
+        }
+    }
+
+    fn announce(&mut self, weights: Weights, observations: Observed) {
+        let (model, network, purpose, scratch) = self.predictor(weights);
+        model.announce(network, observations, purpose, scratch);
+    }
+
     fn predict(
         &mut self,
         weights: Weights,
         observations: Observed,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
-        let network = match (weights, &self.noisy) {
-            (Weights::Mean, _) => {
-                self.average.as_ref().map_or(&self.online.network, |own| &own.network)
-            }
-            (Weights::Online, None) => &self.online.network,
-            (Weights::Frozen, None) => self.target.as_ref().unwrap_or(&self.online.network),
-            (Weights::Online, Some(noisy)) => &noisy.online.sampled,
-            (Weights::Frozen, Some(noisy)) => {
-                &noisy.target.as_ref().unwrap_or(&noisy.online).sampled
-            }
-        };
-        let purpose = if weights == Weights::Online { Purpose::Learning } else { Purpose::Values };
-        self.online.predict(network, observations, purpose, &mut self.scratch, values);
-        Ok(())
+        let (model, network, purpose, scratch) = self.predictor(weights);
+        model.predict(network, observations, purpose, scratch, values)
     }
 
-    fn step(&mut self, observations: Observed, errors: &[f64], rate: f64) -> f64 {
+    fn finish_step(&mut self) -> Norm {
+        self.optimizer.finish()
+    }
+
+    fn step(&mut self, observations: Observed, errors: &[f64], rate: f64) -> Norm {
         let per_unit = 1.0 / self.unit();
         self.descent.clear();
         self.descent.extend(errors.iter().map(|error| (error * per_unit) as f32));
         self.descend(observations, rate)
     }
 
-    fn step_along_trace(&mut self, observations: Observed, step: TraceStep, mut rate: f64) -> f64 {
+    fn step_along_trace(&mut self, observations: Observed, step: TraceStep, mut rate: f64) -> Norm {
         self.descent.clear();
         self.descent.extend(
             (0..self.online.surroundings.head.actions)
@@ -267,6 +295,7 @@ impl Estimate for NetworkEstimator {
             .map(|noise| &mut noise.deviations)
             .chain(&mut self.online.prior)
             .for_each(|network| network.rescale_outputs(factor, |_| 0.0));
+        self.scratch.rescale_announced(factor, shift);
         *old = new;
         self.refresh_noise();
     }
@@ -286,6 +315,7 @@ impl Estimate for NetworkEstimator {
     fn model(&self) -> Model {
         let mut model = Box::new(self.online.clone());
         self.average.iter().for_each(|average| model.network.approach(&average.network, 1.0));
+        model.move_to(None);
         Model::Network(model)
     }
 }
@@ -328,7 +358,7 @@ impl Distributions for NetworkEstimator {
         loss.into()
     }
 
-    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> f64 {
+    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> Norm {
         let norm = self.descend(observations, rate);
         self.descent.clear();
         norm

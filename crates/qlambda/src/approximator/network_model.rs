@@ -1,10 +1,19 @@
 //! A network that only predicts, with all that lies before and after it.
 
-use qlambda_nn::{Network, Workspace};
+use std::{collections::VecDeque, sync::Arc};
+
+use qlambda_nn::{
+    Network, Workspace,
+    device::{Device, Promise},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{head::Head, input::Input, scaling::Output};
-use crate::space::Observed;
+use crate::{
+    UserError,
+    device::require_working,
+    space::{Observed, Packing},
+};
 
 /// Images that go through a network at once, unless a backward pass needs all their activations.
 const IMAGES_AT_ONCE: usize = 128;
@@ -40,9 +49,79 @@ pub(crate) struct Scratch {
     pub inputs: Vec<f32>,
     /// The head's outputs of the last prediction.
     pub outputs: Vec<f32>,
+    announced: VecDeque<Announced>,
+}
+
+/// A prediction that a device is making.
+#[derive(Clone, Debug, Default)]
+struct Announced {
+    /// The outputs of the network and of its prior, for each part of the rows.
+    parts: Vec<(Promise, Option<Promise>)>,
+    /// The factor and the shift, if Pop-Art has changed the last layer since.
+    rescaling: Option<[f32; 2]>,
+}
+
+impl Scratch {
+    pub fn rescale_announced(&mut self, factor: f32, shift: f32) {
+        self.announced.iter_mut().for_each(|own| own.rescaling = Some([factor, shift]));
+    }
+}
+
+impl Announced {
+    fn collect(self, head: &Head, outputs: &mut Vec<f32>) {
+        for (own, prior) in self.parts {
+            append_sum(outputs, &own.wait(), prior.map(Promise::wait).as_deref());
+        }
+        if let Some([factor, shift]) = self.rescaling {
+            for (index, output) in (0..head.network_outputs()).cycle().zip(outputs) {
+                *output = factor * *output + if head.shifts_values(index) { shift } else { 0.0 };
+            }
+        }
+    }
+}
+
+#[inline]
+fn append_sum(outputs: &mut Vec<f32>, own: &[f32], prior: Option<&[f32]>) {
+    match prior {
+        None => outputs.extend_from_slice(own),
+        Some(prior) => outputs.extend(own.iter().zip(prior).map(|(own, prior)| own + prior)),
+    }
 }
 
 impl NetworkModel {
+    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        self.prior.iter_mut().chain([&mut self.network]).for_each(|own| own.move_to(device));
+    }
+
+    /// The rows that go through the network together.
+    #[inline]
+    fn parts<'a>(&self, all: Observed<'a>, purpose: Purpose) -> impl Iterator<Item = Observed<'a>> {
+        let Packing { numbers, pixel_bytes: bytes, .. } = self.surroundings.input.packing;
+        let rows =
+            all.pixels.len().checked_div(bytes).unwrap_or_else(|| all.numbers.len() / numbers);
+        let at_once = if bytes > 0 && purpose == Purpose::Values { IMAGES_AT_ONCE } else { rows };
+        let part = move |first: usize| all.rows(first..rows.min(first + at_once), numbers, bytes);
+        (0..rows).step_by(at_once.max(1)).map(part)
+    }
+
+    /// Asks the device of `network` for what a later [`predict`](Self::predict) gives.
+    pub fn announce(
+        &self,
+        network: &Network,
+        observations: Observed,
+        purpose: Purpose,
+        scratch: &mut Scratch,
+    ) {
+        let Scratch { workspace, prior_workspace, inputs, announced, .. } = scratch;
+        let ask = |part| {
+            let input = self.surroundings.input.apply(part, inputs);
+            let prior = self.prior.as_ref().and_then(|prior| prior.ask(input, prior_workspace));
+            Some((network.ask(input, workspace)?, prior))
+        };
+        let parts = self.parts(observations, purpose).filter_map(ask).collect();
+        announced.push_back(Announced { parts, rescaling: None });
+    }
+
     /// Predicts with `network`, which is this model's own or another of its shape.
     pub fn predict(
         &self,
@@ -51,24 +130,21 @@ impl NetworkModel {
         purpose: Purpose,
         scratch: &mut Scratch,
         values: &mut Vec<f64>,
-    ) {
+    ) -> Result<(), UserError> {
+        if network.device().is_some() && scratch.announced.is_empty() {
+            self.announce(network, observations, purpose, scratch);
+        }
         let Surroundings { input, head, output } = &self.surroundings;
-        let Scratch { workspace, prior_workspace, inputs, outputs } = scratch;
-        let (numbers, bytes) = (input.packing.numbers, input.packing.pixel_bytes);
-        let rows = observations
-            .pixels
-            .len()
-            .checked_div(bytes)
-            .unwrap_or_else(|| observations.numbers.len() / numbers);
-        let at_once = if bytes > 0 && purpose == Purpose::Values { IMAGES_AT_ONCE } else { rows };
+        let Scratch { workspace, prior_workspace, inputs, outputs, announced } = scratch;
         outputs.clear();
-        for first in (0..rows).step_by(at_once.max(1)) {
-            let part = observations.rows(first..rows.min(first + at_once), numbers, bytes);
-            let (input, start) = (input.apply(part, inputs), outputs.len());
-            outputs.extend_from_slice(network.forward(input, workspace));
-            if let Some(prior) = &self.prior {
-                let pairs = outputs[start..].iter_mut().zip(prior.forward(input, prior_workspace));
-                pairs.for_each(|(output, prior)| *output += prior);
+        if let Some(announced) = announced.pop_front() {
+            announced.collect(head, outputs);
+            require_working(network.device())?;
+        } else {
+            for part in self.parts(observations, purpose) {
+                let input = input.apply(part, inputs);
+                let prior = self.prior.as_ref().map(|prior| prior.forward(input, prior_workspace));
+                append_sum(outputs, network.forward(input, workspace), prior);
             }
         }
         head.forward(outputs);
@@ -80,5 +156,6 @@ impl NetworkModel {
                 outputs.chunks_exact(width).map(|outputs| in_reward_units(head.value(outputs))),
             ),
         }
+        Ok(())
     }
 }

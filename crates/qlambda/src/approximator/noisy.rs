@@ -1,7 +1,9 @@
 //! Weights with learned noise, factorised by input and output (Fortunato et al., 2018).
 //! As in that paper, convolutions get none.
 
-use qlambda_nn::{Floats, Network, Optimizer};
+use std::sync::Arc;
+
+use qlambda_nn::{Floats, Network, Optimizer, device::Device};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,12 @@ impl Noise {
         };
         noise.redraw(means);
         noise
+    }
+
+    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        self.deviations.move_to(device);
+        self.draw.move_to(device);
+        self.sampled.move_to(device);
     }
 
     pub fn redraw(&mut self, means: &Network) {

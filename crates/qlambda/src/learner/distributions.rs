@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Learner, Scratch};
-use crate::approximator::Atom;
+use crate::approximator::{Atom, Norm};
 
 impl Learner {
     /// Turns the valuer's last prediction, of the next states, into each row's target.
@@ -28,7 +28,7 @@ impl Learner {
 
     /// Steps the last online prediction toward those targets. Gives the gradient's norm, unless
     /// the head is scalar.
-    pub(super) fn step_distributions(&mut self, span: Range<usize>, rate: f64) -> Option<f64> {
+    pub(super) fn step_distributions(&mut self, span: Range<usize>, rate: f64) -> Option<Norm> {
         let (estimator, Scratch { next, positions, observations, .. }) =
             (self.estimators[self.pupil].distributions()?, &mut self.scratch);
         for (index, &row) in self.batch.samples[span].iter().enumerate() {

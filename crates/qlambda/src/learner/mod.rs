@@ -4,6 +4,7 @@ mod acting;
 mod choosing;
 mod dataset;
 mod distributions;
+mod hardware;
 mod model;
 mod rule;
 mod sharing;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 
 pub(crate) use acting::Outcome;
 pub use dataset::{Dataset, Sample};
-use qlambda_nn::Team;
+pub(crate) use hardware::Workload;
+use qlambda_nn::{Team, device::Device};
 pub(crate) use rule::{Rule, TargetUpdates};
 use serde::{Deserialize, Serialize};
 pub use statistics::Diagnostics;
@@ -47,13 +49,6 @@ pub(crate) struct LearnerPlan {
     pub packing: Packing,
     pub layout: Layout,
     pub workload: Workload,
-}
-
-/// Which work is large enough to be shared between threads.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Workload {
-    pub shares_acting: bool,
-    pub shares_updates: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,6 +90,8 @@ pub(crate) struct Learner {
     model: Option<Arc<Mdp>>,
     #[serde(skip)]
     team: Option<Arc<Team>>,
+    #[serde(skip)]
+    device: Option<Arc<dyn Device>>,
     #[serde(skip)]
     scratch: Scratch,
 }
@@ -149,6 +146,7 @@ impl Learner {
             packing,
             workload,
             team: None,
+            device: None,
             rule,
             behaviour,
             counts,
@@ -174,22 +172,6 @@ impl Learner {
             policy.attach(extensions)?;
         }
         self.source.reserve()
-    }
-
-    /// Starts threads, if there is work for them.
-    pub fn hire(&mut self, limit: Option<usize>) {
-        let threads = || crate::machine::threads(limit);
-        let is_worthwhile = self.workload.shares_acting || self.workload.shares_updates;
-        self.team = (is_worthwhile && threads() > 1).then(|| Arc::new(Team::new(threads())));
-    }
-
-    /// Does `work` with the help of the team, if `is_large`.
-    #[inline]
-    fn shared<T: Send>(&mut self, is_large: bool, work: impl FnOnce(&mut Self) -> T + Send) -> T {
-        match self.team.clone().filter(|_| is_large) {
-            Some(team) => team.run(|| work(self)),
-            None => work(self),
-        }
     }
 
     /// Does `work` with checked `observations` in their packed form.
@@ -284,8 +266,9 @@ impl Learner {
         }
     }
 
-    pub fn require_finite_weights(&self) -> Result<()> {
+    pub fn require_finite_weights(&mut self) -> Result<()> {
         let finite = self.estimators.iter().all(|estimator| estimator.is_finite());
+        self.settle()?;
         self.require_bounded(&[if finite { 0.0 } else { f64::INFINITY }])
     }
 

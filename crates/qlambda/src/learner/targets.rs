@@ -34,10 +34,7 @@ pub(super) struct NextStates {
 impl Learner {
     /// Fills `targets` for the batch's samples, and `scratch.next` for its next states.
     pub(super) fn compute_targets(&mut self) -> Result<(), UserError> {
-        if self.rule.use_model {
-            self.expand_outcomes()?;
-        }
-        let valuer = if self.rule.double == Double::Twin { 1 - self.pupil } else { self.pupil };
+        let valuer = self.valuer();
         self.predict_next_states(valuer)?;
         self.link_next_states()?;
         if self.rule.distributional {
@@ -62,6 +59,21 @@ impl Learner {
             }
         }
         Ok(())
+    }
+
+    /// The estimator that values the next states.
+    fn valuer(&self) -> usize {
+        if self.rule.double == Double::Twin { 1 - self.pupil } else { self.pupil }
+    }
+
+    /// Announces what [`predict_next_states`](Self::predict_next_states) will ask for.
+    pub(super) fn announce_next_states(&mut self) {
+        let rows = if self.rule.use_model { &self.scratch.next.outcomes } else { &self.batch.rows };
+        let (observations, valuer) = (rows.next_observations.view(), self.valuer());
+        if self.rule.double != Double::Off {
+            self.estimators[self.pupil].announce(Weights::Online, observations);
+        }
+        self.estimators[valuer].announce(Weights::Frozen, observations);
     }
 
     fn predict_next_states(&mut self, valuer: usize) -> Result<(), UserError> {

@@ -6,8 +6,9 @@ use rand::RngExt;
 
 use super::{Learner, Scratch, failure};
 use crate::{
-    Result,
-    approximator::{TraceStep, Weights},
+    Result, UserError,
+    approximator::{Norm, TraceStep, Weights},
+    device::require_working,
     settings::{Clock, Double, Loss},
     source::Batch,
     space::{Observations, Observed},
@@ -51,25 +52,60 @@ impl Learner {
         };
         for pupil in pupils {
             self.pupil = pupil;
-            if is_fresh {
-                self.compute_targets().map_err(failure(self.steps))?;
-            }
+            self.prepare(span.clone(), is_fresh).map_err(failure(self.steps))?;
             let norm = match self.rule.horizon {
                 Horizon::Unbounded(lambda) if self.rule.backward_view => {
                     self.update_backward(lambda, rate)?
                 }
                 _ => self.update_forward(span.clone(), rate)?,
             };
-            if norm.is_nan() || (norm.is_infinite() && self.rule.max_value.is_none()) {
-                self.require_bounded(&[norm])?;
-            }
-            self.statistics.add_update(norm);
+            self.take_norm(norm)?;
         }
         if !self.batch.weights.is_empty() {
             self.source.take_errors(&self.scratch.td_errors);
         }
         self.updates += 1;
         self.tick(Clock::Updates, self.updates);
+        Ok(())
+    }
+
+    /// Gathers the samples, and if the batch `is_fresh`, computes its targets.
+    fn prepare(&mut self, span: Range<usize>, is_fresh: bool) -> Result<(), UserError> {
+        if is_fresh && self.rule.use_model {
+            self.expand_outcomes()?;
+        }
+        self.gather_samples(span);
+        if self.device.is_some() {
+            if is_fresh {
+                self.announce_next_states();
+            }
+            self.estimators[self.pupil]
+                .announce(Weights::Online, learned(&self.batch, &self.scratch.observations));
+        }
+        if is_fresh { self.compute_targets() } else { Ok(()) }
+    }
+
+    fn gather_samples(&mut self, span: Range<usize>) {
+        let (rows, Scratch { observations, next, .. }) = (&self.batch.rows, &mut self.scratch);
+        observations.clear();
+        if self.rule.residual || !(self.rule.backward_view || self.batch.is_learned_whole()) {
+            self.batch.samples[span]
+                .iter()
+                .for_each(|&row| observations.push(rows.get(row).observation));
+        }
+        if self.rule.residual {
+            let rows = if self.rule.use_model { &next.outcomes } else { rows };
+            observations.push(rows.next_observations.view());
+        }
+    }
+
+    pub(super) fn take_norm(&mut self, norm: Norm) -> Result<()> {
+        let Some(norm) = norm else { return Ok(()) };
+        if norm.is_nan() || (norm.is_infinite() && self.rule.max_value.is_none()) {
+            require_working(self.device.as_deref())?;
+            self.require_bounded(&[norm])?;
+        }
+        self.statistics.add_update(norm);
         Ok(())
     }
 
@@ -117,7 +153,7 @@ impl Learner {
 
     /// The backward view is the same recursion, with the next prediction standing in for the next
     /// return. The trace then carries each later correction back.
-    fn update_backward(&mut self, lambda: f64, rate: f64) -> Result<f64> {
+    fn update_backward(&mut self, lambda: f64, rate: f64) -> Result<Norm> {
         let (record, link) = (self.batch.rows.records[0], self.scratch.next.links[0]);
         let output = if self.has_action_values() { usize::from(record.action) } else { 0 };
         let next_value = self.scratch.next.values[usize::from(record.next_action)];
@@ -136,7 +172,7 @@ impl Learner {
         ))
     }
 
-    fn update_forward(&mut self, span: Range<usize>, rate: f64) -> Result<f64> {
+    fn update_forward(&mut self, span: Range<usize>, rate: f64) -> Result<Norm> {
         self.predict_samples(span.clone())?;
         if let Some(norm) = self.step_distributions(span, rate) {
             return Ok(norm);
@@ -161,18 +197,7 @@ impl Learner {
     fn predict_samples(&mut self, span: Range<usize>) -> Result<()> {
         let (outputs, has_action_values) = (self.outputs(), self.has_action_values());
         let (rows, samples) = (&self.batch.rows, &self.batch.samples[span]);
-        let Scratch { values, observations, positions, td_errors, next, .. } = &mut self.scratch;
-        observations.clear();
-        if self.rule.residual || !self.batch.is_learned_whole() {
-            samples.iter().for_each(|&row| observations.push(rows.get(row).observation));
-            if self.rule.residual {
-                observations.push(
-                    if self.rule.use_model { &next.outcomes } else { rows }
-                        .next_observations
-                        .view(),
-                );
-            }
-        }
+        let Scratch { values, observations, positions, td_errors, .. } = &mut self.scratch;
         self.estimators[self.pupil].follow_targets(&self.targets, samples);
         self.estimators[self.pupil]
             .predict(Weights::Online, learned(&self.batch, observations), values)

@@ -21,7 +21,7 @@ use crate::{
     error::{ensure, invalid},
     learner::LearnerPlan,
     machine::require_memory,
-    settings::{Approximator, Exploration, Interval},
+    settings::{Approximator, Device, Exploration, Interval},
     source::Layout,
     space::Packing,
 };
@@ -249,6 +249,7 @@ impl Planner<'_> {
                 (self.wanted.holdout, self.wanted.min_support);
         }
         self.in_effect.threads = self.wanted.threads;
+        take!(self.device, Device::Auto);
         let has_own_envs =
             matches!(self.task.feed, Feed::Environments(_)) && self.in_effect.actors <= Some(1);
         Ok(Running {

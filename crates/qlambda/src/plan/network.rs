@@ -14,6 +14,8 @@ use crate::{
 const MAX_LAYERS: usize = 64;
 /// A pass of fewer multiplications than this gains less from threads than waking them costs.
 const MIN_SHARED_WORK: f64 = 8e6;
+/// An update with this many takes a core some milliseconds, against a GPU's one of overhead.
+const MIN_GPU_WORK: f64 = 5e7;
 
 /// Of one row's pass.
 fn multiplications(sizes: &[LayerSize]) -> f64 {
@@ -128,6 +130,8 @@ impl Planner<'_> {
         let is_large = |rows: usize| rows as f64 * work >= MIN_SHARED_WORK;
         let lanes = self.in_effect.n_envs.unwrap_or(1);
         Workload {
+            can_use_gpu: self.in_effect.actors <= Some(1),
+            gains_from_gpu: self.samples_per_update() as f64 * work >= MIN_GPU_WORK,
             shares_acting: is_large(lanes),
             shares_updates: is_large(self.samples_per_update()),
         }

@@ -4,8 +4,7 @@ use super::{Key, Settings, Value, is_none};
 use crate::error::{Result, invalid, suggestion};
 
 /// Keys of Stable-Baselines3's DQN that have another name or no place here.
-const FOREIGN_KEYS: [(&str, &str); 14] = [
-    ("device", "it runs on the CPU"),
+const FOREIGN_KEYS: [(&str, &str); 13] = [
     ("exploration_fraction", "use `exploration_steps`, which counts steps"),
     ("policy_kwargs", "use `net_arch` and `optimizer`"),
     ("optimizer_class", "use `optimizer`"),
@@ -22,6 +21,9 @@ const FOREIGN_KEYS: [(&str, &str); 14] = [
 ];
 
 impl Settings {
+    /// Those that say only how a run is carried out. It may go on with other values of them.
+    pub const FREE_KEYS: [&str; 4] = ["checkpoint_every", "callback_every", "threads", "device"];
+
     /// A key in its usual spelling. Letter case does not count, and a hyphen is an underscore.
     pub fn spelled(key: &str) -> String {
         key.trim().to_lowercase().replace('-', "_")

@@ -53,6 +53,18 @@ choice! {
 }
 
 choice! {
+    /// Where a network learns.
+    Device {
+        /// On a real GPU if that is likely to be faster, and otherwise on the CPU.
+        Auto = "auto",
+        /// On the CPU.
+        Cpu = "cpu",
+        /// On the best adapter that there is, even one in software.
+        Gpu = "gpu",
+    }
+}
+
+choice! {
     /// Which values are learned.
     Estimate {
         /// One for each action in a state.

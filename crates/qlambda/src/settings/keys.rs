@@ -225,5 +225,8 @@ settings! {
         callback_every: u64, Positive;
         /// An upper limit on threads. Without `actors`, it never changes the result.
         threads: usize, Within(1.0, 4096.0);
+        /// Where a network learns. `auto` takes a real GPU if there is one and the network is large
+        /// enough to gain. A GPU rounds otherwise than the CPU, so a run has other bits there.
+        device: Device, Any;
     }
 }

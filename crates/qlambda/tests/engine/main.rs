@@ -7,6 +7,8 @@ mod clocks;
 mod combinations;
 mod endings;
 mod exploring;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod identities;
 mod images;
 mod improvements;

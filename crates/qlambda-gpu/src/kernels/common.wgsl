@@ -1,0 +1,35 @@
+const GROUP: u32 = 64u;
+
+// Workgroups are laid out in rows of this many, since one dimension holds too few.
+const GROUPS_IN_ROW: u32 = 32768u;
+
+struct Place {
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(local_invocation_index) lane: u32,
+}
+
+fn group_of(place: Place) -> u32 {
+    return place.group.y * GROUPS_IN_ROW + place.group.x;
+}
+
+fn thread_of(place: Place) -> u32 {
+    return group_of(place) * GROUP + place.lane;
+}
+
+var<workgroup> terms: array<vec2<f32>, GROUP>;
+
+// Two sums over the workgroup, by a fixed tree.
+fn group_sum(lane: u32, own: vec2<f32>) -> vec2<f32> {
+    terms[lane] = own;
+    workgroupBarrier();
+    for (var half = GROUP / 2u; half > 0u; half /= 2u) {
+        if lane < half {
+            terms[lane] += terms[lane + half];
+        }
+        workgroupBarrier();
+    }
+    let total = terms[0];
+    workgroupBarrier();
+    return total;
+}
+

@@ -1,0 +1,121 @@
+//! What an accelerator must do to hold networks.
+//!
+//! [`Floats`](crate::Floats) keep their order on a device, so moving them is a plain copy, and
+//! whatever is stored by one device opens on any other. A device only records what it is asked;
+//! nothing need happen before [`Device::submit`] or [`Device::wait`].
+
+use std::{any::Any, fmt::Debug, sync::Arc};
+
+use crate::{Inputs, Rule, layout::Layout};
+
+/// Something that a [`Device`] holds, and only it understands.
+pub type Handle = Arc<dyn Any + Send + Sync>;
+
+/// An accelerator. After a [`failure`](Self::failure) it does nothing, and all that it gives is NaN.
+pub trait Device: Debug + Send + Sync {
+    /// What people call it.
+    fn name(&self) -> &str;
+
+    /// What went wrong first, if anything has.
+    fn failure(&self) -> Option<String>;
+
+    /// A new array of this many zeros.
+    fn zeros(&self, floats: usize) -> Handle;
+
+    /// Overwrites an array.
+    fn write(&self, array: &Handle, floats: &[f32]);
+
+    /// A ticket for what an array holds now.
+    fn read(&self, array: &Handle) -> Handle;
+
+    /// Changes each number of an array.
+    fn change(&self, array: &Handle, change: Change);
+
+    /// The memory for passes through networks of one layout.
+    fn workspace(&self, layout: Layout) -> Handle;
+
+    /// A ticket for the outputs of [`Network::forward`](crate::Network::forward).
+    fn forward(&self, workspace: &Handle, parameters: &Handle, inputs: Inputs) -> Handle;
+
+    /// As [`Network::backward`](crate::Network::backward).
+    fn backward(
+        &self,
+        workspace: &Handle,
+        parameters: &Handle,
+        of_outputs: &[f32],
+        gradient: &Handle,
+    );
+
+    /// Takes an optimiser's step, and gives a ticket for the length of its `direction`.
+    fn descend(&self, descent: Descent) -> Handle;
+
+    /// Begins all recorded work, and does not wait for it.
+    fn submit(&self);
+
+    /// The numbers of a ticket. One wait redeems all tickets so far.
+    fn wait(&self, ticket: &Handle) -> Vec<f32>;
+}
+
+/// What an array becomes.
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    /// Another.
+    Copy(&'a Handle),
+    /// The first factor times itself, plus the second times another.
+    Mix(f32, f32, &'a Handle),
+    /// Itself times another.
+    Multiply(&'a Handle),
+    /// The first, plus the product of the other two.
+    ProductSum([&'a Handle; 3]),
+    /// As [`Network::rescale_outputs`](crate::Network::rescale_outputs), with a factor and each
+    /// output's shift.
+    RescaleOutputs(&'a Layout, f32, &'a [f32]),
+    /// As [`Network::fill_with_outer_products`](crate::Network::fill_with_outer_products). For each
+    /// dense layer in turn, the numbers are those of its outputs and then of its inputs.
+    OuterProducts(&'a Layout, &'a [f32]),
+}
+
+/// One step of an [`Optimizer`](crate::Optimizer). Nothing changes if the gradient's norm is not finite.
+#[derive(Clone, Copy, Debug)]
+pub struct Descent<'a> {
+    /// Its `epsilon` has Adam's bias correction in it.
+    pub rule: Rule,
+    /// What the running means of gradients and of their squares keep of themselves.
+    pub decays: [f64; 2],
+    /// With Adam's bias correction.
+    pub learning_rate: f32,
+    /// A longer gradient is shortened to this.
+    pub max_norm: f32,
+    /// The gradient is `direction` times this.
+    pub scale: f32,
+    /// See `scale`.
+    pub direction: &'a Handle,
+    /// What moves.
+    pub parameters: &'a Handle,
+    /// Those running means, where the rule has them.
+    pub moments: [Option<&'a Handle>; 2],
+}
+
+/// A [`Handle`] with its device.
+#[derive(Clone, Debug)]
+pub(crate) struct Remote {
+    pub device: Arc<dyn Device>,
+    pub handle: Handle,
+}
+
+impl Remote {
+    pub fn beside(&self, handle: Handle) -> Self {
+        Self { device: self.device.clone(), handle }
+    }
+}
+
+/// Numbers that a device has been asked for.
+#[derive(Clone, Debug)]
+pub struct Promise(pub(crate) Remote);
+
+impl Promise {
+    /// Waits for them, unless an earlier wait has brought them.
+    pub fn wait(self) -> Vec<f32> {
+        self.0.device.wait(&self.0.handle)
+    }
+}
