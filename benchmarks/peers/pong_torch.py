@@ -58,7 +58,9 @@ class Learner:
         actions = torch.where(explores, torch.randint_like(actions, self.actions), actions)
         frames, reward, ended, _, _ = self.env.step(actions.cpu().numpy())
         before, self.seen = self.seen, torch.as_tensor(frames, device=DEVICE)
-        numbers = (torch.as_tensor(own, dtype=torch.float32) for own in (reward, ~ended * WORK.gamma))
+        numbers = (
+            torch.as_tensor(own, dtype=torch.float32) for own in (reward, ~ended * WORK.gamma)
+        )
         return before, best, actions, *(own.to(DEVICE) for own in numbers)
 
     def update(self, *batch):

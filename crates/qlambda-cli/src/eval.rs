@@ -8,7 +8,7 @@ use crate::{
     Context,
     arguments::Eval,
     host::choose,
-    output::{Report, figure, note},
+    output::{Report, counted, figure, note},
     transition_log::TransitionLog,
 };
 
@@ -72,13 +72,13 @@ fn summary(evaluation: &Evaluation, word: &str, sign: f64, steps: u64) -> String
     let (mean, error, episodes) = (
         sign * evaluation.mean_return() + 0.0,
         figure(evaluation.standard_error()),
-        evaluation.returns.len(),
+        counted(evaluation.returns.len(), "episode"),
     );
     let [least, most] = [f64::min, f64::max].map(|pick| {
         figure(evaluation.returns.iter().map(|total| sign * total + 0.0).fold(mean, pick))
     });
     let mut text = format!(
-        "Mean {word} {} ± {error} (standard error) over {episodes} episodes, from {least} to {most}, for the policy of step {}.\n",
+        "Mean {word} {} ± {error} (standard error) over {episodes}, from {least} to {most}, for the policy of step {}.\n",
         figure(mean),
         HumanCount(steps)
     );

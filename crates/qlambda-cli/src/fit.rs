@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     Context,
     arguments::{Fit, Predict},
-    output::{Report, figure, grid, note, quoted_path, require_distinct},
+    output::{Report, counted, figure, grid, note, quoted_path, require_distinct},
     progress::TrainingDisplay,
     train::{folder_name, unused_folder},
 };
@@ -126,11 +126,7 @@ pub fn predict(arguments: Predict, as_json: bool) -> Result<Option<Report>> {
         ));
     }
     Ok(arguments.out.map(|out| Report {
-        text: format!(
-            "Wrote actions for {} rows to {}.",
-            HumanCount(states.rows() as u64),
-            out.display()
-        ),
+        text: format!("Wrote actions for {} to {}.", counted(states.rows(), "row"), out.display()),
         json: json!({ "out": out.to_string_lossy(), "rows": states.rows(), "unseen": unseen }),
     }))
 }

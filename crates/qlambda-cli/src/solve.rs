@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     Context,
     arguments::Solve,
-    output::{Report, figure, grid, note, require_distinct},
+    output::{Report, counted, figure, grid, note, require_distinct},
 };
 
 /// A larger solution is only shown in part.
@@ -101,9 +101,9 @@ fn summary(solution: &Solution, problem: &Problem) -> String {
         });
     let table = grid(&["state", if mdp.has_costs() { "cost" } else { "value" }, "action"], rows);
     format!(
-        "{task} {} states and {} actions in {} iterations. {accuracy}{period}\n\n{table}",
-        mdp.states(),
-        mdp.actions(),
-        solution.iterations
+        "{task} {} and {} in {}. {accuracy}{period}\n\n{table}",
+        counted(mdp.states(), "state"),
+        counted(mdp.actions(), "action"),
+        counted(solution.iterations as usize, "iteration")
     )
 }

@@ -1,7 +1,9 @@
 //! An agent: a learner with its environments, its records and its folder.
 
 mod actors;
+mod chores;
 mod creation;
+mod goal;
 mod journal;
 mod judge;
 mod own_loop;
@@ -12,11 +14,11 @@ mod training;
 
 use std::path::Path;
 
+pub use goal::{Goal, Stop};
 use journal::Journal;
 use judge::Judge;
 use serde::{Deserialize, Serialize};
 use tally::Tally;
-pub use training::{Goal, Stop};
 
 use crate::{
     Config, Diagnostics, Environment, Evaluation, Monitor, Policy, Progress, Result, Settings,

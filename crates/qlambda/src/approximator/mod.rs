@@ -16,7 +16,8 @@ use std::{
     sync::Arc,
 };
 
-pub(crate) use head::{Atom, Categorical, Head, Kind as HeadKind, Quantiles};
+pub use head::HeadChoice;
+pub(crate) use head::{Atom, Head, Options as HeadOptions};
 pub(crate) use input::{Column, Input, MAX_STANDARD_SCORE};
 pub(crate) use linear::{LinearEstimator, LinearModel, LinearPlan};
 pub(crate) use network::{NetworkEstimator, NetworkPlan};

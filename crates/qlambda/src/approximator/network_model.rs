@@ -150,10 +150,10 @@ impl NetworkModel {
         head.forward(outputs);
         let in_reward_units = |value: f32| f64::from(value) * output.unit + output.offset;
         values.clear();
-        match head.width() {
-            1 => values.extend(outputs.iter().map(|&value| in_reward_units(value))),
-            width => values.extend(
-                outputs.chunks_exact(width).map(|outputs| in_reward_units(head.value(outputs))),
+        match head.distribution() {
+            None => values.extend(outputs.iter().map(|&value| in_reward_units(value))),
+            Some(own) => values.extend(
+                outputs.chunks_exact(own.width()).map(|outputs| in_reward_units(own.mean(outputs))),
             ),
         }
         Ok(())

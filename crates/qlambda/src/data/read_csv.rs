@@ -18,7 +18,7 @@ use crate::{
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const LABEL_COLUMNS: [&str; 4] = ["state", "action", "next_state", "episode"];
 const MAX_TITLE_LINES: u64 = 50;
-const MAX_HEADER_BYTES: u64 = 1 << 22;
+const MAX_LINE_BYTES: u64 = 1 << 22;
 
 fn reader<R: Read>(source: R, separator: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(source)
@@ -56,16 +56,23 @@ pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<Data
             .utf8_passthru(true)
             .build(File::open(path).map_err(unreadable)?),
     );
-    let (mut top, mut limited) = (Vec::new(), file.by_ref().take(MAX_HEADER_BYTES));
+    let (mut top, mut limited) = (Vec::new(), file.by_ref().take(MAX_LINE_BYTES));
     (0..MAX_TITLE_LINES)
         .try_for_each(|_| limited.read_until(b'\n', &mut top).map(drop))
         .map_err(unreadable)?;
     let (separator, header_index) = find_header(&top, expected);
 
     let (mut reader, mut record) =
-        (reader(Cursor::new(top).chain(file), separator), StringRecord::new());
+        (reader(Cursor::new(top).chain(file).take(0), separator), StringRecord::new());
     let mut next = |record: &mut StringRecord| {
-        reader.read_record(record).map_err(|error| match error.kind() {
+        let line = reader.position().line();
+        reader.get_mut().set_limit(MAX_LINE_BYTES);
+        let read = reader.read_record(record);
+        ensure!(
+            reader.get_ref().limit() > 0,
+            "{shown}, line {line}: the row is longer than 4 MiB; is a quotation mark left open?"
+        );
+        read.map_err(|error| match error.kind() {
             csv::ErrorKind::Utf8 { pos: Some(at), .. } => invalid!(
                 "{shown}, line {}: the text is not UTF-8; save the file as UTF-8",
                 at.line()

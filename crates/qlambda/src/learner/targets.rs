@@ -6,11 +6,11 @@ use super::Learner;
 use crate::{
     UserError,
     approximator::{Atom, Weights},
-    behaviour::{Situation, best_value, greedy},
+    behaviour::{Situation, best_value},
     random::pick,
     settings::{Backup, Correction, Double},
     source::{Transition, Transitions},
-    target::{Horizon, Link, NextAction, expectation, lambda_returns, window_return},
+    target::{Horizon, Link, NextAction, NextState, expectation, lambda_returns, window_return},
 };
 
 /// What is known of the next states. They are the batch's rows, or with a model their outcomes.
@@ -123,15 +123,14 @@ impl Learner {
                 _ if record.discount == 0.0 => policy.fill(0.0),
                 None => policy[0] = 1.0,
                 Some(Backup::Max) if only_best_value => value = Some(best_value(values, mask)),
-                Some(Backup::Max) => greedy(picking, mask, policy),
-                Some(Backup::Expected) => evaluate(policy)?,
-                Some(Backup::Sarsa) => {
-                    if rule.use_model {
+                Some(backup) => {
+                    // A model's outcomes come with no action.
+                    if backup == Backup::Sarsa && rule.use_model {
                         evaluate(policy)?;
                         next_action = pick(policy.iter().copied(), self.target_rng.random());
                     }
-                    policy.fill(0.0);
-                    policy[next_action] = 1.0;
+                    let next = NextState { values: picking, mask, action: next_action };
+                    backup.weigh(next, evaluate, policy)?;
                 }
             }
             let value = value.unwrap_or_else(|| expectation(policy, values));
@@ -143,7 +142,7 @@ impl Learner {
                     target_probability: policy[next_action],
                     behaviour_probability: record.next_probability,
                 };
-                link = link.carried(rule.correction, next);
+                link = rule.correction.carry(link, next);
             }
             links.push(link);
         }

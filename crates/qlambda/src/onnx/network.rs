@@ -3,9 +3,7 @@
 use qlambda_nn::{Image, LayerValues, Network};
 
 use super::Tensor;
-use crate::approximator::{
-    Column, Head, HeadKind, Input, MAX_STANDARD_SCORE, NetworkModel, Surroundings,
-};
+use crate::approximator::{Column, Head, Input, MAX_STANDARD_SCORE, NetworkModel, Surroundings};
 
 pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Tensor<'g> {
     let (graph, Surroundings { input, head, output }) = (observations.graph, &model.surroundings);
@@ -118,14 +116,8 @@ fn means<'g>(head: &Head, outputs: Tensor<'g>) -> Tensor<'g> {
         let state = outputs.pick(own..own + width).rows_of(&[1, width]);
         by_action = by_action + (state - by_action.reduce("ReduceMean", 1));
     }
-    match &head.kind {
-        HeadKind::Categorical(support) => {
-            let locations =
-                outputs.graph.vector((0..width).map(|index| f64::from(support.location(index))));
-            (by_action.op("Softmax", &[]).cast::<f64>() * locations).sum(2)
-        }
-        HeadKind::Scalar | HeadKind::Quantile(_) => {
-            by_action.reduce("ReduceMean", 2).rows_of(&[head.actions])
-        }
+    match head.distribution() {
+        Some(distribution) => distribution.export_means(by_action),
+        None => by_action.rows_of(&[head.actions]),
     }
 }

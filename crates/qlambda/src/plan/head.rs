@@ -3,7 +3,7 @@
 use super::{Planner, take, target::Returns};
 use crate::{
     Result,
-    approximator::{Categorical, Head, HeadKind, Quantiles, Rescaling},
+    approximator::{Head, HeadOptions, Rescaling},
     error::ensure,
     learner::Rule,
     settings::{self, Traces},
@@ -15,32 +15,12 @@ impl Planner<'_> {
     }
 
     pub(super) fn head(&mut self, actions: usize, returns: &Returns, rule: &Rule) -> Result<Head> {
-        let kind = match take!(self.head, settings::Head::Scalar) {
-            settings::Head::Scalar => HeadKind::Scalar,
-            settings::Head::Quantile => HeadKind::Quantile(Quantiles {
-                count: take!(self.atoms, 32),
-                kappa: take!(self.kappa, 0.0) as f32,
-            }),
-            settings::Head::Categorical => {
-                if rule.clips_rewards && self.wanted.v_min.or(self.wanted.v_max).is_none() {
-                    (self.wanted.v_min, self.wanted.v_max) = (Some(-10.0), Some(10.0));
-                }
-                let (low, high) = (take!(self.v_min), take!(self.v_max));
-                ensure!(
-                    low.zip(high).is_none_or(|(low, high)| (low as f32) < high as f32),
-                    "`v_min` must be below `v_max`"
-                );
-                ensure!(
-                    rule.gamma < 1.0 || low.and(high).is_some(),
-                    "with gamma = 1 the rewards do not bound the returns, so a categorical head needs `v_min` and `v_max`"
-                );
-                HeadKind::Categorical(Categorical::new(
-                    take!(self.atoms, 51),
-                    low.map(|low| low as f32),
-                    high.map(|high| high as f32),
-                ))
-            }
-        };
+        let choice = take!(self.head, settings::Head::Scalar);
+        let kind = choice.plan(HeadOptions {
+            wanted: &mut self.wanted,
+            in_effect: &mut self.in_effect,
+            rule,
+        })?;
         ensure!(
             !rule.distributional
                 || (rule.has_single_bootstrap()
@@ -53,7 +33,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn rescaling(&mut self, head: &Head, traces: Traces) -> Result<Rescaling> {
-        if matches!(head.kind, HeadKind::Categorical(_)) {
+        if !head.has_returns_as_outputs() {
             return Ok(Rescaling::Never);
         }
         if take!(self.popart, false) {

@@ -130,7 +130,7 @@ macro_rules! take {
         $planner.wanted.$key.clone()
     }};
 }
-use take;
+pub(crate) use take;
 
 impl Plan {
     pub fn new(config: &Config, task: &Task) -> Result<Self> {

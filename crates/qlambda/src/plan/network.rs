@@ -5,7 +5,7 @@ use qlambda_nn::{Architecture, LayerSize, Rule};
 use super::{Planner, take, values::MAX_WEIGHTS};
 use crate::{
     Result,
-    approximator::{ApproximatorPlan, Head, HeadKind, Input, NetworkPlan},
+    approximator::{ApproximatorPlan, Head, Input, NetworkPlan},
     error::{ensure, invalid},
     learner::Workload,
     settings::{BatchSize, Exploration, Optimizer, Traces},
@@ -69,10 +69,10 @@ impl Planner<'_> {
             noise_scale: (self.in_effect.exploration == Some(Exploration::Noisy))
                 .then(|| take!(self.noise_scale, 0.5) as f32),
             prior_scale: self.prior_scale().map(|scale| scale as f32),
-            initial_value: if matches!(head.kind, HeadKind::Categorical(_)) {
-                0.0
-            } else {
+            initial_value: if head.has_returns_as_outputs() {
                 take!(self.initial_value, 0.0)
+            } else {
+                0.0
             },
             head,
             target_network,

@@ -1,6 +1,11 @@
 //! A policy as a safetensors file: weights as tensors, and the rest as one entry of JSON.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 use bytemuck::{NoUninit, Pod};
 use qlambda_nn::{Architecture, LayerValues, Network};
@@ -72,7 +77,7 @@ impl Policy {
 
     fn load_from(path: &Path, file: &str) -> Result<Self> {
         let path = if path.is_dir() { path.join(file) } else { path.to_owned() };
-        let bytes = std::fs::read(&path)
+        let bytes = read_if_safetensors(&path)
             .map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;
         Self::from_bytes(&bytes).map_err(|error| invalid!("{}: {error}", path.display()))
     }
@@ -123,6 +128,16 @@ impl Policy {
         write(Description { facts: self.facts.clone(), models, support })
             .expect("shapes match their data")
     }
+}
+
+/// Only the first bytes of any other file, however large it is.
+fn read_if_safetensors(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    (&mut file).take(9).read_to_end(&mut bytes)?;
+    if bytes.get(8) == Some(&b'{') {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
 
 fn checksum(description: &serde_json::Value, mut tensors: Vec<(String, TensorView)>) -> String {

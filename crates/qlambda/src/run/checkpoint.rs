@@ -2,7 +2,8 @@
 //!
 //! Large pieces are files named by the hash of their contents, so pages of replay that did not
 //! change are not written again. Small ones stand in the index. Replacing the index is the one
-//! step that switches from the last checkpoint to the next.
+//! step that switches from the last checkpoint to the next. The one before is kept, in case the
+//! disk damages the last.
 
 use std::{
     collections::HashSet,
@@ -23,6 +24,7 @@ use super::{
 use crate::{Error, Result, error::invalid};
 
 pub(super) const INDEX_FILE: &str = "checkpoint/state.bin";
+pub(super) const PREVIOUS_FILE: &str = "checkpoint/previous.bin";
 const MAGIC: &[u8; 8] = b"qlambda\n";
 const MIN_CHUNK_BYTES: usize = 1 << 18;
 
@@ -40,7 +42,9 @@ fn chunk_name(bytes: &[u8]) -> String {
 }
 
 pub(super) fn write(folder: &LockedFolder, value: &impl Serialize) -> Result<Generation> {
-    let mut cutter = Cutter { folder, pieces: Vec::new(), failure: None };
+    let previous = read_index(&folder.path, INDEX_FILE).ok().map(|(pieces, _)| chunks_in(pieces));
+    let known = previous.clone().unwrap_or_default();
+    let mut cutter = Cutter { folder, known, pieces: Vec::new(), failure: None };
     let encoded = rmp_serde::encode::write_named(&mut cutter, value);
     let mut index = [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat();
     if let Err(error) =
@@ -53,14 +57,21 @@ pub(super) fn write(folder: &LockedFolder, value: &impl Serialize) -> Result<Gen
     let generation = xxh3_64(&index);
     index.extend(generation.to_le_bytes());
     folder.sync(CHUNKS_FOLDER);
+    if previous.is_some() {
+        // A file system with no hard links keeps no previous save.
+        fs::remove_file(folder.path.join(PREVIOUS_FILE)).ok();
+        fs::hard_link(folder.path.join(INDEX_FILE), folder.path.join(PREVIOUS_FILE)).ok();
+    }
     folder.replace(INDEX_FILE, &index)?;
     folder.sync("checkpoint");
-    remove_unused_chunks(folder, &cutter.pieces).map_err(Error::io(&folder.path))?;
+    remove_unused_chunks(folder, &cutter.known).map_err(Error::io(&folder.path))?;
     Ok(generation)
 }
 
 struct Cutter<'a> {
     folder: &'a LockedFolder,
+    /// The chunks of the last save and of this one. Any other file of such a name may be damaged.
+    known: HashSet<String>,
     pieces: Vec<Piece>,
     failure: Option<Error>,
 }
@@ -71,13 +82,8 @@ impl Write for Cutter<'_> {
             _ if bytes.len() >= MIN_CHUNK_BYTES => {
                 let name = chunk_name(bytes);
                 let file = format!("{CHUNKS_FOLDER}/{name}");
-                if !self
-                    .folder
-                    .path
-                    .join(&file)
-                    .metadata()
-                    .is_ok_and(|known| known.len() == bytes.len() as u64)
-                {
+                let length = self.folder.path.join(&file).metadata().map(|own| own.len()).ok();
+                if self.known.insert(name.clone()) || length != Some(bytes.len() as u64) {
                     self.failure = self.folder.replace(&file, bytes).err();
                 }
                 self.pieces.push(Piece::Chunk(name));
@@ -93,12 +99,12 @@ impl Write for Cutter<'_> {
     }
 }
 
-fn remove_unused_chunks(folder: &LockedFolder, pieces: &[Piece]) -> io::Result<()> {
-    let names = pieces.iter().filter_map(|piece| match piece {
-        Piece::Chunk(name) => Some(name.as_str()),
-        Piece::Inline(_) => None,
-    });
-    let used: HashSet<&str> = names.collect();
+fn chunks_in(pieces: Vec<Piece>) -> HashSet<String> {
+    let name = |piece| if let Piece::Chunk(name) = piece { Some(name) } else { None };
+    pieces.into_iter().filter_map(name).collect()
+}
+
+fn remove_unused_chunks(folder: &LockedFolder, used: &HashSet<String>) -> io::Result<()> {
     for entry in fs::read_dir(folder.path.join(CHUNKS_FOLDER))? {
         let entry = entry?;
         if entry
@@ -118,26 +124,43 @@ fn is_chunk_name(name: &str) -> bool {
 
 /// The generation of the checkpoint in `run`, if it has one that is whole.
 pub(super) fn generation(run: &Path) -> Option<Generation> {
-    read_index(run).ok().map(|(_, generation)| generation)
+    read_index(run, INDEX_FILE).ok().map(|(_, generation)| generation)
 }
 
-fn read_index(run: &Path) -> Result<(Vec<Piece>, Generation)> {
-    let path = run.join(INDEX_FILE);
-    let bytes = fs::read(&path).map_err(|error| {
-        invalid!("{} holds no saved run ({INDEX_FILE}: {error})", run.display())
-    })?;
+fn read_index(run: &Path, file: &str) -> Result<(Vec<Piece>, Generation)> {
+    let path = run.join(file);
+    let bytes = fs::read(&path)
+        .map_err(|error| invalid!("{} holds no saved run ({file}: {error})", run.display()))?;
     let damaged = || invalid!("{} is damaged: its checksum does not match", path.display());
     let (covered, checksum) = bytes.split_last_chunk().ok_or_else(damaged)?;
     let generation = u64::from_le_bytes(*checksum);
-    let whole = covered.strip_prefix(MAGIC).filter(|_| xxh3_64(covered) == generation);
-    let (version, pieces) = whole.and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
-    require_known_format(u64::from_le_bytes(*version))
-        .map_err(|error| invalid!("{}: {error}", path.display()))?;
-    Ok((rmp_serde::from_slice(pieces).map_err(|_| damaged())?, generation))
+    let parts = covered.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
+    let (version, pieces) = parts.ok_or_else(damaged)?;
+    // A later format may have another kind of checksum.
+    match (xxh3_64(covered) == generation, require_known_format(u64::from_le_bytes(*version))) {
+        (true, Ok(())) => Ok((rmp_serde::from_slice(pieces).map_err(|_| damaged())?, generation)),
+        (true, Err(newer)) => Err(invalid!("{}: {newer}", path.display())),
+        (false, Ok(())) => Err(damaged()),
+        (false, Err(newer)) => Err(invalid!("{} is damaged, or {newer}", path.display())),
+    }
 }
 
 pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
-    let (pieces, generation) = read_index(run)?;
+    read_save(run).map_err(|error| {
+        let is_whole = |piece| load(run, piece).is_ok();
+        match read_index(run, PREVIOUS_FILE).is_ok_and(|own| own.0.into_iter().all(is_whole)) {
+            false => error,
+            true => invalid!(
+                "{error}. The save before it is whole: to go on from that, copy {} over {}",
+                run.join(PREVIOUS_FILE).display(),
+                run.join(INDEX_FILE).display()
+            ),
+        }
+    })
+}
+
+fn read_save<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
+    let (pieces, generation) = read_index(run, INDEX_FILE)?;
     let mut joiner =
         Joiner { run, pieces: pieces.into_iter(), current: Cursor::default(), failure: None };
     match rmp_serde::from_read(&mut joiner) {
@@ -155,18 +178,16 @@ struct Joiner<'a> {
     failure: Option<Error>,
 }
 
-impl Joiner<'_> {
-    fn load(&self, piece: Piece) -> Result<Vec<u8>> {
-        let name = match piece {
-            Piece::Inline(bytes) => return Ok(bytes.into_vec()),
-            Piece::Chunk(name) => name,
-        };
-        let path = self.run.join(CHUNKS_FOLDER).join(&name);
-        match is_chunk_name(&name).then(|| fs::read(&path)) {
-            Some(Ok(bytes)) if chunk_name(&bytes) == name => Ok(bytes),
-            Some(Err(error)) => Err(invalid!("cannot read {}: {error}", path.display())),
-            _ => Err(invalid!("{} is damaged: its checksum does not match", path.display())),
-        }
+fn load(run: &Path, piece: Piece) -> Result<Vec<u8>> {
+    let name = match piece {
+        Piece::Inline(bytes) => return Ok(bytes.into_vec()),
+        Piece::Chunk(name) => name,
+    };
+    let path = run.join(CHUNKS_FOLDER).join(&name);
+    match is_chunk_name(&name).then(|| fs::read(&path)) {
+        Some(Ok(bytes)) if chunk_name(&bytes) == name => Ok(bytes),
+        Some(Err(error)) => Err(invalid!("cannot read {}: {error}", path.display())),
+        _ => Err(invalid!("{} is damaged: its checksum does not match", path.display())),
     }
 }
 
@@ -176,7 +197,7 @@ impl Read for Joiner<'_> {
         if count > 0 || buffer.is_empty() {
             return Ok(count);
         }
-        match self.pieces.next().map(|piece| self.load(piece)) {
+        match self.pieces.next().map(|piece| load(self.run, piece)) {
             None => return Ok(0),
             Some(Ok(bytes)) => self.current = Cursor::new(bytes),
             Some(Err(failure)) => {

@@ -31,7 +31,7 @@ pub(crate) fn require_known_format(version: u64) -> Result<()> {
 
 /// Whether `path` is a folder with a saved run.
 pub fn is_run(path: &Path) -> bool {
-    path.join(checkpoint::INDEX_FILE).is_file()
+    [checkpoint::INDEX_FILE, checkpoint::PREVIOUS_FILE].iter().any(|file| path.join(file).is_file())
 }
 
 impl Config {

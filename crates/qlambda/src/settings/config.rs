@@ -141,6 +141,8 @@ impl FromStr for Config {
     fn from_str(text: &str) -> Result<Self> {
         let table: Table = text.parse().map_err(|error| invalid!("{error}"))?;
         let (mut config, mut seen) = (Self::default(), std::collections::HashSet::new());
+        // A later format has keys that would otherwise be taken for mistakes.
+        table.get("format_version").map_or(Ok(()), |own| config.set("format_version", own))?;
         for (key, value) in &table {
             ensure!(
                 seen.insert(Settings::spelled(key)),

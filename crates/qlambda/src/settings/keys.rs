@@ -2,6 +2,7 @@
 
 use super::{
     choices::*,
+    composites::*,
     schema::{Group, Key, Range::*, settings},
     value::{Setting, Table, Value},
 };

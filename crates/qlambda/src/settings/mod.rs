@@ -2,6 +2,7 @@
 
 mod assign;
 mod choices;
+mod composites;
 mod config;
 mod image_presets;
 mod keys;
@@ -10,6 +11,7 @@ mod schema;
 mod value;
 
 pub use choices::*;
+pub use composites::*;
 pub use config::Config;
 pub use keys::Settings;
 pub use presets::Preset;

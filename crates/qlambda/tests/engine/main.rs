@@ -7,6 +7,8 @@ mod clocks;
 mod combinations;
 mod endings;
 mod exploring;
+mod formats;
+mod fuzzing;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod identities;

@@ -87,7 +87,9 @@ fn full_pages_of_replay_are_written_once() {
     agent.learn(10).unwrap();
     let after = chunks(run.path());
     // Two pages of records, and one each of observations and next observations, are full.
-    assert_eq!((before.intersection(&after).count(), after.len()), (4, before.len()));
+    assert_eq!(after.difference(&before).count(), before.len() - 4);
+    agent.learn(10).unwrap();
+    assert_eq!(chunks(run.path()).len(), after.len(), "only two saves are kept");
     assert_eq!(Agent::load(run.path()).unwrap().fingerprint(), agent.fingerprint());
 }
 

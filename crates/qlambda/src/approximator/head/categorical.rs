@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Atom;
+use super::{Atom, Distribution, Options};
+use crate::{Result, error::ensure, onnx::Tensor, plan::take, source::Record};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Categorical {
-    pub atoms: usize,
+    atoms: usize,
     low: f32,
     high: f32,
     /// Whether each end was set by the user. One that was not grows to hold the returns.
@@ -14,7 +15,23 @@ pub(crate) struct Categorical {
 }
 
 impl Categorical {
-    pub fn new(atoms: usize, low: Option<f32>, high: Option<f32>) -> Self {
+    pub fn plan(options: Options) -> Result<Self> {
+        if options.rule.clips_rewards && options.wanted.v_min.or(options.wanted.v_max).is_none() {
+            (options.wanted.v_min, options.wanted.v_max) = (Some(-10.0), Some(10.0));
+        }
+        let [low, high] = [take!(options.v_min), take!(options.v_max)].map(|end| Some(end? as f32));
+        ensure!(
+            low.zip(high).is_none_or(|(low, high)| low < high),
+            "`v_min` must be below `v_max`"
+        );
+        ensure!(
+            options.rule.gamma < 1.0 || low.and(high).is_some(),
+            "with gamma = 1 the rewards do not bound the returns, so a categorical head needs `v_min` and `v_max`"
+        );
+        Ok(Self::new(take!(options.atoms, 51), low, high))
+    }
+
+    fn new(atoms: usize, low: Option<f32>, high: Option<f32>) -> Self {
         let fixed = [low.is_some(), high.is_some()];
         Self {
             atoms,
@@ -24,43 +41,12 @@ impl Categorical {
         }
     }
 
-    /// Grows the support until `reward + discount × z` lies in it for every `z` that does.
-    pub fn cover(&mut self, reward: f64, discount: f64) {
-        let fixed_point = (reward / (1.0 - discount)) as f32;
-        if !self.fixed[0] {
-            self.low = self.low.min(fixed_point);
-        }
-        if !self.fixed[1] {
-            self.high = self.high.max(fixed_point);
-        }
-    }
-
-    /// Whether a return lies beyond an end that the user set.
-    pub fn clips(&self, location: f32) -> bool {
-        let margin = 1e-3 * (self.high - self.low);
-        (self.fixed[0] && location < self.low - margin)
-            || (self.fixed[1] && location > self.high + margin)
-    }
-
     fn spacing(&self) -> f32 {
         (self.high - self.low) / (self.atoms - 1) as f32
     }
 
-    pub fn location(&self, index: usize) -> f32 {
+    fn location(&self, index: usize) -> f32 {
         self.low + self.spacing() * index as f32
-    }
-
-    pub fn mean(&self, probabilities: &[f32]) -> f32 {
-        // The sum of index × probability, in four independent parts.
-        let ((groups, rest), mut sums) = (probabilities.as_chunks::<4>(), [0.0; 4]);
-        let mut indices = [0.0, 1.0, 2.0, 3.0];
-        for group in groups {
-            sums = std::array::from_fn(|lane| sums[lane] + group[lane] * indices[lane]);
-            indices = indices.map(|index| index + 4.0);
-        }
-        let tail: f32 =
-            rest.iter().zip(indices).map(|(probability, index)| probability * index).sum();
-        self.low + self.spacing() * ((sums[0] + sums[1]) + (sums[2] + sums[3]) + tail)
     }
 
     /// Shares each atom's mass between its two neighbours on the support.
@@ -75,9 +61,64 @@ impl Categorical {
             masses[below + 1] += upper;
         }
     }
+}
 
-    /// The cross-entropy, with `descent` by the logits.
-    pub fn loss(&self, probabilities: &[f32], target: &[Atom], descent: &mut [f32]) -> f32 {
+impl Distribution for Categorical {
+    fn width(&self) -> usize {
+        self.atoms
+    }
+
+    fn has_returns_as_outputs(&self) -> bool {
+        false
+    }
+
+    fn activate(&self, logits: &mut [f32]) {
+        qlambda_nn::softmax(logits, self.atoms);
+    }
+
+    fn mean(&self, probabilities: &[f32]) -> f32 {
+        // The sum of index × probability, in four independent parts.
+        let ((groups, rest), mut sums) = (probabilities.as_chunks::<4>(), [0.0; 4]);
+        let mut indices = [0.0, 1.0, 2.0, 3.0];
+        for group in groups {
+            sums = std::array::from_fn(|lane| sums[lane] + group[lane] * indices[lane]);
+            indices = indices.map(|index| index + 4.0);
+        }
+        let tail: f32 =
+            rest.iter().zip(indices).map(|(probability, index)| probability * index).sum();
+        self.low + self.spacing() * ((sums[0] + sums[1]) + (sums[2] + sums[3]) + tail)
+    }
+
+    fn export_means<'g>(&self, logits: Tensor<'g>) -> Tensor<'g> {
+        let locations = (0..self.atoms).map(|index| f64::from(self.location(index)));
+        (logits.op("Softmax", &[]).cast::<f64>() * logits.graph.vector(locations)).sum(2)
+    }
+
+    fn push_atoms(&self, probabilities: &[f32], atoms: &mut Vec<Atom>) {
+        let masses = probabilities.iter().enumerate();
+        atoms.extend(masses.map(|(index, &mass)| Atom { location: self.location(index), mass }));
+    }
+
+    /// Grows the support until `reward + discount × z` lies in it for every `z` that does.
+    fn cover(&mut self, records: &[Record]) {
+        for fixed_point in records.iter().map(|own| (own.reward / (1.0 - own.discount)) as f32) {
+            if !self.fixed[0] {
+                self.low = self.low.min(fixed_point);
+            }
+            if !self.fixed[1] {
+                self.high = self.high.max(fixed_point);
+            }
+        }
+    }
+
+    fn clips(&self, location: f32) -> bool {
+        let margin = 1e-3 * (self.high - self.low);
+        (self.fixed[0] && location < self.low - margin)
+            || (self.fixed[1] && location > self.high + margin)
+    }
+
+    /// The cross-entropy.
+    fn loss(&self, probabilities: &[f32], target: &[Atom], descent: &mut [f32]) -> f32 {
         self.project(target, descent);
         // Logarithms are slow, and masses this small add nothing that a log would show.
         let counted = descent.iter().zip(probabilities).filter(|(mass, _)| **mass > 1e-4);

@@ -2,18 +2,46 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Atom;
+use super::{Atom, Distribution, Options};
+use crate::{onnx::Tensor, plan::take};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Quantiles {
-    pub count: usize,
+    count: usize,
     /// Errors below this are penalised quadratically. Only 0 recovers true quantiles.
-    pub kappa: f32,
+    kappa: f32,
 }
 
 impl Quantiles {
+    pub fn plan(options: Options) -> Self {
+        Self { count: take!(options.atoms, 32), kappa: take!(options.kappa, 0.0) as f32 }
+    }
+}
+
+impl Distribution for Quantiles {
+    fn width(&self) -> usize {
+        self.count
+    }
+
+    fn has_returns_as_outputs(&self) -> bool {
+        true
+    }
+
+    fn mean(&self, quantiles: &[f32]) -> f32 {
+        quantiles.iter().sum::<f32>() / quantiles.len() as f32
+    }
+
+    fn export_means<'g>(&self, quantiles: Tensor<'g>) -> Tensor<'g> {
+        quantiles.sum(2) * quantiles.graph.scalar(1.0 / self.count as f32)
+    }
+
+    fn push_atoms(&self, quantiles: &[f32], atoms: &mut Vec<Atom>) {
+        let mass = 1.0 / quantiles.len() as f32;
+        atoms.extend(quantiles.iter().map(|&location| Atom { location, mass }));
+    }
+
     /// The sum over quantiles of the asymmetric Huber loss.
-    pub fn loss(&self, quantiles: &[f32], target: &[Atom], descent: &mut [f32]) -> f32 {
+    fn loss(&self, quantiles: &[f32], target: &[Atom], descent: &mut [f32]) -> f32 {
         let (per_kappa, step, mut loss) =
             (1.0 / self.kappa.max(1e-30), 1.0 / self.count as f32, 0.0);
         for (index, (&quantile, descent)) in quantiles.iter().zip(descent).enumerate() {

@@ -1,20 +1,24 @@
 //! A neural network in `f32` that learns.
 
+mod average;
+mod distributions;
+
 use std::{collections::BTreeMap, sync::Arc};
 
+use average::Average;
 use qlambda_nn::{Architecture, Floats, Network, Optimizer, Rule, device::Device};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Atom, Distributions, Estimate, Model, Norm, TraceStep, Weights, bounded_rate,
-    head::{Head, Kind},
+    Distributions, Estimate, Model, Norm, TraceStep, Weights, bounded_rate,
+    head::Head,
     input::Input,
     network_model::{NetworkModel, Purpose, Scratch, Surroundings},
     noisy::Noise,
     scaling::{Output, Rescaling},
 };
-use crate::{UserError, random::Rng, source::Record, space::Observed};
+use crate::{UserError, random::Rng, space::Observed};
 
 pub(crate) struct NetworkPlan {
     pub input: Input,
@@ -49,23 +53,6 @@ pub(crate) struct NetworkEstimator {
     descent: Vec<f32>,
     #[serde(skip)]
     scratch: Scratch,
-}
-
-/// The running mean of the online weights.
-#[derive(Serialize, Deserialize)]
-struct Average {
-    network: Network,
-    updates: u64,
-    longest_memory: u64,
-}
-
-impl Average {
-    /// At first it remembers only the last tenth of training, so as not to lag far behind.
-    fn follow(&mut self, online: &Network) {
-        self.updates += 1;
-        self.network
-            .approach(online, 1.0 / (self.updates / 10).clamp(1, self.longest_memory) as f32);
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,11 +98,8 @@ impl NetworkEstimator {
         };
         Self {
             target: plan.target_network.then(|| network.clone()),
-            average: (plan.average_updates > 0).then(|| Average {
-                network: network.clone(),
-                updates: 0,
-                longest_memory: plan.average_updates,
-            }),
+            average: (plan.average_updates > 0)
+                .then(|| Average::new(&network, plan.average_updates)),
             online: NetworkModel { surroundings, network, prior },
             optimizer,
             noisy,
@@ -305,7 +289,7 @@ impl Estimate for NetworkEstimator {
     }
 
     fn distributions(&mut self) -> Option<&mut dyn Distributions> {
-        (!matches!(self.online.surroundings.head.kind, Kind::Scalar)).then_some(self)
+        self.online.surroundings.head.distribution().is_some().then_some(self)
     }
 
     fn is_finite(&self) -> bool {
@@ -317,50 +301,5 @@ impl Estimate for NetworkEstimator {
         self.average.iter().for_each(|average| model.network.approach(&average.network, 1.0));
         model.move_to(None);
         Model::Network(model)
-    }
-}
-
-impl Distributions for NetworkEstimator {
-    fn cover(&mut self, records: &[Record]) {
-        if let Kind::Categorical(head) = &mut self.online.surroundings.head.kind {
-            records.iter().for_each(|record| head.cover(record.reward, record.discount));
-        }
-    }
-
-    fn push_atoms(&self, position: usize, record: Record, weight: f64, atoms: &mut Vec<Atom>) {
-        let Surroundings { head, output, .. } = &self.online.surroundings;
-        let [stretch, shift, weight] = [
-            record.discount * output.unit,
-            record.reward + record.discount * output.offset,
-            weight,
-        ]
-        .map(|number| number as f32);
-        let own = head.atoms(&self.scratch.outputs[position * head.width()..][..head.width()]);
-        atoms.extend(own.map(|atom| Atom {
-            location: shift + stretch * atom.location,
-            mass: weight * atom.mass,
-        }));
-    }
-
-    fn clips(&self, target: f64) -> bool {
-        matches!(&self.online.surroundings.head.kind, Kind::Categorical(head) if head.clips(target as f32))
-    }
-
-    fn compare(&mut self, position: usize, target: &mut [Atom], weight: f64) -> f64 {
-        let (Surroundings { head, output, .. }, outputs) =
-            (&self.online.surroundings, &self.scratch.outputs);
-        let (offset, per_unit) = (output.offset as f32, (1.0 / output.unit) as f32);
-        target.iter_mut().for_each(|atom| atom.location = (atom.location - offset) * per_unit);
-        self.descent.resize(outputs.len(), 0.0);
-        let span = position * head.width()..(position + 1) * head.width();
-        let loss = head.loss(&outputs[span.clone()], target, &mut self.descent[span.clone()]);
-        self.descent[span].iter_mut().for_each(|descent| *descent *= weight as f32);
-        loss.into()
-    }
-
-    fn step_on_comparisons(&mut self, observations: Observed, rate: f64) -> Norm {
-        let norm = self.descend(observations, rate);
-        self.descent.clear();
-        norm
     }
 }

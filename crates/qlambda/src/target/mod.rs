@@ -4,9 +4,14 @@
 //!
 //! where the backup gives the next state's value `V`, and the correction gives `c` and `B`.
 
-use serde::{Deserialize, Serialize};
+mod backup;
+mod correction;
 
-use crate::settings::Correction;
+pub use backup::Backup;
+pub(crate) use backup::NextState;
+pub use correction::Correction;
+pub(crate) use correction::NextAction;
+use serde::{Deserialize, Serialize};
 
 /// How far returns reach.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,30 +60,7 @@ pub(crate) struct Link {
     pub baseline: f64,
 }
 
-/// The action that followed a transition.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct NextAction {
-    pub value: f64,
-    /// Its probability under the policy that is being valued.
-    pub target_probability: f64,
-    /// Its probability when it was taken.
-    pub behaviour_probability: f64,
-}
-
 impl Link {
-    /// A link that carries the return on, as far as `correction` allows after `next`.
-    pub fn carried(self, correction: Correction, next: NextAction) -> Self {
-        let (carry, baseline) = match correction {
-            Correction::None => (1.0, self.value),
-            Correction::Watkins => (f64::from(next.target_probability > 0.0), self.value),
-            Correction::Tree => (next.target_probability, next.value),
-            Correction::Retrace => {
-                ((next.target_probability / next.behaviour_probability).min(1.0), next.value)
-            }
-        };
-        Self { carry, baseline, ..self }
-    }
-
     pub fn one_step(self) -> f64 {
         self.reward + self.discount * self.value
     }

@@ -1,0 +1,115 @@
+//! The commands that make or use one run.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use qlambda::settings::Value;
+
+use super::{
+    shared::{EnvArgs, PolicyOptions, SettingOptions},
+    values::{assignment, count},
+};
+
+#[derive(Args)]
+pub struct Train {
+    /// A built-in id, a Gymnasium id, module:id, or an MDP file
+    #[arg(required_unless_present = "config")]
+    pub env: Option<String>,
+    /// One of `qlambda list agents` [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub goal: GoalOptions,
+    #[command(flatten)]
+    pub settings: SettingOptions,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+    /// The run's folder [default: a new one in runs/]
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Go on with the run if it exists, so that the same command can be repeated
+    #[arg(long)]
+    pub resume: bool,
+}
+
+#[derive(Args)]
+pub struct GoalOptions {
+    /// Total steps, such as 200k. Given alone, exactly this many are run [default: 1M]
+    #[arg(long, value_parser = count)]
+    pub steps: Option<u64>,
+    /// Stop when evaluation confirms this mean return [default: the environment's threshold]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    pub target_return: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The run's folder
+    pub run: PathBuf,
+    #[command(flatten)]
+    pub goal: GoalOptions,
+    /// Change device, threads or checkpoint_every; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, Value)>,
+    /// The run's environment. Needed if making it imports a module
+    #[arg(long)]
+    pub env: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// Episodes to play
+    #[arg(long, default_value = "100", value_parser = count)]
+    pub episodes: u64,
+    /// Decides the episodes, which are never ones that training used
+    #[arg(long, default_value = "0", value_parser = count)]
+    pub seed: u64,
+    /// Stop an episode after this many steps [default: its time limit, or 10k]
+    #[arg(long, value_name = "STEPS", value_parser = count)]
+    pub max_steps: Option<u64>,
+    /// The probability of a random action, for collecting data
+    #[arg(long, default_value = "0", value_name = "P")]
+    pub epsilon: f64,
+    /// Write every step to this CSV file, as logged data for `fit`
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+    /// Where to play [default: the run's own, unless making it imports a module]
+    #[arg(long)]
+    pub env: Option<String>,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// The GIF. For observations of one or two numbers, NAME-values.png is written beside it
+    #[arg(long, value_name = "FILE", default_value = "play.gif")]
+    pub out: PathBuf,
+    /// Decides the episode, which is the first that `eval` plays with this seed
+    #[arg(long, default_value = "0", value_parser = count)]
+    pub seed: u64,
+    /// Stop filming after this many steps
+    #[arg(long, default_value = "1000", value_name = "STEPS", value_parser = count)]
+    pub max_steps: u64,
+    /// Steps shown in a second [default: 25, or 4 for discrete states]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=50))]
+    pub fps: Option<u16>,
+    /// Where to play [default: the run's own, unless making it imports a module]
+    #[arg(long)]
+    pub env: Option<String>,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+}
+
+#[derive(Args)]
+pub struct Export {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// The file to write
+    #[arg(long, value_name = "FILE", default_value = "policy.onnx")]
+    pub out: PathBuf,
+}

@@ -1,0 +1,76 @@
+//! The commands that work on a table.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{
+    shared::{EnvArgs, PolicyOptions, SettingOptions},
+    values::count,
+};
+
+#[derive(Args)]
+pub struct Solve {
+    /// A .csv or .npz file with one row for each outcome, or an environment that has a model
+    pub mdp: String,
+    /// The discount, from 0 to 1
+    #[arg(long, value_name = "G")]
+    pub gamma: f64,
+    /// How far from the true values the result may be
+    #[arg(long, default_value = "1e-6")]
+    pub tolerance: f64,
+    /// The number of periods [default: endless]
+    #[arg(long, value_name = "H", value_parser = count)]
+    pub horizon: Option<u64>,
+    /// A state in which everything ends; may be repeated
+    #[arg(long, value_name = "STATE", allow_negative_numbers = true)]
+    pub terminal: Vec<String>,
+    /// Evaluate this policy instead: uniform, a table of state and action, or a run
+    #[arg(long)]
+    pub policy: Option<PathBuf>,
+    /// auto, or value-iteration for the plain algorithm
+    #[arg(long, default_value = "auto")]
+    pub method: qlambda::Method,
+    /// Where to stop if the tolerance has still not been reached
+    #[arg(long, default_value = "10M", value_name = "N", value_parser = count)]
+    pub max_iterations: u64,
+    /// An upper limit on threads; it never changes the result
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+    /// Write state, value and action to this CSV file
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Fit {
+    /// A .csv or .npz file with one row for each step, or a Minari dataset
+    pub data: PathBuf,
+    /// The columns that describe a state [default: those with a next_ twin]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub features: Vec<String>,
+    /// A column that gives the order of each episode's rows [default: the file's order]
+    #[arg(long, value_name = "COLUMN")]
+    pub order_by: Option<String>,
+    /// Updates for fitting the values [default: from the log's size]
+    #[arg(long, value_parser = count)]
+    pub steps: Option<u64>,
+    #[command(flatten)]
+    pub settings: SettingOptions,
+    /// The run's folder [default: a new one in runs/]
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// A .csv or .npz file with the policy's features as columns
+    pub states: PathBuf,
+    /// Write the table to this file [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}

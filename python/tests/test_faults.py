@@ -1,0 +1,232 @@
+"""Kills, full disks and damaged files. `QLAMBDA_KILLS=25` makes it 200 kills in all."""
+
+import ctypes
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from support import COMMAND, command, outputs, result, wait_for
+from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
+from tensorboard.compat.proto.event_pb2 import Event
+
+import qlambda
+
+KILLS = int(os.environ.get("QLAMBDA_KILLS", 3))
+TRAIN = "train CartPole-v1 --agent dqn --set net_arch=[8] --set eval_every=4k --out run --resume"
+
+
+def curves(run):
+    """TensorBoard's rows, without their times."""
+    [log] = Path(run).glob("events.out.tfevents.*")
+    events = map(Event.FromString, RawEventFileLoader(str(log)).Load())
+    rows = (
+        (event.step, own.tag, own.simple_value) for event in events for own in event.summary.value
+    )
+    return [row for row in rows if row[1] != "time/seconds"]
+
+
+def saved_file(run):
+    path = Path(run, "checkpoint/state.bin")
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "CartPole-v1 --agent auto",
+        "CartPole-v1 --agent rainbow",
+        "Acrobot-v1 --agent pqn",
+        "Acrobot-v1 --agent dqn-lambda",
+        "MountainCar-v0 --agent sarsa-lambda",
+        "gymnasium:CartPole-v1 --agent stream-q",
+        "Taxi-v4 --agent auto",
+        "MinAtar/Breakout-v1 --agent dqn --set learning_starts=100 --set net_arch=[8]",
+    ],
+)
+def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(task):
+    """Saves are so frequent that they take much of the time, and half the kills aim at one."""
+    line, rng = f"train {task} --set eval_every=1k --set eval_episodes=2", random.Random(task)
+    partial = Path("broken/checkpoint/partial")
+    for kill in range(KILLS):
+        before = saved_file("broken")
+        words = f"{line} --set checkpoint_every=200 --steps 1e9 --out broken --resume".split()
+        with subprocess.Popen([*COMMAND, *words], stderr=subprocess.DEVNULL) as run:
+            if kill == 0:
+                wait_for(Path("broken").exists)
+            else:
+                wait_for(lambda before=before: saved_file("broken") != before)
+            deadline = time.monotonic() + rng.uniform(0, 0.1 if kill else 0.01)
+            while time.monotonic() < deadline and not (kill % 2 and partial.exists()):
+                pass
+            run.kill()
+        assert run.returncode == -signal.SIGKILL
+    steps = qlambda.Agent.load("broken").steps + 1000
+    command(f"resume broken --steps {steps}")
+    command(f"{line} --steps {steps} --out unbroken")
+    assert outputs("broken") == outputs("unbroken")
+    assert curves("broken") == curves("unbroken")
+
+
+def assert_goes_on_as_if_unbroken():
+    command(f"{TRAIN} --steps 24k")
+    command(f"{TRAIN} --steps 24k".replace("--out run", "--out unbroken"))
+    assert outputs("run") == outputs("unbroken")
+    assert curves("run") == curves("unbroken")
+
+
+def hindered(line, hinder):
+    done = subprocess.run(
+        [*COMMAND, *line.split()], capture_output=True, text=True, preexec_fn=hinder
+    )
+    assert (done.returncode, "panicked" in done.stderr) == (1, False), done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("room", [1_000, 30_000, 400_000])
+def test_a_write_that_fails_halfway_leaves_the_last_save(room):
+    command(f"{TRAIN} --steps 2k")
+    said = hindered(
+        f"{TRAIN} --steps 24k", lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
+    assert "run" in said
+    assert "File too large" in said
+    assert qlambda.Agent.load("run").steps == 2000
+    assert_goes_on_as_if_unbroken()
+
+
+def test_a_full_disk_leaves_the_last_save():
+    Path("disk").mkdir()
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = "mount -t tmpfs -o size=1500k none disk"
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*private, mount], capture_output=True).returncode
+    ):
+        pytest.skip("no small file system can be mounted here")
+    train = f'"$@" {TRAIN} --steps 24k --set checkpoint_every=2k'
+    script = f"set -f; {mount} && cd disk && {train}; status=$?; cp -r run ..; exit $status"
+    done = subprocess.run([*private, script, "sh", *COMMAND], capture_output=True, text=True)
+    assert (done.returncode, "No space left on device" in done.stderr) == (1, True), done.stderr
+    assert 0 < qlambda.Agent.load("run").steps < 24_000
+    assert_goes_on_as_if_unbroken()
+
+
+def test_a_read_only_run_can_be_read_but_not_resumed():
+    def obey_permissions():
+        drop_capability, override_permissions = 24, 1
+        if os.geteuid() == 0:
+            ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
+
+    command(f"{TRAIN} --steps 2k")
+    subprocess.run(["chmod", "-R", "a-w", "run"], check=True)
+    assert "run: Permission denied" in hindered("resume run --steps 3k", obey_permissions)
+    for line in ("eval run", "report run", "export run", "watch run --max-steps 2"):
+        subprocess.run([*COMMAND, *line.split()], preexec_fn=obey_permissions, check=True)
+    subprocess.run(["chmod", "-R", "u+w", "run"], check=True)
+    assert_goes_on_as_if_unbroken()
+
+
+def test_a_second_process_on_a_run_is_refused_and_harms_nothing():
+    slow = TRAIN.replace("CartPole", "gymnasium:CartPole")
+    with subprocess.Popen(
+        [*COMMAND, *f"{slow} --steps 24k".split()], stderr=subprocess.DEVNULL
+    ) as first:
+        wait_for(
+            lambda: Path("run/config.toml").exists() and Path("run/episodes.csv").stat().st_size
+        )
+        first.send_signal(signal.SIGSTOP)
+        refusals = [
+            subprocess.run([*COMMAND, *line.split()], capture_output=True, text=True)
+            for line in (slow, "resume run")
+        ]
+        first.send_signal(signal.SIGCONT)
+    assert all(own.returncode == 2 and "another process" in own.stderr for own in refusals)
+    command(f"{slow} --steps 24k".replace("--out run", "--out unbroken"))
+    assert outputs("run") == outputs("unbroken")
+
+
+@pytest.mark.parametrize("harm", ["truncate", "flip"])
+def test_damage_to_any_file_is_named_and_the_run_survives(harm):
+    command(f"{TRAIN} --steps 20k --set checkpoint_every=18k")
+    shutil.copytree("run", "whole")
+    assert_goes_on_as_if_unbroken()
+    wanted, seen = outputs("unbroken"), set()
+    for original in (
+        path for path in Path("whole").rglob("*") if path.is_file() and path.stat().st_size
+    ):
+        shutil.rmtree("run")
+        shutil.copytree("whole", "run")
+        path, data = Path("run", *original.parts[1:]), bytearray(original.read_bytes())
+        data[len(data) // 2] ^= 0x80
+        path.write_bytes(data if harm == "flip" else data[: len(data) // 2 + 1])
+        # A file of settings is for editing, so only what is no longer TOML can be told.
+        if path.suffix == ".safetensors" or (path.suffix, harm) == (".toml", "flip"):
+            line = "eval run --last" if "last" in path.name else "eval run"
+            assert str(path) in command(line, status=2).stderr
+
+        done = subprocess.run(
+            [*COMMAND, "resume", "run", "--steps", "24k"], capture_output=True, text=True
+        )
+        if done.returncode:
+            assert (done.returncode, f"{path} is damaged" in done.stderr) == (2, True), done.stderr
+            assert "previous.bin" in done.stderr
+            shutil.copy("run/checkpoint/previous.bin", "run/checkpoint/state.bin")
+            command("resume run --steps 24k")
+            seen.add(path.parent.name)
+        found = outputs("run")
+        if path.suffix == ".csv" or "tfevents" in path.name:
+            assert f"{path} is missing or was changed" in done.stderr
+            assert Path(f"{path}.changed-1").exists()
+            found[path.name] = wanted.get(path.name)
+        assert all(found[name] == wanted[name] for name in wanted), path
+        assert qlambda.Agent.load("run").steps == 24_000
+    assert seen == {"checkpoint", "chunks"}
+
+
+def test_files_of_a_newer_format_ask_for_an_upgrade():
+    command(f"{TRAIN} --steps 100")
+    with safe_open("run/policy.safetensors", "numpy") as file:
+        newer = file.metadata()["qlambda"].replace('"format_version":1', '"format_version":2')
+    save_file(load_file("run/policy.safetensors"), "newer.safetensors", {"qlambda": newer})
+    config = Path("run/config.toml")
+    config.write_text(
+        "of_the_future = 1\n"
+        + config.read_text().replace("format_version = 1", "format_version = 2")
+    )
+    state = Path("run/checkpoint/state.bin")
+    state.write_bytes(state.read_bytes().replace(b"qlambda\n\x01", b"qlambda\n\x02", 1))
+    before = state.read_bytes()
+    for line in (
+        "export newer.safetensors",
+        "eval run",
+        "train --config run/config.toml",
+        "resume run",
+    ):
+        assert "upgrade qlambda" in command(line, status=2).stderr
+    assert state.read_bytes() == before
+
+
+def test_opening_a_strangers_run_imports_nothing():
+    source = "import gymnasium, pathlib\npathlib.Path('imported').touch()\n"
+    source += "gymnasium.register('Trap-v0', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=9)"
+    Path("trap.py").write_text(source)
+    command("train trap:Trap-v0 --steps 100 --out run")
+    Path("imported").unlink()
+    refused = ["eval run", "resume run", "watch run", "train --config run/config.toml"]
+    for line in [*refused, "sweep --config run/config.toml --out sweep"]:
+        assert "would import" in command(line, status=2).stderr
+    assert result("report run")["rows"][0]["iqm"] is None
+    command("export run")
+    for opened in (qlambda.Agent.load("run"), qlambda.Policy.load("run")):
+        opened.act([0.0] * 4)
+    assert not Path("imported").exists()
+    assert result("report run --env trap:Trap-v0")["rows"][0]["iqm"] > 0
+    assert Path("imported").exists()
