@@ -19,6 +19,8 @@ MAX_ACTIONS = 65_536
 class Actions:
     def __init__(self, numbers: dict[str, int], grid: dict[str, Any] | None) -> None:
         self.count, self.first = numbers["n"], numbers["start"]
+        if self.count > MAX_ACTIONS:
+            raise BadOutput(f"there are {self.count} actions, and the limit is {MAX_ACTIONS}")
         self.sizes = tuple(len(levels) for levels in grid["levels"]) if grid else ()
         self.table: NDArray[Any] | None = None
         if grid:

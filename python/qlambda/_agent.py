@@ -105,15 +105,18 @@ class Agent(Acting):
         env_args: Mapping[str, Any] | None = None,
         features: UserFunction | None = None,
         policy: UserFunction | None = None,
+        device: str | None = None,
     ) -> Self:
         """Reads a run, and leaves its folder alone until you `save` to it.
 
         With no `env`, the run's own is made when it is first needed, unless that would import a
-        module. Functions that were given as `features` or `policy` must be passed again.
+        module. Functions that were given as `features` or `policy` must be passed again. `device`
+        takes the place of the saved setting.
         """
         run = Path(path)
         functions = Functions.of(lambda: _native.Policy.load(run, True).spaces(), features, policy)
-        agent = cls.__new__(cls)._adopt(_native.Agent.load(run, functions), {"features": features})
+        native = _native.Agent.load(run, {"device": device} if device else {}, functions)
+        agent = cls.__new__(cls)._adopt(native, {"features": features})
         if env is not None or eval_env is not None or env_args is not None:
             agent._connect(env, env_args, eval_env)
         return agent

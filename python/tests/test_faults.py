@@ -11,13 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
+import qlambda
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from support import COMMAND, command, outputs, result, wait_for
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event
-
-import qlambda
 
 KILLS = int(os.environ.get("QLAMBDA_KILLS", 3))
 TRAIN = "train CartPole-v1 --agent dqn --set net_arch=[8] --set eval_every=4k --out run --resume"
@@ -216,7 +215,7 @@ def test_files_of_a_newer_format_ask_for_an_upgrade():
 
 def test_opening_a_strangers_run_imports_nothing():
     source = "import gymnasium, pathlib\npathlib.Path('imported').touch()\n"
-    source += "gymnasium.register('Trap-v0', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=9)"
+    source += "gymnasium.register('Trap-v0', lambda: gymnasium.make('CartPole-v1').unwrapped)"
     Path("trap.py").write_text(source)
     command("train trap:Trap-v0 --steps 100 --out run")
     Path("imported").unlink()

@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 import pytest
-from support import command, result
-
 import qlambda
+from support import command, result
 
 SMALL = "CartPole-v1 --agent dqn --set learning_starts=100 --set net_arch=[16] --set train_freq=50"
 SMALL += " --set gradient_steps=2"
+LARGE = "--set net_arch=[1500,1500] --set batch_size=32 --steps 150"
 NO_ADAPTER = {"VK_DRIVER_FILES": "none", "VK_ICD_FILENAMES": "none", "WGPU_BACKEND": "vulkan"}
 
 
@@ -27,12 +27,12 @@ def test_a_run_says_where_it_learns_and_goes_on_anywhere(adapter):
     said = command(f"train {SMALL} --set device=gpu --steps 200 --out run").stderr
     assert f"GPU: {adapter}" in said
     said = command("resume run --steps 300", **NO_ADAPTER).stderr
-    assert "goes on on the CPU" in said
-    assert "GPU: " in command("resume run --steps 400").stderr
+    assert "learning on the CPU, since no GPU" in said
+    assert f"moves from the CPU to {adapter}" in command("resume run --steps 400").stderr
     assert "CPU: " in command("resume run --steps 500 --set device=cpu").stderr
     assert result("resume run --steps 600 --set device=gpu")["steps"] == 600
     agent, observations = qlambda.Agent.load("run"), np.eye(4, dtype=np.float32)
-    assert agent.gpu == adapter
+    assert (agent.gpu, qlambda.Agent.load("run", device="cpu").gpu) == (adapter, None)
     on_cpu = qlambda.Policy.load("run", last=True).q_values(observations)
     np.testing.assert_allclose(agent.q_values(observations), on_cpu, atol=1e-5)
     assert agent.q_values(observations[:0]).shape == (0, 2)
@@ -46,10 +46,10 @@ def test_auto_never_takes_software(adapter):
 
 def test_a_choice_that_fits_no_adapter_lists_them(adapter):
     assert adapter in command(f"train {SMALL} --set device=gpu", 2, QLAMBDA_GPU="99").stderr
+    assert adapter in command(f"train {SMALL} {LARGE}", QLAMBDA_GPU="99").stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there can the drivers be hidden")
 def test_with_no_adapter_gpu_is_refused_and_auto_works():
     assert "no GPU was found" in command(f"train {SMALL} --set device=gpu", 2, **NO_ADAPTER).stderr
-    large = "--set net_arch=[1500,1500] --set batch_size=32 --steps 150"
-    assert "CPU: " in command(f"train {SMALL} {large}", **NO_ADAPTER).stderr
+    assert "CPU: " in command(f"train {SMALL} {LARGE}", **NO_ADAPTER).stderr

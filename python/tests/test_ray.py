@@ -50,6 +50,7 @@ def test_a_sweep_on_ray_is_the_local_one(cluster):
         assert (there["iqm"], there["failed"]) == (here["iqm"], 0)
         for one, other in zip(here["details"], there["details"], strict=True):
             assert outputs(one["run"]) == outputs(other["run"])
+        command(["eval", other["run"], "--episodes", "1"])
 
 
 def test_a_lost_workers_run_goes_on_from_its_last_checkpoint(cluster, tmp_path):

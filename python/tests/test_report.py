@@ -26,7 +26,8 @@ def fabricate(scores):
             run = shutil.copytree(model, Path(f"runs/{group}/{seed}"))
             scored = {"scored": {"steps": 3000, "score": score}}
             outcome = {"failed": HOSTILE} if score is None else scored
-            changes = {"task": task, "variant": variant, "outcome": outcome}
+            config = job["config"].replace("seed = 0", f"seed = {seed}")
+            changes = {"config": config, "task": task, "variant": variant, "outcome": outcome}
             (run / "job.json").write_text(json.dumps(job | changes))
 
 
@@ -92,6 +93,12 @@ def test_plain_runs_are_grouped_by_their_settings_and_scored_by_their_final_weig
         assert "dqn gamma=0.9" in "".join(
             ElementTree.parse(f"plots/CartPole-v1-{against}.svg").getroot().itertext()
         )
+
+    shutil.copytree("runs/0.9", "copies")
+    [again] = result("report runs/0.9 copies")["rows"]
+    assert again | {"details": 0} == rows["dqn gamma=0.9"] | {"runs": 4, "details": 0}
+    anew = result("report runs/0.5 --episodes 7")["rows"][0]["iqm"]
+    assert anew == result("eval runs/0.5/0 --last --episodes 7")["mean_return"]
 
     Path("runs/0.5/0/config.toml").write_text("=")
     assert sum(row["failed"] for row in result("report runs")["rows"]) == 1

@@ -55,6 +55,28 @@ def test_the_same_command_does_only_what_is_left_and_another_is_refused():
     assert outputs(longer["run"]) == outputs("alone")
 
 
+def test_a_sweep_does_not_mix_two_versions_of_a_model():
+    model = (ROOT / "examples/machine.csv").read_text()
+    Path("machine.csv").write_text(model)
+    line = "sweep machine.csv --agent sarsa --steps 500 --seeds 1 --episodes 1 --out s"
+    command(f"{line} --vary learning_rate=0.001")
+    assert "0 to do" in command(f"{line} --vary learning_rate=1e-3").stderr
+    Path("machine.csv").write_text(model.rstrip() + "0\n")
+    assert "was changed" in command(f"{line} --vary learning_rate=0.001", status=2).stderr
+
+
+def test_a_mistaken_budget_costs_no_score_of_a_run_that_it_did_not_reach():
+    line = f"sweep CartPole-v1 --agent dqn {SMALL} --seeds 2 --jobs 1 --out s"
+    [before] = result(line)["rows"]
+    words = line.replace("3k", "1e9").split()
+    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.DEVNULL) as sweep:
+        said = Path("s/CartPole-v1/dqn/seed-0/output.txt")
+        wait_for(lambda: "from step 3000" in said.read_text())
+        sweep.terminate()
+    rows = {row["variant"]: row["details"] for row in result("report s")["rows"]}
+    assert rows["dqn steps=3000"] == before["details"][1:]
+
+
 def test_a_killed_worker_is_replaced_and_leaves_no_trace():
     options = "simulators:Mortal-v0 --env-arg mark=killed --agent dqn --steps 5k"
     options += " --set checkpoint_every=1k"

@@ -1,15 +1,15 @@
-//! Chooses an adapter, and opens it.
+//! Finds adapters, and opens one.
 
 use std::cmp::Reverse;
 
 use pollster::block_on;
-use wgpu::{AdapterInfo, Backend, Backends, DeviceType};
+use wgpu::{Adapter, AdapterInfo, Backend, Backends, DeviceType};
 
 const CHOICE: &str = "QLAMBDA_GPU";
 
 /// Which adapters will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wanted {
+pub(crate) enum Wanted {
     /// A card of its own, or Apple's. Other built-in graphics seldom beat the CPU beside them.
     Fast,
     /// Even one in software.
@@ -31,39 +31,43 @@ fn rank(kind: DeviceType, backend: Backend) -> u8 {
 
 const FAST: u8 = 3;
 
-pub(crate) fn open(wanted: Wanted) -> Result<(String, wgpu::Device, wgpu::Queue), String> {
-    let backends = Backends::PRIMARY;
+/// The adapters that will do, the best first.
+pub(crate) fn candidates(wanted: Wanted) -> Result<Vec<Adapter>, String> {
+    let (backends, flags) = (Backends::PRIMARY, wgpu::InstanceFlags::empty());
     let options = wgpu::InstanceDescriptor::new_without_display_handle();
-    let flags = wgpu::InstanceFlags::empty();
     let instance =
         wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags, ..options }.with_env());
-    let found = block_on(instance.enumerate_adapters(backends));
-    let mut found: Vec<_> =
-        found.into_iter().map(|adapter| (adapter.get_info(), adapter)).collect();
-    let rank = |info: &AdapterInfo| rank(info.device_type, info.backend);
-    found.sort_by_key(|(info, _)| Reverse(rank(info)));
+    let mut found = block_on(instance.enumerate_adapters(backends));
+    let rank = |adapter: &Adapter| rank(adapter.get_info().device_type, adapter.get_info().backend);
+    found.sort_by_key(|adapter| Reverse(rank(adapter)));
 
     let choice = std::env::var(CHOICE).unwrap_or_default().to_lowercase();
-    let is_chosen = |index: usize, info: &AdapterInfo| {
-        choice
-            .parse()
-            .map_or_else(|_| info.name.to_lowercase().contains(&choice), |own: usize| own == index)
+    let is_chosen = |&(index, adapter): &(usize, &Adapter)| {
+        choice.parse().map_or_else(
+            |_| name(adapter).to_lowercase().contains(&choice),
+            |own: usize| own == index,
+        )
     };
-    let mut fitting = found.iter().enumerate().filter(|(index, (info, _))| {
-        is_chosen(*index, info) && (wanted == Wanted::Any || rank(info) >= FAST)
-    });
-    let Some((_, (info, adapter))) = fitting.next() else {
-        let names: Vec<_> = found.iter().map(|(info, _)| info.name.as_str()).collect();
-        return Err(match names[..] {
-            [] => "no GPU was found; it needs a driver for Vulkan, Metal or DirectX 12".into(),
-            _ => format!("no adapter fits {CHOICE}={choice}; there are: {}", names.join(", ")),
-        });
-    };
+    let mut chosen: Vec<_> =
+        found.iter().enumerate().filter(is_chosen).map(|own| own.1.clone()).collect();
+    if chosen.is_empty() && !found.is_empty() {
+        let names: Vec<_> = found.iter().map(name).collect();
+        return Err(format!("no adapter fits {CHOICE}={choice}; there are: {}", names.join("; ")));
+    }
+    chosen.retain(|adapter| wanted == Wanted::Any || rank(adapter) >= FAST);
+    Ok(chosen)
+}
+
+/// One card can appear under several back ends.
+pub(crate) fn name(adapter: &Adapter) -> String {
+    let AdapterInfo { name, backend, .. } = adapter.get_info();
+    format!("{name} on {backend:?}")
+}
+
+pub(crate) fn open(adapter: &Adapter) -> Result<(wgpu::Device, wgpu::Queue), String> {
     let request =
         wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
-    let (device, queue) = block_on(adapter.request_device(&request))
-        .map_err(|error| format!("{} cannot be opened: {error}", info.name))?;
-    Ok((info.name.clone(), device, queue))
+    block_on(adapter.request_device(&request)).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

@@ -12,9 +12,12 @@ mod kernels;
 mod passes;
 mod recorder;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    process,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-pub use adapter::Wanted;
+use adapter::Wanted;
 use passes::Passes;
 use qlambda_nn::{
     Inputs,
@@ -26,19 +29,43 @@ use recorder::{Array, Recorder, Ticket};
 /// An open adapter, which is a [`Device`] for networks.
 pub struct Gpu {
     name: String,
+    process: u32,
     recorder: Mutex<Recorder>,
 }
 
 impl Gpu {
-    /// Opens the best adapter of the wanted kind, or says why there is none. The environment
+    /// Opens the best adapter, even one in software, or says why it cannot. The environment
     /// variable `QLAMBDA_GPU` chooses among several, by a number from 0 or by a part of the name.
-    pub fn open(wanted: Wanted) -> Result<Self, String> {
-        let (name, device, queue) = adapter::open(wanted)?;
-        let recorder = Recorder::new(device, queue);
-        match recorder.failure() {
-            Some(cause) => Err(format!("{name} cannot run the kernels: {cause}")),
-            None => Ok(Self { name, recorder: Mutex::new(recorder) }),
+    pub fn open() -> Result<Self, String> {
+        let absent = "no GPU was found; it needs a driver for Vulkan, Metal or DirectX 12";
+        Self::open_best(Wanted::Any)?.ok_or_else(|| absent.into())
+    }
+
+    /// The same among the adapters that are likely to beat the CPU, of which there may be none.
+    pub fn open_fast() -> Result<Option<Self>, String> {
+        Self::open_best(Wanted::Fast)
+    }
+
+    fn open_best(wanted: Wanted) -> Result<Option<Self>, String> {
+        let mut first_failure = None;
+        for adapter in adapter::candidates(wanted)? {
+            let name = adapter::name(&adapter);
+            let recorder =
+                adapter::open(&adapter).map(|(device, queue)| Recorder::new(device, queue));
+            match recorder.and_then(|own| own.failure().map_or(Ok(own), Err)) {
+                Ok(recorder) => {
+                    return Ok(Some(Self {
+                        name,
+                        process: process::id(),
+                        recorder: Mutex::new(recorder),
+                    }));
+                }
+                Err(cause) => {
+                    first_failure = first_failure.or(Some(format!("{name} failed: {cause}")))
+                }
+            }
         }
+        first_failure.map_or(Ok(None), Err)
     }
 
     /// How often it has been handed work so far, and how often it was waited for.
@@ -52,7 +79,11 @@ impl Gpu {
     }
 
     fn recorder(&self) -> MutexGuard<'_, Recorder> {
-        self.recorder.lock().unwrap_or_else(PoisonError::into_inner)
+        let recorder = self.recorder.lock().unwrap_or_else(PoisonError::into_inner);
+        if process::id() != self.process {
+            recorder.fail(|| "this process was forked from the one that opened it".into());
+        }
+        recorder
     }
 }
 
@@ -81,6 +112,10 @@ impl Device for Gpu {
 
     fn failure(&self) -> Option<String> {
         self.recorder().failure()
+    }
+
+    fn largest_array(&self) -> usize {
+        self.recorder().largest_array()
     }
 
     fn zeros(&self, floats: usize) -> Handle {

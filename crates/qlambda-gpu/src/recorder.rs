@@ -16,6 +16,7 @@ use crate::kernels::{self, ARGUMENT_BYTES, Kernel, READ, WRITTEN};
 
 /// As in the kernels.
 const GROUPS_IN_ROW: usize = 32_768;
+const COUNT_PERIOD: u64 = 65_536;
 /// More than this is submitted before it is asked for, which bounds the memory that it takes.
 const SENT_BYTES: usize = 1 << 25;
 /// Buffers for results up to this size are kept for the next of their size.
@@ -53,7 +54,8 @@ pub struct Recorder {
     bindings: wgpu::BindGroupLayout,
     pipelines: Vec<wgpu::ComputePipeline>,
     bind_groups: HashMap<[Buffer; READ + WRITTEN], BindGroup>,
-    /// One for each binding, for kernels that do not use it.
+    /// One for each binding, for kernels that do not use it. The first that is written holds the
+    /// count of submissions.
     placeholders: Vec<Array>,
     /// Room for a kernel's own small inputs or results, between one command and the next.
     scratch: Option<Array>,
@@ -63,6 +65,8 @@ pub struct Recorder {
     inbox: Option<Buffer>,
     awaited: Vec<(Buffer, Arc<Ticket>)>,
     spare: Vec<Buffer>,
+    /// The GPU's count of submissions, and what it should be.
+    expected: Option<(Arc<Ticket>, f32)>,
     /// Submissions and waits.
     pub counts: [u64; 2],
 }
@@ -95,6 +99,7 @@ impl Recorder {
             inbox: None,
             awaited: Vec::new(),
             spare: Vec::new(),
+            expected: None,
             counts: [0; 2],
         };
         recorder.placeholders = (0..READ + WRITTEN).map(|_| recorder.array(1)).collect();
@@ -105,7 +110,7 @@ impl Recorder {
         self.failure.get().cloned()
     }
 
-    fn fail(&self, cause: impl FnOnce() -> String) {
+    pub fn fail(&self, cause: impl FnOnce() -> String) {
         self.failure.get_or_init(cause);
     }
 
@@ -123,14 +128,17 @@ impl Recorder {
         })
     }
 
+    pub fn largest_array(&self) -> usize {
+        let limits = self.device.limits();
+        let bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        bytes.min(u32::MAX.into()) as usize / 4
+    }
+
     /// New zeros.
     pub fn array(&mut self, floats: usize) -> Array {
-        let limits = self.device.limits();
-        let most =
-            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(u32::MAX.into());
         let mut bytes = floats.max(1).saturating_mul(4);
-        if bytes as u64 > most {
-            let [asked, most] = [bytes as u64, most].map(|bytes| bytes >> 20);
+        if floats > self.largest_array() {
+            let [asked, most] = [floats, self.largest_array()].map(|floats| floats >> 18);
             self.fail(|| {
                 format!("its memory holds arrays of at most {most} MiB, and one needs {asked} MiB")
             });
@@ -199,13 +207,32 @@ impl Recorder {
 
     pub fn submit(&mut self) {
         if !self.commands.is_empty() && self.failure.get().is_none() {
+            self.count_submission();
             let inbox = self.fill_inbox();
             let commands = self.encode(&inbox);
             self.queue.submit([commands]);
-            self.counts[0] += 1;
         }
         self.commands.clear();
         self.sent.clear();
+    }
+
+    /// Metal reports no fault of a submission, and its results would then be stale numbers. So each
+    /// ends by counting itself on the GPU, and the next wait compares that count with the host's.
+    fn count_submission(&mut self) {
+        let buffers = std::array::from_fn(|binding| self.placeholders[binding].buffer.clone());
+        // The kernel reads no arguments, but they are bound all the same.
+        self.sent.resize(self.sent.len().max(ARGUMENT_BYTES), 0);
+        self.commands.push(Command::Dispatch {
+            kernel: Kernel::Count,
+            buffers,
+            offset: 0,
+            groups: 1,
+        });
+        self.counts[0] += 1;
+        if !self.awaited.is_empty() {
+            let count = self.download(&self.placeholders[READ].clone(), 1);
+            self.expected = Some((count, (self.counts[0] % COUNT_PERIOD) as f32));
+        }
     }
 
     fn fill_inbox(&mut self) -> Buffer {
@@ -251,7 +278,12 @@ impl Recorder {
             self.submit();
             self.wait();
         }
-        ticket.result.get().cloned().unwrap_or_else(|| vec![f32::NAN; ticket.floats])
+        ticket
+            .result
+            .get()
+            .filter(|_| self.failure.get().is_none())
+            .cloned()
+            .unwrap_or_else(|| vec![f32::NAN; ticket.floats])
     }
 
     fn wait(&mut self) {
@@ -277,6 +309,9 @@ impl Recorder {
             if buffer.size() <= KEPT_RESULT_BYTES && self.spare.len() < KEPT_RESULTS {
                 self.spare.push(buffer);
             }
+        }
+        if self.expected.take().is_some_and(|(count, own)| count.result.get() != Some(&vec![own])) {
+            self.fail(|| "it dropped some of its work".into());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use qlambda_gpu::{Gpu, Wanted, skip};
+use qlambda_gpu::{Gpu, skip};
 use qlambda_nn::{
     Architecture, Convolution, Floats, Image, Inputs, Network, Optimizer, Rule, Standard, Tower,
     Workspace, device::Device,
@@ -18,7 +18,7 @@ const RULES: [Rule; 4] = [
 ];
 
 fn open() -> Result<Arc<dyn Device>, String> {
-    Ok(Arc::new(Gpu::open(Wanted::Any)?))
+    Ok(Arc::new(Gpu::open()?))
 }
 
 fn gpu() -> Option<Arc<dyn Device>> {

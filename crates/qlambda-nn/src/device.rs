@@ -19,6 +19,9 @@ pub trait Device: Debug + Send + Sync {
     /// What went wrong first, if anything has.
     fn failure(&self) -> Option<String>;
 
+    /// The most floats in one array.
+    fn largest_array(&self) -> usize;
+
     /// A new array of this many zeros.
     fn zeros(&self, floats: usize) -> Handle;
 

@@ -112,8 +112,14 @@ impl Agent {
     }
 
     #[staticmethod]
-    fn load(py: Python, run: PathBuf, functions: Functions) -> PyResult<Self> {
-        Self::make(py, None, || qlambda::Agent::load_with(run, &functions.into()))
+    fn load(
+        py: Python,
+        run: PathBuf,
+        keys: &Bound<PyDict>,
+        functions: Functions,
+    ) -> PyResult<Self> {
+        let config = config(keys, functions)?;
+        Self::make(py, None, || qlambda::Agent::load_with(run, &config))
     }
 
     #[staticmethod]

@@ -6,17 +6,21 @@ use qlambda_nn::device::Device;
 
 use crate::{Error, Result};
 
-/// The best adapter, or why there is none. With `only_fast`, one that is unlikely to beat the CPU
-/// counts as none.
+/// The best adapter, or why it cannot be had. With `only_fast`, there may simply be none.
 #[cfg(feature = "gpu")]
-pub(crate) fn open_gpu(only_fast: bool) -> Result<Arc<dyn Device>, String> {
-    use qlambda_gpu::{Gpu, Wanted};
-    Ok(Arc::new(Gpu::open(if only_fast { Wanted::Fast } else { Wanted::Any })?))
+pub(crate) fn open_gpu(only_fast: bool) -> Result<Option<Arc<dyn Device>>, String> {
+    use qlambda_gpu::Gpu;
+    let gpu = if only_fast { Gpu::open_fast()? } else { Some(Gpu::open()?) };
+    Ok(gpu.map(|gpu| Arc::new(gpu) as _))
 }
 
 #[cfg(not(feature = "gpu"))]
-pub(crate) fn open_gpu(_only_fast: bool) -> Result<Arc<dyn Device>, String> {
-    Err("qlambda was built without its Cargo feature `gpu`".into())
+pub(crate) fn open_gpu(only_fast: bool) -> Result<Option<Arc<dyn Device>>, String> {
+    if only_fast {
+        Ok(None)
+    } else {
+        Err("qlambda was built without its Cargo feature `gpu`".into())
+    }
 }
 
 pub(crate) fn require_working(device: Option<&dyn Device>) -> Result<()> {
@@ -25,13 +29,13 @@ pub(crate) fn require_working(device: Option<&dyn Device>) -> Result<()> {
 
 #[cfg(all(test, feature = "gpu"))]
 mod tests {
-    use qlambda_gpu::{Gpu, Wanted};
+    use qlambda_gpu::Gpu;
 
     use super::*;
     use crate::{Agent, Environment, Space, Spaces, Step};
 
     fn move_to_gpu(agent: &mut Agent) -> Option<Arc<Gpu>> {
-        let gpu = Arc::new(Gpu::open(Wanted::Any).inspect_err(|why| qlambda_gpu::skip(why)).ok()?);
+        let gpu = Arc::new(Gpu::open().inspect_err(|why| qlambda_gpu::skip(why)).ok()?);
         agent.learner_mut().move_to(Some(gpu.clone())).unwrap();
         Some(gpu)
     }

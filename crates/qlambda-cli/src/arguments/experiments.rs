@@ -2,12 +2,19 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, builder::RangedI64ValueParser};
 
 use super::{
     shared::{EnvArgs, SettingOptions},
     values::{alternatives, count},
 };
+
+/// Those behind a score, unless the user says otherwise.
+pub const EPISODES: u32 = 30;
+
+fn episodes() -> RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=1_000_000)
+}
 
 #[derive(Args)]
 pub struct Sweep {
@@ -29,8 +36,9 @@ pub struct Sweep {
     /// Count the runs whose score reaches this. It stops none of them
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     pub target_return: Option<f64>,
-    #[command(flatten)]
-    pub scoring: Scoring,
+    /// Fresh episodes on which a run's final weights are scored
+    #[arg(long, default_value_t = EPISODES, value_parser = episodes())]
+    pub episodes: u32,
     #[command(flatten)]
     pub settings: SettingOptions,
     #[command(flatten)]
@@ -53,13 +61,6 @@ pub struct Sweep {
 }
 
 #[derive(Args)]
-pub struct Scoring {
-    /// Fresh episodes on which a run's final weights are scored
-    #[arg(long, default_value = "30", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    pub episodes: u32,
-}
-
-#[derive(Args)]
 pub struct Work {
     pub run: PathBuf,
     #[arg(long)]
@@ -79,8 +80,9 @@ pub struct Compare {
     /// Also write each plot to this folder
     #[arg(long, value_name = "DIR")]
     pub svg: Option<PathBuf>,
-    #[command(flatten)]
-    pub scoring: Scoring,
+    /// Score every finished run anew, on this many episodes [default: take recorded scores]
+    #[arg(long, value_parser = episodes())]
+    pub episodes: Option<u32>,
     /// An environment that may be made to score a run, though that imports a module
     #[arg(long)]
     pub env: Vec<String>,

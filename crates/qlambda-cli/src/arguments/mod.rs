@@ -7,7 +7,7 @@ mod tables;
 mod values;
 
 use clap::{Parser, Subcommand};
-pub use experiments::{Compare, Study, Sweep, Work};
+pub use experiments::{Compare, EPISODES, Study, Sweep, Work};
 pub use runs::{Eval, Export, Resume, Train, Watch};
 pub use shared::{EnvArgs, read_config};
 pub use tables::{Fit, Predict, Solve};

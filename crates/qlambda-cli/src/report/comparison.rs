@@ -13,6 +13,8 @@ use crate::{plot::COLOURS, sweep::job::Description};
 
 /// The best variants that get a curve, and a place in the table of chances.
 pub const FEATURED: usize = 8;
+/// With fewer runs than this, a bootstrap interval is much too narrow.
+pub const FEW_RUNS: usize = 5;
 const SCORE_RESAMPLES: usize = 10_000;
 const CHANCE_RESAMPLES: usize = 2_000;
 
@@ -45,6 +47,8 @@ pub struct Row {
     pub runs: usize,
     pub failed: usize,
     pub unfinished: usize,
+    /// Runs that are another one over again, and so add no score.
+    pub repeats: usize,
     pub iqm: Option<Estimate>,
     /// For each environment, the scores of the runs that have one.
     pub scores: Vec<Vec<f64>>,
@@ -92,12 +96,16 @@ impl Comparison {
 }
 
 /// For each name that several variants in one environment share, the keys that tell them apart.
+/// Budgets that differ are always named.
 struct Names(Vec<(String, Vec<String>)>);
 
 impl Names {
     fn of<'a>(tasks: impl Iterator<Item = &'a [Run]>) -> Self {
         let mut keys = Vec::new();
         for runs in tasks {
+            if !runs.iter().filter_map(|run| run.description.get("steps")).all_equal() {
+                keys.extend(runs.iter().map(|run| (run.name.clone(), "steps".to_owned())));
+            }
             for (name, runs) in runs.iter().into_group_map_by(|run| &run.name) {
                 let variants = runs.iter().map(|run| &run.description).unique().collect_vec();
                 let differing = differing_keys(&variants);
@@ -121,6 +129,7 @@ impl Names {
 
     fn label(&self, run: &Run) -> String {
         let keys = self.0.iter().filter(|(name, _)| *name == run.name).flat_map(|(_, keys)| keys);
+        let keys = keys.filter(|key| !run.name.contains(&format!(" {key}=")));
         let settings = keys.filter_map(|key| run.description.get_key_value(key));
         settings.fold(run.name.clone(), |label, (key, value)| format!("{label} {key}={value}"))
     }
@@ -173,7 +182,9 @@ impl Row {
     fn of(variant: String, strata: &[(&[Run], [f64; 2])]) -> Self {
         let is_failed = |run: &&Run| matches!(run.status, Status::Failed(_));
         let scores = strata.iter().map(|(runs, [origin, unit])| {
-            runs.iter().filter_map(|run| Some((run.score? - origin) / unit)).collect_vec()
+            let distinct =
+                runs.iter().unique_by(|run| (run.seed, run.steps, run.score.map(f64::to_bits)));
+            distinct.filter_map(|run| Some((run.score? - origin) / unit)).collect_vec()
         });
         let scores = scores.collect_vec();
         let contenders = strata.iter().zip(&scores).map(|((runs, _), scores)| {
@@ -189,6 +200,7 @@ impl Row {
             runs: runs().count(),
             failed: runs().filter(is_failed).count(),
             unfinished: runs().filter(|run| run.status == Status::Unfinished).count(),
+            repeats: runs().filter(|run| run.score.is_some()).count() - scores.concat().len(),
             iqm: interquartile_mean(&scored, SCORE_RESAMPLES),
             contenders: contenders.collect(),
             scores,

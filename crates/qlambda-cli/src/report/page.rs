@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::style::RGBColor;
 
 use super::{
-    comparison::{Comparison, FEATURED, Ranking, Row, Task, differing_keys},
+    comparison::{Comparison, FEATURED, FEW_RUNS, Ranking, Row, Task, differing_keys},
     curves::Against,
     diagnostics,
     runs::Status,
@@ -16,8 +16,6 @@ use crate::{
 };
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
-/// With fewer runs than this, a bootstrap interval is much too narrow.
-const FEW_RUNS: usize = 5;
 
 impl Comparison {
     pub fn to_html(&self) -> String {

@@ -9,9 +9,9 @@ use walkdir::WalkDir;
 
 use crate::{
     Context,
-    arguments::{Compare, EnvArgs},
+    arguments::{Compare, EPISODES, EnvArgs},
     host::choose,
-    output::note,
+    output::{counted, note},
     sweep::job::{Description, JOB_FILE, Job, Outcome, describe, task_name},
 };
 
@@ -69,7 +69,7 @@ impl Run {
         let read = |folder: &PathBuf| {
             let (folder, history) = (folder.clone(), History::read(folder));
             let mut run = Self { folder, history, ..Self::default() };
-            (run.task, run.name) = ("(no environment on record)".into(), "(unreadable)".into());
+            (run.task, run.name) = ("No id".into(), "(unreadable)".into());
             if let Err(error) = run.read() {
                 run.status = Status::Failed(error.to_string());
             }
@@ -106,13 +106,20 @@ impl Run {
     }
 
     fn take_config(&mut self, config: &Config) -> Result<()> {
-        if let Some(id) = &config.env {
-            self.task = task_name(id, config);
+        let policy = Policy::load_last(&self.folder);
+        let spaces = policy.as_ref().map(Policy::spaces);
+        match (&config.env, spaces) {
+            (Some(id), _) => self.task = task_name(id, config),
+            (None, Ok(own)) => {
+                self.task =
+                    format!("No id: {}, {}", own.observations, counted(own.actions.n, "action"))
+            }
+            (None, Err(_)) => {}
         }
         (self.name, self.seed) =
             (config.agent.clone().unwrap_or_default(), config.seed.unwrap_or(0));
         self.description = describe(config, &config.settings);
-        let saved = Policy::load_last(&self.folder)?.steps();
+        let saved = policy?.steps();
         let score =
             self.history.evaluations.last().filter(|last| last.0 == saved).map(|last| last.1);
         let is_solved = config.target_return.is_some_and(|target| score >= Some(target));
@@ -122,16 +129,17 @@ impl Run {
         Ok(())
     }
 
-    /// Plays the final weights of a run that ended between evaluations.
+    /// Plays the final weights of a run that ended between evaluations, or of any if asked to.
     pub fn score_if_needed(&mut self, arguments: &Compare, context: &Context) -> Result<()> {
-        if self.status != Status::Finished || self.score.is_some() {
+        if self.status != Status::Finished || (self.score.is_some() && arguments.episodes.is_none())
+        {
             return Ok(());
         }
         match play(&self.folder, arguments, context) {
             Ok(score) => self.score = Some(score),
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             Err(error) => {
-                note(format_args!("warning: {} has no score: {error}", self.folder.display()))
+                note(format_args!("warning: {} was not played: {error}", self.folder.display()))
             }
         }
         Ok(())
@@ -139,15 +147,18 @@ impl Run {
 }
 
 fn play(run: &Path, arguments: &Compare, context: &Context) -> Result<f64> {
-    let config = Config::of_run(run)?;
-    let typed = arguments.env.iter().map(String::as_str).find(|id| config.is_for(id));
-    let mut environment = choose(context.host, typed, &EnvArgs::default(), &config)?;
+    let (config, policy) = (Config::of_run(run)?, Policy::load_last(run)?);
     let trial = Trial {
         seed: config.seed.unwrap_or(0),
         max_steps: config.settings.eval_max_steps,
-        ..Trial::of(arguments.scoring.episodes as usize)
+        ..Trial::of(arguments.episodes.unwrap_or(EPISODES) as usize)
     };
-    Ok(Policy::load_last(run)?
-        .evaluate(&mut environment, trial, &mut &context.signals)?
-        .mean_return())
+    let play_in = |typed: Option<&str>| {
+        let mut environment = choose(context.host, typed, &EnvArgs::default(), &config)?;
+        Ok(policy.evaluate(&mut environment, trial, &mut &context.signals)?.mean_return())
+    };
+    // A run with no id is played in the first that it fits.
+    let typed = arguments.env.iter().filter(|id| config.is_for(id)).map(|id| Some(id.as_str()));
+    let scores = typed.pad_using(1, |_| None).map(play_in);
+    scores.find_or_last(Result::is_ok).expect("there is at least one")
 }

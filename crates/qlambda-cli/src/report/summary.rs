@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{
-    comparison::{Comparison, Ranking, Row, Task},
+    comparison::{Comparison, FEW_RUNS, Ranking, Row, Task},
     runs::{Run, Status},
 };
 use crate::output::{Report, counted, figure, grid};
@@ -26,7 +26,8 @@ impl Row {
     /// What became of its runs, where that is not simply a score.
     pub fn remarks(&self, target: Option<f64>) -> Vec<String> {
         let scores = || self.scores.iter().flatten();
-        let counts = [(self.failed, "failed"), (self.unfinished, "unfinished")];
+        let counts =
+            [(self.failed, "failed"), (self.unfinished, "unfinished"), (self.repeats, "repeated")];
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let reached = target.map(|target| {
             format!("{} reached {target}", scores().filter(|&&score| score >= target).count())
@@ -91,7 +92,8 @@ impl Task {
         let compare = |rival: &Row| {
             let (own, other) = (fresh.iqm?, rival.iqm?);
             let standing = match own.value > other.value {
-                true if fresh.interval().is_some() && own.low > other.high => "clearly above",
+                true if fresh.runs.min(rival.runs) < FEW_RUNS => "above",
+                true if own.low > other.high => "clearly above",
                 true => "above, but within noise of,",
                 false => "not above",
             };
@@ -133,6 +135,9 @@ impl Comparison {
             text += "All environments, with each one's worst run as 0 and its best as 1\n";
             text += &(overall.to_text(None) + "\n");
             chances.extend(overall.chances_to_json(None));
+        }
+        if self.tasks.iter().flat_map(|task| &task.ranking.rows).any(|row| row.runs < FEW_RUNS) {
+            text += &format!("With fewer than {FEW_RUNS} runs, a difference may well be luck.\n");
         }
         for (run, cause) in self.failures().take(FAILURES_SHOWN) {
             text += &format!("{} failed: {cause}\n", run.folder.display());

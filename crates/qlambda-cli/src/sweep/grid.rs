@@ -5,11 +5,11 @@ use std::path::Path;
 use itertools::Itertools;
 use qlambda::{
     Config, Environment, Error, Goal, Preview, Result, Settings,
-    settings::{Preset, Table, parse_value},
+    settings::{Preset, Table, Value, is_none, parse_value},
 };
 
 use super::{
-    job::{Description, describe, task_name},
+    job::{Description, ModelFile, describe, task_name},
     local::Footprint,
 };
 use crate::{
@@ -33,6 +33,7 @@ pub struct Variant {
 pub struct Cell {
     pub env: String,
     pub task: String,
+    pub file: Option<ModelFile>,
     pub config: Config,
     pub description: Description,
     pub bytes: f64,
@@ -79,8 +80,8 @@ fn agents(arguments: &Sweep) -> Result<Vec<(String, Config)>> {
     let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().display().to_string();
     let agent = |&name: &&str| {
         let (mut config, mut label) = (shared.clone(), stem(name));
-        if Path::new(name).extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
-            let file = read_config(Path::new(name))?;
+        if let Some(path) = as_file(name) {
+            let file = read_config(path)?;
             config.settings = file.settings.clone().or(file.inherited.clone()).or(config.settings);
             let mut own = Config { settings: Settings::default(), ..file }.to_table();
             own.remove("format_version");
@@ -100,6 +101,11 @@ fn agents(arguments: &Sweep) -> Result<Vec<(String, Config)>> {
         Ok((label, Config { target_return: None, ..config }))
     };
     typed.iter().map(agent).collect()
+}
+
+fn as_file(agent: &str) -> Option<&Path> {
+    let path = Path::new(agent.trim());
+    path.extension()?.eq_ignore_ascii_case("toml").then_some(path)
 }
 
 /// One value of a varied key.
@@ -130,10 +136,15 @@ fn axes(arguments: &Sweep) -> Result<Vec<Vec<Choice>>> {
                 "--vary is for settings; list environments first, agents in --agent, and count seeds with --seeds, not --vary {key}"
             )));
         }
-        let texts = texts.iter().unique_by(|text| parse_value(text).to_string());
-        let choice = |text: &String| {
-            let (choice, mut alone) =
-                (Choice { key: key.clone(), text: text.clone() }, Config::default());
+        // However a value is spelt, it names the same variant.
+        let spelled = |text: &String| match parse_value(text) {
+            Value::String(_) => text.clone(),
+            value if is_none(&value) => text.clone(),
+            value => value.to_string().replace(", ", ","),
+        };
+        let texts = texts.iter().map(spelled).unique();
+        let choice = |text: String| {
+            let (choice, mut alone) = (Choice { key: key.clone(), text }, Config::default());
             choice.apply(&mut alone)?;
             alone.inherited.check_ranges().map(|()| choice)
         };
@@ -146,6 +157,7 @@ fn axes(arguments: &Sweep) -> Result<Vec<Vec<Choice>>> {
 struct Place {
     id: String,
     args: Table,
+    file: Option<ModelFile>,
     environment: Environment,
     footprint: Footprint,
 }
@@ -156,9 +168,9 @@ fn places(arguments: &Sweep, config: &Config, host: &dyn Host) -> Result<Vec<Pla
         let mut environment = choose(host, typed, &arguments.env_args, config)?;
         environment.adapt_to(&config.inherited);
         let (id, args) =
-            environment.name().map(|(id, args)| (id.into(), args.clone())).unwrap_or_default();
+            environment.name().map(|(id, args)| (id.to_owned(), args.clone())).unwrap_or_default();
         let footprint = Footprint::measure(&mut environment).unwrap_or_default();
-        Ok(Place { id, args, environment, footprint })
+        Ok(Place { file: ModelFile::of(&id)?, id, args, environment, footprint })
     };
     typed.pad_using(1, |_| None).map(place).collect()
 }
@@ -184,6 +196,7 @@ impl Place {
         Ok(Cell {
             env: self.id.clone(),
             task: task_name(&self.id, &config),
+            file: self.file.clone(),
             description: describe(&config, in_effect),
             bytes: bytes + self.footprint.process + copies as f64 * self.footprint.copy,
             config,
@@ -216,6 +229,9 @@ fn refuse_the_hopeless(mut refusals: Vec<Vec<Option<Error>>>) -> Result<()> {
 fn refuse_unused(arguments: &Sweep, axes: &[Vec<Choice>], used: &Table) -> Result<()> {
     let mut given = arguments.settings.read()?;
     given.inherited = std::mem::take(&mut given.settings);
+    for file in arguments.agent.iter().filter_map(|name| as_file(name)) {
+        given.inherited = read_config(file)?.settings.or(given.inherited);
+    }
     axes.iter().flatten().try_for_each(|choice| choice.apply(&mut given))?;
     let given = given.inherited.to_table();
     match Settings::keys().find(|key| given.contains_key(key.name) && !used.contains_key(key.name))

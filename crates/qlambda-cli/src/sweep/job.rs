@@ -1,9 +1,14 @@
 //! What a sweep asks of one run, and what came of it. It is a file in the run's folder, so a
 //! folder is all that a worker or a report needs.
 
-use std::{collections::BTreeMap, fs, io::ErrorKind, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
-use qlambda::{Config, Error, Result, Settings, replace_file};
+use qlambda::{Config, Environment, Error, Policy, Result, Settings, replace_file};
 use serde::{Deserialize, Serialize};
 
 pub const JOB_FILE: &str = "job.json";
@@ -35,9 +40,18 @@ pub struct Job {
     pub confirms: bool,
     /// It names no environment: only a command line may have a module imported.
     pub config: Config,
+    pub file: Option<ModelFile>,
     pub description: Description,
     pub episodes: u32,
     pub outcome: Option<Outcome>,
+}
+
+/// The MDP file that is a job's environment.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ModelFile {
+    /// Where the user has it. A worker on another machine has a copy.
+    pub path: String,
+    checksum: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,27 +76,45 @@ impl Job {
         replace_file(&run.join(JOB_FILE), &text)
     }
 
-    /// Takes over the score that `run` already has, unless it was earned with a smaller budget.
-    /// Refuses a run that was begun as something else.
-    pub fn follow(&mut self, run: &Path) -> Result<()> {
+    /// Takes over the score that `run` already has, if it still holds, and says whether the run has
+    /// a job on record. Refuses a run that was begun as something else.
+    pub fn follow(&mut self, run: &Path) -> Result<bool> {
         // A damaged record is written anew; resuming still compares the settings.
         let Some(earlier) = Self::read(run).ok().flatten().filter(|_| qlambda::is_run(run)) else {
-            return Ok(());
+            return Ok(false);
         };
+        let refuse = |problem: String| {
+            Err(Error::Invalid(format!("{} {problem}; choose another --out", run.display())))
+        };
+        let checksum = |job: &Self| job.file.as_ref().map(|file| file.checksum);
+        if checksum(self) != checksum(&earlier) {
+            return refuse(format!("was begun before {} was changed", self.task));
+        }
         let [was, is] = [&earlier.description, &self.description];
-        let is_longer = self.config.steps > earlier.config.steps;
+        let has_room = self.config.steps > earlier.config.steps
+            || Policy::load_last(run).is_ok_and(|saved| Some(saved.steps()) <= self.config.steps);
         let differs =
-            |key: &&String| was.get(*key) != is.get(*key) && !(*key == "steps" && is_longer);
+            |key: &&String| was.get(*key) != is.get(*key) && !(*key == "steps" && has_room);
         if let Some(key) = was.keys().chain(is.keys()).find(differs) {
             let [was, is] = [was, is].map(|own| own.get(key).map_or("none", String::as_str));
-            return Err(Error::Invalid(format!(
-                "{} was begun with {key} = {was}, so it cannot go on with {is}; choose another --out",
-                run.display()
-            )));
+            return refuse(format!("was begun with {key} = {was}, so it cannot go on with {is}"));
         }
-        let still_holds = !is_longer && earlier.episodes == self.episodes;
+        let still_holds = was == is && earlier.episodes == self.episodes;
         self.outcome =
             earlier.outcome.filter(|own| still_holds && matches!(own, Outcome::Scored { .. }));
-        Ok(())
+        Ok(true)
+    }
+}
+
+impl ModelFile {
+    /// The file that an environment's recorded name stands for, if it is one.
+    pub fn of(name: &str) -> Result<Option<Self>> {
+        if !Environment::is_file(name) {
+            return Ok(None);
+        }
+        let mut sum = crc32c::Crc32cWriter::new(io::sink());
+        let read = fs::File::open(name).and_then(|mut file| io::copy(&mut file, &mut sum));
+        read.map_err(Error::io(name.as_ref()))?;
+        Ok(Some(Self { path: name.into(), checksum: sum.crc32c() }))
     }
 }

@@ -122,31 +122,35 @@ impl Manager<'_> {
         let cells = variants.iter().flat_map(|own| own.cells.iter().map(move |cell| (own, cell)));
         let plan = |(seed, (variant, cell))| self.plan(variant, cell, seed, confirms);
         let planned: Vec<_> = seeds.cartesian_product(cells).map(plan).try_collect()?;
-        let left = planned.iter().filter(|(job, _)| job.outcome.is_none());
-        left.clone().try_for_each(|(job, order)| job.write(&order.run))?;
+        // A run's earlier result stands until its turn comes, in case this command was a mistake.
+        let mut new = planned.iter().filter(|(_, _, has_begun)| !has_begun);
+        new.try_for_each(|(job, order, _)| job.write(&order.run))?;
+        let left = planned.iter().filter(|(job, ..)| job.outcome.is_none());
         note(format_args!(
             "{} in {}, {} to do.",
             counted(planned.len(), "run"),
             self.arguments.out.display(),
             left.clone().count()
         ));
-        let (orders, jobs) = (left.map(|(_, order)| order.clone()), self.arguments.jobs);
+        let (orders, jobs) =
+            (left.map(|(job, order, _)| (order.clone(), job)), self.arguments.jobs);
         schedule::complete(
             orders.collect(),
             &*self.workers,
             jobs.map(usize::from),
             &self.context.signals,
         )?;
-        Ok(planned.into_iter().map(|(_, order)| order.run).collect())
+        Ok(planned.into_iter().map(|(_, order, _)| order.run).collect())
     }
 
+    /// With the job and the order, it gives whether the run has begun.
     fn plan(
         &self,
         variant: &Variant,
         cell: &Cell,
         seed: u64,
         confirms: bool,
-    ) -> Result<(Job, Order)> {
+    ) -> Result<(Job, Order, bool)> {
         let name = format!("{}-{seed}", if confirms { "fresh" } else { "seed" });
         let run = self
             .arguments
@@ -159,16 +163,18 @@ impl Manager<'_> {
             variant: variant.name.clone(),
             confirms,
             config: cell.config.clone().seed(seed),
+            file: cell.file.clone(),
             description: cell.description.clone(),
-            episodes: self.arguments.scoring.episodes,
+            episodes: self.arguments.episodes,
             outcome: None,
         };
-        job.follow(&run)?;
+        let has_begun = job.follow(&run)?;
         let actors = cell.description.get("actors").and_then(|count| count.parse().ok());
         let threads = cell.config.settings.threads.or(actors.filter(|&count| count > 1));
         Ok((
             job,
             Order { run, env: cell.env.clone(), threads: threads.unwrap_or(0), bytes: cell.bytes },
+            has_begun,
         ))
     }
 }

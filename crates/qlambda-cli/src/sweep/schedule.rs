@@ -54,7 +54,7 @@ pub struct Order {
 /// Does every order, or as many as it can before a signal. An order with no threads gets its
 /// share of the cores.
 pub fn complete(
-    mut orders: VecDeque<Order>,
+    mut orders: VecDeque<(Order, &Job)>,
     workers: &dyn Workers,
     most_at_once: Option<usize>,
     signals: &Signals,
@@ -62,7 +62,11 @@ pub fn complete(
     let (capacity, total) = (workers.capacity()?, orders.len());
     let at_once = most_at_once.unwrap_or(capacity.cores).min(total).max(1);
     let share = if capacity.shares_cores { (capacity.cores / at_once).max(1) } else { 1 };
-    orders.iter_mut().filter(|order| order.threads == 0).for_each(|order| order.threads = share);
+    orders
+        .iter_mut()
+        .map(|(order, _)| order)
+        .filter(|order| order.threads == 0)
+        .for_each(|order| order.threads = share);
     let fits = |running: &[Order], next: &Order| {
         let together = || running.iter().chain([next]);
         let has_cores = match most_at_once {
@@ -79,11 +83,13 @@ pub fn complete(
     thread::scope(|scope| {
         let mut running: Vec<Order> = Vec::new();
         loop {
-            while !should_stop() && orders.front().is_some_and(|next| fits(&running, next)) {
-                running.extend(orders.pop_front());
-                let (order, sender) = (running[running.len() - 1].clone(), sender.clone());
+            while !should_stop() && orders.front().is_some_and(|(next, _)| fits(&running, next)) {
+                let (Some((order, job)), sender) = (orders.pop_front(), sender.clone()) else {
+                    break;
+                };
+                running.push(order.clone());
                 scope.spawn(move || {
-                    sender.send((see_through(&order, workers, &should_stop), order))
+                    sender.send((see_through(&order, job, workers, &should_stop), order))
                 });
             }
             let next = (!running.is_empty()).then(|| receiver.recv().ok()).flatten();
@@ -107,9 +113,11 @@ pub fn complete(
 /// Gives no outcome if it was stopped.
 fn see_through(
     order: &Order,
+    job: &Job,
     workers: &dyn Workers,
     should_stop: &dyn Fn() -> bool,
 ) -> Result<Option<Outcome>> {
+    job.write(&order.run)?;
     let (mut saved_steps, mut losses) = (0, 0);
     loop {
         let attempt = workers.attempt(order, should_stop);

@@ -2,7 +2,7 @@
 
 use std::{fs::File, path::Path};
 
-use qlambda::{Agent, Error, Goal, Result, Stop, Trial, is_run};
+use qlambda::{Agent, Error, Goal, Result, Stop, Trial, is_run, settings::Device};
 
 use super::job::{JOB_FILE, Job, Outcome};
 use crate::{Context, arguments::Work, output::note, progress::TrainingDisplay};
@@ -33,7 +33,12 @@ fn wait_for_turn(run: &Path) -> Result<File> {
 fn train_and_score(job: &Job, arguments: &Work, context: &Context) -> Result<Outcome> {
     let (run, mut config) = (&arguments.run, job.config.clone());
     config.settings.threads = Some(arguments.threads);
-    let environment = context.host.environment(&arguments.env, &config.env_args)?;
+    // All workers would crowd onto one card, whose memory nobody shares out.
+    config.settings.device.get_or_insert(Device::Cpu);
+    let mut environment = context.host.environment(&arguments.env, &config.env_args)?;
+    if let Some(file) = &job.file {
+        environment = environment.named(&file.path, &config.env_args);
+    }
     let mut agent = if is_run(run) {
         let mut agent = Agent::resume(run, &config)?;
         agent.connect(environment)?;

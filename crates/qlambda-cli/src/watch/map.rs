@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use plotters::{coord::types::RangedCoordf64, prelude::*};
-use qlambda::{Policy, Result};
+use qlambda::{Labels, Policy, Result};
 
 use super::{
     canvas::{Area, Canvas, Drawn, FAINT, INK, write},
@@ -16,7 +16,7 @@ use crate::{
 
 const PANEL: [u32; 2] = [560, 500];
 /// Cells along each side of a map, and along a map of one number.
-const CELLS: [usize; 2] = [110, 440];
+const CELLS: [usize; 2] = [110, 4096];
 /// Bounds wider than this stand for none.
 const UNBOUNDED: f32 = 1e9;
 
@@ -26,15 +26,17 @@ pub fn can_show(policy: &Policy) -> bool {
 }
 
 /// One number of the observation, cut into cells of equal width.
-struct Side {
+struct Side<'a> {
     name: String,
+    /// The names of its values, if they have any.
+    labels: Option<&'a Labels>,
     axis: Axis,
     cells: usize,
     is_whole: bool,
 }
 
-impl Side {
-    fn of(policy: &Policy, number: usize, sketch: Option<&Sketch>, path: &[Vec<f32>]) -> Self {
+impl<'a> Side<'a> {
+    fn of(policy: &'a Policy, number: usize, sketch: Option<&Sketch>, path: &[Vec<f32>]) -> Self {
         let space = &policy.spaces().observations;
         let [low, high] = space.bounds().map(|bounds| bounds[number]);
         let is_whole = space.is_whole(number);
@@ -51,7 +53,9 @@ impl Side {
             )
         };
         let most = CELLS[usize::from(space.width() == 1)];
-        let named = policy.schema().and_then(|schema| Some(schema.features().nth(number)?.0));
+        // A feature of categories may take several numbers.
+        let schema = policy.schema().filter(|schema| schema.features().len() == space.width());
+        let (named, labels) = schema.and_then(|schema| schema.features().nth(number)).unzip();
         let name = match named.or(sketch.and_then(|sketch| sketch.axes.get(number).copied())) {
             Some(name) => name.into(),
             None if is_whole && space.width() == 1 => "state".into(),
@@ -59,6 +63,7 @@ impl Side {
         };
         Self {
             name,
+            labels: labels.flatten().filter(|_| is_whole),
             axis,
             cells: if is_whole { most.min((high - low) as usize + 1) } else { most },
             is_whole,
@@ -81,10 +86,11 @@ impl Side {
     }
 
     fn tick(&self, place: f64) -> String {
-        if self.is_whole && (place - place.round()).abs() > 1e-6 {
-            String::new()
-        } else {
-            self.axis.tick(place)
+        let index = (place - self.axis.range().start) as usize;
+        match self.labels {
+            _ if self.is_whole && (place - place.round()).abs() > 1e-6 => String::new(),
+            Some(labels) if index < labels.count() => labels.text(index).chars().take(12).collect(),
+            _ => self.axis.tick(place),
         }
     }
 }
@@ -128,7 +134,7 @@ pub fn draw(policy: &Policy, sketch: Option<&Sketch>, path: &[Vec<f32>]) -> Resu
 }
 
 struct Map<'a> {
-    sides: Vec<Side>,
+    sides: Vec<Side<'a>>,
     cells: Vec<Cell>,
     values: Axis,
     path: &'a [Vec<f32>],
@@ -154,12 +160,12 @@ impl Map<'_> {
             write(area, &figure(range.start), 10, (76, 46), 15, INK)?;
             write(area, &figure(range.end), 10, (360, 46), 15, INK)?;
         }
-        let axis = Axis::around("", [range.start, range.end].into_iter(), 0.05);
-        let height = Side { name: "value".into(), axis, cells: 1, is_whole: false };
+        let axis = Axis::around("", [range.start, range.end, 0.0].into_iter(), 0.05);
+        let height = Side { name: "value".into(), labels: None, axis, cells: 1, is_whole: false };
         self.draw_cells(area, &height, |cell| {
             let shade =
                 if self.sides.len() == 2 { heat(self.values.share(cell.value)) } else { colour(0) };
-            ([axis.range().start, cell.value], shade)
+            ([0.0, cell.value], shade)
         })
     }
 
@@ -177,7 +183,13 @@ impl Map<'_> {
             write(area, &name(action), 10, (left + 18, 46), 15, INK)?;
         }
         let axis = Axis::linear("", -0.5, actions[actions.len() - 1] as f64 + 0.5);
-        let height = Side { name: "index of the action".into(), axis, cells: 1, is_whole: true };
+        let height = Side {
+            name: "index of the action".into(),
+            labels: None,
+            axis,
+            cells: 1,
+            is_whole: true,
+        };
         self.draw_cells(area, &height, |cell| {
             ([-0.4, 0.4].map(|end| cell.action as f64 + end), shade(cell.action))
         })

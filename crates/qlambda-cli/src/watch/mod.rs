@@ -16,7 +16,7 @@ use crate::{
     Context,
     arguments::Watch,
     host::choose,
-    output::{Report, figure, require_ending},
+    output::{Report, counted, figure, require_ending},
 };
 
 const MAX_STEPS: u64 = 100_000;
@@ -28,18 +28,21 @@ pub fn watch(arguments: &Watch, context: &Context) -> Result<Report> {
     }
     let (policy, run) = (arguments.policy.load()?, &arguments.policy.run);
     let config = if run.is_dir() { Config::of_run(run)? } else { Config::default() };
-    let mut environment =
-        choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
-    let id = environment.name().map_or("", |(id, _)| id).to_owned();
-    let sketch = sketches::of(&id);
+    let id = arguments.env.as_deref().or(config.env.as_deref());
+    let sketch = id.and_then(sketches::of);
 
     let (mut text, mut json, mut path) = (String::new(), json!({}), Vec::new());
-    if policy.has_action_values() || !map::can_show(&policy) {
+    if (policy.has_action_values() && id.is_some()) || !map::can_show(&policy) {
+        let mut environment =
+            choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
         let last = film(&policy, &mut environment, arguments, context, &mut path)?;
         let (out, steps, earned) =
             (arguments.out.to_string_lossy(), last.step, figure(last.earned));
         let cut = if last.action.is_some() { ", where --max-steps cut the episode" } else { "" };
-        text = format!("Wrote {out}: a return of {earned} in {steps} steps{cut}.\n");
+        text = format!(
+            "Wrote {out}: a return of {earned} in {}{cut}.\n",
+            counted(steps as usize, "step")
+        );
         json = json!({ "gif": out, "steps": steps, "return": last.earned });
     }
     if map::can_show(&policy) {

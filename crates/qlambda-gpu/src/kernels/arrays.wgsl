@@ -37,6 +37,11 @@ fn flush(value: f32) -> f32 {
     return select(value, 0.0, abs(value) < 1e-30);
 }
 
+@compute @workgroup_size(1)
+fn count_submission() {
+    own[0] = f32((u32(own[0]) + 1u) % 65536u);
+}
+
 @compute @workgroup_size(GROUP)
 fn mix_arrays(place: Place) {
     let at = thread_of(place);

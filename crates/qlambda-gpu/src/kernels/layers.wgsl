@@ -129,8 +129,10 @@ const BACKWARD = 2u;
 // A workgroup computes 32 × 32 sums, 4 × 4 in each thread, from tiles that are 16 deep.
 const SIDE = 32u;
 const DEEP = 16u;
-var<workgroup> left_tile: array<vec4<f32>, 128>;
-var<workgroup> right_tile: array<vec4<f32>, 128>;
+// One more than a depth needs, so that neighbouring threads write to different banks.
+const PITCH = 9u;
+var<workgroup> left_tile: array<vec4<f32>, DEEP * PITCH>;
+var<workgroup> right_tile: array<vec4<f32>, DEEP * PITCH>;
 
 fn left_outer(kind: u32, m: u32) -> vec2<u32> {
     switch kind {
@@ -208,6 +210,17 @@ fn load_right(kind: u32, own: Four, inner: vec2<u32>) -> vec4<f32> {
     );
 }
 
+// With constant indices, the sums stay in registers.
+fn store_four(split: u32, m: u32, n: u32, own: vec4<f32>) {
+    let at = (split * layer.m + m) * layer.n + n;
+    if m < layer.m {
+        if n < layer.n { sums[at] = own.x; }
+        if n + 1u < layer.n { sums[at + 1u] = own.y; }
+        if n + 2u < layer.n { sums[at + 2u] = own.z; }
+        if n + 3u < layer.n { sums[at + 3u] = own.w; }
+    }
+}
+
 fn product(kind: u32, group: u32, lane: u32) {
     let across = (layer.n + SIDE - 1u) / SIDE;
     let tiles = across * ((layer.m + SIDE - 1u) / SIDE);
@@ -222,7 +235,7 @@ fn product(kind: u32, group: u32, lane: u32) {
     // Each thread loads eight rows and eight columns at one depth.
     let depth = lane % DEEP;
     let eight = lane / DEEP * 8u;
-    let slot = depth * 8u + eight / 4u;
+    let slot = depth * PITCH + eight / 4u;
     let rows_low = four_left(kind, top + eight);
     let rows_high = four_left(kind, top + eight + 4u);
     let columns_low = four_right(kind, left + eight);
@@ -246,19 +259,18 @@ fn product(kind: u32, group: u32, lane: u32) {
         }
         workgroupBarrier();
         for (var at = 0u; at < DEEP; at++) {
-            let a = left_tile[at * 8u + lane / 8u];
-            let b = right_tile[at * 8u + lane % 8u];
+            let a = left_tile[at * PITCH + lane / 8u];
+            let b = right_tile[at * PITCH + lane % 8u];
             block = mat4x4(block[0] + a.x * b, block[1] + a.y * b, block[2] + a.z * b, block[3] + a.w * b);
         }
         workgroupBarrier();
     }
-    for (var index = 0u; index < 16u; index++) {
-        let m = top + lane / 8u * 4u + index / 4u;
-        let n = left + lane % 8u * 4u + index % 4u;
-        if m < layer.m && n < layer.n {
-            sums[(split * layer.m + m) * layer.n + n] = block[index / 4u][index % 4u];
-        }
-    }
+    let m = top + lane / 8u * 4u;
+    let n = left + lane % 8u * 4u;
+    store_four(split, m, n, block[0]);
+    store_four(split, m + 1u, n, block[1]);
+    store_four(split, m + 2u, n, block[2]);
+    store_four(split, m + 3u, n, block[3]);
 }
 
 @compute @workgroup_size(GROUP)

@@ -36,6 +36,7 @@ kernels! {
         OuterProduct = "outer_product",
     }
     "arrays.wgsl" {
+        Count = "count_submission",
         Mix = "mix_arrays",
         Multiply = "multiply",
         ProductSum = "product_sum",

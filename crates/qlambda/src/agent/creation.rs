@@ -96,6 +96,7 @@ impl Agent {
             judge: Judge::new(seed),
             diagnostics: None,
             diagnosed_at: 0,
+            gpu: None,
         };
         Self::assemble(state, Store::homeless(), 0.0, true)
     }
@@ -107,9 +108,13 @@ impl Agent {
         seconds: f64,
         insists: bool,
     ) -> Result<Self> {
-        if let Some(warning) = state.learner.equip(&state.config.settings, insists)? {
-            store.logs.warnings.push(warning);
-        }
+        let warning = state.learner.equip(&state.config.settings, insists)?;
+        let earlier = std::mem::replace(&mut state.gpu, state.learner.gpu().map(str::to_owned));
+        let has_moved = state.learner.updates > 0 && earlier != state.gpu;
+        store.logs.warnings.extend(warning.or_else(|| {
+            let [was, is] = [&earlier, &state.gpu].map(|gpu| gpu.as_deref().unwrap_or("the CPU"));
+            has_moved.then(|| format!("this run moves from {was} to {is}, which rounds otherwise"))
+        }));
         let timers = Timers::new(seconds, state.learner.steps);
         Ok(Self {
             state,

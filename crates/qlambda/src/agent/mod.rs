@@ -72,6 +72,8 @@ struct State {
     judge: Judge,
     diagnostics: Option<Diagnostics>,
     diagnosed_at: u64,
+    /// The one that it was last on.
+    gpu: Option<String>,
 }
 
 struct Envs {

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Agent, State};
 use crate::{
-    Config, Extensions, Result, Settings,
+    Config, Result, Settings,
     error::{ensure, invalid},
     run::{Contents, Store},
     settings::Interval,
@@ -144,57 +144,33 @@ impl Agent {
     /// Reads a run, and leaves its folder alone from then on. To train further,
     /// [`connect`](Self::connect) an environment.
     pub fn load(run: impl AsRef<Path>) -> Result<Self> {
-        Self::load_with(run, &Extensions::default())
+        Self::load_with(run, &Config::default())
     }
 
-    /// As [`load`](Self::load), for a run that used the user's own functions.
-    pub fn load_with(run: impl AsRef<Path>, extensions: &Extensions) -> Result<Self> {
-        Self::restore(Store::load(run.as_ref())?, extensions, false)
+    /// As [`load`](Self::load), with the user's own functions, or with other
+    /// [`Settings::FREE_KEYS`]. The rest of `config` must agree with the run.
+    pub fn load_with(run: impl AsRef<Path>, config: &Config) -> Result<Self> {
+        Self::restore(Store::load(run.as_ref())?, run.as_ref(), config)
     }
 
-    /// Reads a run and goes on in its folder. Whatever `config` specifies must agree with the
-    /// run, apart from its goal and the [`Settings::FREE_KEYS`].
+    /// As [`load_with`](Self::load_with), but it goes on in the run's own folder.
     pub fn resume(run: impl AsRef<Path>, config: &Config) -> Result<Self> {
-        let (store, mut found) = Store::resume::<Saved<State>>(run.as_ref())?;
+        Self::restore(Store::resume(run.as_ref())?, run.as_ref(), config)
+    }
+
+    fn restore((store, saved): (Store, Saved<State>), run: &Path, config: &Config) -> Result<Self> {
+        let Saved { mut state, seconds } = saved;
         config.settings.check_ranges()?;
-        let name = config
-            .agent
-            .is_some()
-            .then(|| config.preset())
-            .transpose()?
-            .map(|preset| preset.name.to_owned());
-        let (asked, saved) =
-            (Config { agent: name, ..config.clone() }.to_table(), found.state.config.to_table());
-        let differs = |(key, value): &(&String, _)| {
-            !["steps", "target_return", "format_version"].contains(&key.as_str())
-                && !Settings::FREE_KEYS.contains(&key.as_str())
-                && saved.get(*key) != Some(*value)
-        };
-        if let Some((key, value)) = asked.iter().find(differs) {
-            let was = saved.get(key).map_or("none".into(), ToString::to_string);
-            return Err(invalid!(
-                "{} cannot go on with {key} = {value}: it was started with {was}",
-                run.as_ref().display()
-            ));
-        }
-        let State { config: own, running, .. } = &mut found.state;
+        require_agreement(run, config, &state.config)?;
+        let State { config: own, running, learner, judge, .. } = &mut state;
         own.settings = config.settings.clone().or(std::mem::take(&mut own.settings));
         running.checkpoint_every =
             own.settings.checkpoint_every.unwrap_or(running.checkpoint_every);
         running.callback_every = own.settings.callback_every.unwrap_or(running.callback_every);
-        Self::restore((store, found), &config.extensions, config.settings.device.is_some())
-    }
-
-    fn restore(
-        (store, saved): (Store, Saved<State>),
-        extensions: &Extensions,
-        insists: bool,
-    ) -> Result<Self> {
-        let Saved { mut state, seconds } = saved;
-        state.learner.attach(extensions)?;
-        state.judge.best.iter_mut().try_for_each(|best| best.policy.attach(extensions))?;
-        state.config.extensions = extensions.clone();
-        Self::assemble(state, store, seconds, insists)
+        own.extensions = config.extensions.clone();
+        learner.attach(&own.extensions)?;
+        judge.best.iter_mut().try_for_each(|best| best.policy.attach(&own.extensions))?;
+        Self::assemble(state, store, seconds, config.settings.device.is_some())
     }
 
     /// A hash of all that the learner holds: weights, optimiser, replay, traces, clocks and
@@ -204,5 +180,21 @@ impl Agent {
         // Only a lost GPU can fail here, and that agent can learn nothing more.
         rmp_serde::encode::write(&mut hasher, &self.state.learner).ok();
         hasher.digest()
+    }
+}
+
+fn require_agreement(run: &Path, asked: &Config, saved: &Config) -> Result<()> {
+    let preset = asked.agent.is_some().then(|| asked.preset()).transpose()?;
+    let agent = preset.map(|preset| preset.name.to_owned());
+    let (asked, saved) = (Config { agent, ..asked.clone() }.to_table(), saved.to_table());
+    let is_free =
+        |key| ["steps", "target_return"].contains(&key) || Settings::FREE_KEYS.contains(&key);
+    match asked.iter().find(|&(key, value)| !is_free(key) && saved.get(key) != Some(value)) {
+        None => Ok(()),
+        Some((key, value)) => Err(invalid!(
+            "{} cannot go on with {key} = {value}: it was started with {}",
+            run.display(),
+            saved.get(key).map_or("none".into(), ToString::to_string)
+        )),
     }
 }

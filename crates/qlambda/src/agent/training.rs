@@ -33,6 +33,8 @@ impl Agent {
         self.store.logs.warnings.drain(..).for_each(|warning| monitor.warn(&warning));
         self.timers.set_running(true);
         let result = self.run(goal, &mut Pulse::new(monitor));
+        let result =
+            result.and_then(|stop| self.guarded(|learner| learner.settle()).map(|()| stop));
         self.timers.set_running(false);
         match result {
             Err(Error::Interrupted) => Ok(Stop::Interrupted),

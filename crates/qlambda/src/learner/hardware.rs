@@ -20,33 +20,49 @@ pub(crate) struct Workload {
     pub shares_updates: bool,
     pub can_use_gpu: bool,
     pub gains_from_gpu: bool,
+    /// About the floats in the largest array that a GPU would hold.
+    pub largest_array: usize,
+}
+
+impl Workload {
+    fn open(self, choice: Option<settings::Device>) -> Result<Option<Arc<dyn Device>>, String> {
+        let device = match choice {
+            Some(settings::Device::Gpu) => open_gpu(false)?,
+            Some(settings::Device::Auto) if self.can_use_gpu && self.gains_from_gpu => {
+                open_gpu(true)?
+            }
+            _ => None,
+        };
+        match device.as_ref().filter(|own| own.largest_array() < self.largest_array) {
+            None => Ok(device),
+            Some(own) => Err(format!(
+                "{} holds arrays of at most {} MiB, and this needs one of {} MiB; lower `batch_size` or `net_arch`",
+                own.name(),
+                own.largest_array() >> 18,
+                self.largest_array >> 18
+            )),
+        }
+    }
 }
 
 impl Learner {
-    /// Opens a GPU or starts threads, if there is work for them. A GPU that is asked for but
-    /// absent is an error if the user `insists`, and otherwise gives a warning.
+    /// Opens a GPU or starts threads, if there is work for them. A GPU that cannot be had is an error
+    /// if the user `insists` on one, and otherwise gives a warning.
     pub fn equip(&mut self, settings: &Settings, insists: bool) -> Result<Option<String>> {
-        let Workload { shares_acting, shares_updates, can_use_gpu, gains_from_gpu } = self.workload;
-        let mut warning = None;
-        let device = match settings.device {
-            Some(settings::Device::Gpu) => {
-                ensure!(
-                    can_use_gpu,
-                    "device = \"gpu\" needs a network, and no more than one of `actors`"
-                );
-                match open_gpu(false) {
-                    Err(cause) if insists => return Err(invalid!("device = \"gpu\", but {cause}")),
-                    opened => opened
-                        .map_err(|cause| {
-                            warning = Some(format!("this run goes on on the CPU, since {cause}"))
-                        })
-                        .ok(),
-                }
+        let is_asked_for = settings.device == Some(settings::Device::Gpu);
+        ensure!(
+            self.workload.can_use_gpu || !is_asked_for,
+            "device = \"gpu\" needs a network, and no more than one of `actors`"
+        );
+        let (device, warning) = match self.workload.open(settings.device) {
+            Ok(device) => (device, None),
+            Err(cause) if insists && is_asked_for => {
+                return Err(invalid!("device = \"gpu\", but {cause}"));
             }
-            Some(settings::Device::Auto) if can_use_gpu && gains_from_gpu => open_gpu(true).ok(),
-            _ => None,
+            Err(cause) => (None, Some(format!("learning on the CPU, since {cause}"))),
         };
         let threads = || crate::machine::threads(settings.threads);
+        let Workload { shares_acting, shares_updates, .. } = self.workload;
         let is_worthwhile = device.is_none() && (shares_acting || shares_updates);
         self.team = (is_worthwhile && threads() > 1).then(|| Arc::new(Team::new(threads())));
         self.move_to(device).map(|()| warning)

@@ -126,10 +126,18 @@ impl Planner<'_> {
 
     pub(super) fn workload(&self, approximator: &ApproximatorPlan) -> Workload {
         let ApproximatorPlan::Network(plan) = approximator else { return Workload::default() };
-        let work = multiplications(&plan.architecture.layer_sizes().unwrap_or_default());
+        let sizes = plan.architecture.layer_sizes().unwrap_or_default();
+        let (work, weights) =
+            (multiplications(&sizes), sizes.iter().map(|own| own.inputs * own.outputs).sum());
+        // The gradient of a layer's patches is the largest, but no first layer has one.
+        let widths = sizes.iter().enumerate().map(|(index, own)| {
+            own.positions * own.outputs.max(if index > 0 { own.inputs } else { 0 })
+        });
+        let largest_map = widths.max().unwrap_or(0) * self.samples_per_update();
         let is_large = |rows: usize| rows as f64 * work >= MIN_SHARED_WORK;
         let lanes = self.in_effect.n_envs.unwrap_or(1);
         Workload {
+            largest_array: largest_map.max(weights),
             can_use_gpu: self.in_effect.actors <= Some(1),
             gains_from_gpu: self.samples_per_update() as f64 * work >= MIN_GPU_WORK,
             shares_acting: is_large(lanes),

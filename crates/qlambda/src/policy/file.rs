@@ -76,6 +76,11 @@ impl Policy {
     }
 
     fn load_from(path: &Path, file: &str) -> Result<Self> {
+        ensure!(
+            !path.is_dir() || path.join(file).exists(),
+            "{} has no {file}; name the folder of one run",
+            path.display()
+        );
         let path = if path.is_dir() { path.join(file) } else { path.to_owned() };
         let bytes = read_if_safetensors(&path)
             .map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;

@@ -9,9 +9,7 @@ const REPLAY: &str = "learning_starts = 16, train_freq = 1, gradient_steps = 1, 
                       buffer_size = 500, target_update_interval = 7";
 
 fn has_adapter() -> bool {
-    qlambda_gpu::Gpu::open(qlambda_gpu::Wanted::Any)
-        .inspect_err(|why| qlambda_gpu::skip(why))
-        .is_ok()
+    qlambda_gpu::Gpu::open().inspect_err(|why| qlambda_gpu::skip(why)).is_ok()
 }
 
 /// Values after 20 updates, and before them. Masks leave one action, so both devices see the same data.
@@ -121,6 +119,15 @@ fn a_run_repeats_across_a_resume_and_moves_between_devices() {
     let on_cpu = resume("cpu").learn(10).unwrap().fingerprint();
     assert_eq!(resume("gpu").fingerprint(), on_cpu);
     assert_eq!(resume("gpu").learn(10).unwrap().updates(), 55);
+}
+
+#[test]
+fn a_batch_that_the_gpu_cannot_hold_is_refused_at_the_start() {
+    if has_adapter() {
+        let config = config("dqn", "device = 'gpu', net_arch = [16384], batch_size = 66000");
+        // A machine with little memory refuses it before the GPU is asked.
+        assert_error(Agent::new(environment("CartPole-v1"), &config), "lower `batch_size`");
+    }
 }
 
 #[test]
