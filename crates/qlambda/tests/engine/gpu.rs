@@ -118,7 +118,9 @@ fn a_run_repeats_across_a_resume_and_moves_between_devices() {
     assert_eq!(resume("cpu").fingerprint(), unbroken);
     let on_cpu = resume("cpu").learn(10).unwrap().fingerprint();
     assert_eq!(resume("gpu").fingerprint(), on_cpu);
-    assert_eq!(resume("gpu").learn(10).unwrap().updates(), 55);
+    let updates =
+        builtin("Catch", "rainbow", &format!("{SMALL}, {REPLAY}")).learn(70).unwrap().updates();
+    assert_eq!(resume("gpu").learn(10).unwrap().updates(), updates);
 }
 
 #[test]
