@@ -88,6 +88,7 @@ class Agent(Acting):
         )
         if resumes(out, resume):
             native = _native.Agent.resume(Path(out or ""), keys, functions)
+            native.require_spaces(spaces)
         else:
             native = _native.Agent.for_spaces(spaces, keys, functions, optional_path(out))
         made = cls.__new__(cls)._adopt(native, settings)

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 import qlambda
+from gymnasium.spaces import Discrete
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
-from support import COMMAND, command, outputs, result, wait_for
+from support import COMMAND, ROOT, command, outputs, result, wait_for
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event
 
@@ -166,8 +167,7 @@ def test_damage_to_any_file_is_named_and_the_run_survives(harm):
         path, data = Path("run", *original.parts[1:]), bytearray(original.read_bytes())
         data[len(data) // 2] ^= 0x80
         path.write_bytes(data if harm == "flip" else data[: len(data) // 2 + 1])
-        # A file of settings is for editing, so only what is no longer TOML can be told.
-        if path.suffix == ".safetensors" or (path.suffix, harm) == (".toml", "flip"):
+        if path.suffix in (".safetensors", ".toml"):
             line = "eval run --last" if "last" in path.name else "eval run"
             assert str(path) in command(line, status=2).stderr
 
@@ -179,7 +179,8 @@ def test_damage_to_any_file_is_named_and_the_run_survives(harm):
             assert "previous.bin" in done.stderr
             shutil.copy("run/checkpoint/previous.bin", "run/checkpoint/state.bin")
             command("resume run --steps 24k")
-            seen.add(path.parent.name)
+        if f"{path} is damaged" in done.stderr:
+            seen.add((path.parent.name, done.returncode))
         found = outputs("run")
         if path.suffix == ".csv" or "tfevents" in path.name:
             assert f"{path} is missing or was changed" in done.stderr
@@ -187,7 +188,85 @@ def test_damage_to_any_file_is_named_and_the_run_survives(harm):
             found[path.name] = wanted.get(path.name)
         assert all(found[name] == wanted[name] for name in wanted), path
         assert qlambda.Agent.load("run").steps == 24_000
-    assert seen == {"checkpoint", "chunks"}
+    assert seen == {("checkpoint", 2), ("chunks", 0)}
+
+
+def test_a_record_that_is_still_toml_cannot_pass_for_the_runs_own():
+    command("train FrozenLake-v1 --env-arg is_slippery=False --steps 5k --out run")
+    record = Path("run/config.toml")
+    whole = record.read_text()
+    record.write_text(whole, newline="\r\n")
+    assert result("eval run")["mean_return"] == 1
+    for changed in (whole[: whole.index("[env_args]")], whole.replace("false", "true"), ""):
+        record.write_text(changed)
+        assert f"{record} was edited or damaged" in command("eval run", status=2).stderr
+        assert "goes on with its saved settings" in command("resume run").stderr
+        assert record.read_text() == whole
+    assert "true" in Path("run/config.toml.changed-2").read_text()
+
+
+def test_an_agent_goes_on_once_there_is_room_again():
+    settings = {"agent": "dqn", "net_arch": [8], "eval_every": 0}
+    agent = qlambda.Agent("CartPole-v1", out="run", **settings).learn(2000)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    room = Path("run/episodes.csv").stat().st_size + 100
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            agent.learn(2000)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    agent.learn(5000 - agent.steps)
+    qlambda.Agent("CartPole-v1", out="unbroken", **settings).learn(5000)
+    assert outputs("run") == outputs("unbroken")
+
+    Path("run/episodes.csv").unlink()
+    with pytest.warns(match="begins anew"):
+        agent.learn(10)
+
+
+def test_links_in_a_run_lead_no_write_outside_it():
+    command(f"{TRAIN} --steps 2k")
+    Path("other").write_text("mine")
+    Path("run/episodes.csv").rename("log")
+    links = {"checkpoint/lock": "other", "checkpoint/partial": "other", "episodes.csv": "log"}
+    for name, target in links.items():
+        Path("run", name).unlink(missing_ok=True)
+        Path("run", name).symlink_to(Path(target).resolve())
+    log = Path("log").read_text()
+    assert_goes_on_as_if_unbroken()
+    assert (Path("other").read_text(), Path("log").read_text()) == ("mine", log)
+
+
+def test_no_result_replaces_an_input_or_a_part_of_a_run():
+    shutil.copy(ROOT / "examples/machine.csv", ".")
+    command("train machine.csv --steps 1k --out run")
+    files = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert "overwrite the input" in command("eval run --log machine.csv", status=2).stderr
+    for line in ("eval run --log", "solve machine.csv --gamma 0.9 --out"):
+        for name in ("episodes.csv", "checkpoint/state.bin", "checkpoint/../config.toml"):
+            assert "part of a run" in command(f"{line} run/{name}", status=2).stderr
+    assert all(path.read_bytes() == data for path, data in files.items())
+    command("eval run --episodes 1 --log run/played.csv")
+
+
+def test_a_run_goes_on_only_in_its_own_task():
+    model = Path(shutil.copy(ROOT / "examples/machine.csv", "."))
+    command("train machine.csv --steps 1k --out run")
+    model.write_text(model.read_text().rstrip() + "1\n")
+    assert "changed since this run began" in command("resume run --steps 2k", status=2).stderr
+
+    qlambda.Agent.for_spaces(Discrete(5), Discrete(6), "dqn", out="own", frame_stack=2)
+    qlambda.Agent.for_spaces(Discrete(5), Discrete(6), out="own", resume=True)
+    with pytest.raises(ValueError, match="was made for"):
+        qlambda.Agent.for_spaces(Discrete(3), Discrete(2), out="own", resume=True)
+
+
+def test_minutes_between_saves_are_never_taken_for_millions_of_steps():
+    for typed, meant in [("5min", "300s"), ("2h", "7200s"), ("5M", 5_000_000)]:
+        settings = qlambda.Agent("CartPole-v1", checkpoint_every=typed).settings
+        assert settings["checkpoint_every"] == meant
+    assert "5min" in command("train CartPole-v1 --set checkpoint_every=5m", status=2).stderr
 
 
 def test_files_of_a_newer_format_ask_for_an_upgrade():

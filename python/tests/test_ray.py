@@ -68,7 +68,7 @@ def test_a_lost_workers_run_goes_on_from_its_last_checkpoint(cluster, tmp_path):
 
 
 def test_a_sweep_outlives_a_node_and_saves_on_a_signal(cluster):
-    options = "CartPole-v1 --agent dqn --steps 400k --set checkpoint_every=10k --set eval_every=0"
+    options = "CartPole-v1 --agent dqn --steps 200k --set checkpoint_every=10k --set eval_every=0"
     line = f"sweep {options} --seeds 2 --ray {cluster.address} --out s"
     runs = [Path(f"s/CartPole-v1/dqn/seed-{seed}") for seed in (0, 1)]
     with subprocess.Popen([*COMMAND, *line.split()], stderr=subprocess.DEVNULL) as sweep:

@@ -96,7 +96,11 @@ def test_plain_runs_are_grouped_by_their_settings_and_scored_by_their_final_weig
 
     shutil.copytree("runs/0.9", "copies")
     [again] = result("report runs/0.9 copies")["rows"]
-    assert again | {"details": 0} == rows["dqn gamma=0.9"] | {"runs": 4, "details": 0}
+    assert again | {"details": 0} == rows["dqn gamma=0.9"] | {
+        "variant": "dqn",
+        "runs": 4,
+        "details": 0,
+    }
     anew = result("report runs/0.5 --episodes 7")["rows"][0]["iqm"]
     assert anew == result("eval runs/0.5/0 --last --episodes 7")["mean_return"]
 

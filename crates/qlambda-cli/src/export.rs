@@ -1,16 +1,17 @@
 //! `export`.
 
 use indicatif::HumanCount;
-use qlambda::{Error, Result};
+use qlambda::Result;
 use serde_json::json;
 
-use crate::{arguments::Export, output::Report};
+use crate::{
+    arguments::Export,
+    output::{Report, require_ending},
+};
 
 pub fn export(Export { policy, out }: &Export) -> Result<Report> {
-    let is_onnx = out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx"));
-    if out.is_file() && !is_onnx {
-        let problem = "exists and is no .onnx file, so it is not replaced";
-        return Err(Error::Invalid(format!("{} {problem}", out.display())));
+    if out.is_file() {
+        require_ending(out, &["onnx"])?;
     }
     let policy = policy.load()?;
     policy.export_onnx(out)?;

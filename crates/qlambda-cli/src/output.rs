@@ -87,7 +87,7 @@ pub fn columns<'a>(rows: impl Iterator<Item = (&'a str, &'a str)>) -> String {
 pub fn require_distinct(out: &Path, input: &Path) -> qlambda::Result<()> {
     match (out.canonicalize(), input.canonicalize()) {
         (Ok(out), Ok(input)) if out == input => Err(qlambda::Error::Invalid(format!(
-            "--out would overwrite the input, {}",
+            "that would overwrite the input, {}",
             input.display()
         ))),
         _ => Ok(()),

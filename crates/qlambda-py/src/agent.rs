@@ -122,6 +122,14 @@ impl Agent {
         Self::make(py, None, || qlambda::Agent::load_with(run, &config))
     }
 
+    fn require_spaces(&self, py: Python, mut spaces: PlainSpaces) -> PyResult<()> {
+        self.with(py, |agent| {
+            let frames = agent.settings().frame_stack.unwrap_or(1);
+            spaces.0.observations = spaces.0.observations.stacked(frames);
+            agent.spaces().require_same(&spaces.0)
+        })
+    }
+
     #[staticmethod]
     fn is_run(path: PathBuf) -> bool {
         qlambda::is_run(&path)

@@ -37,6 +37,7 @@ mod machine;
 mod mdp;
 mod monitor;
 mod onnx;
+mod output;
 mod plan;
 mod policy;
 mod random;
@@ -50,7 +51,7 @@ mod target;
 mod watching;
 
 pub use agent::{Agent, Goal, Stop};
-pub use data::{Cells, DataTable, Labels, Schema, TableWriter, replace_file};
+pub use data::{Cells, DataTable, Labels, Schema, TableWriter};
 pub use env::{
     BUILTIN_ENVS, Builtin, Demand, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Reset,
     Restart, Screen, Step, VecEnv,
@@ -62,6 +63,7 @@ pub use fit::{Coverage, Estimate, Fit, FitOptions, FitReport, LOG_COLUMNS, fit};
 pub use learner::{Dataset, Diagnostics, Sample};
 pub use mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome};
 pub use monitor::{Monitor, Progress};
+pub use output::replace_file;
 pub use plan::Preview;
 pub use policy::{Actor, Policy};
 pub use qlambda_nn::Isa;

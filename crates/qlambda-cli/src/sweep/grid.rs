@@ -170,7 +170,7 @@ fn places(arguments: &Sweep, config: &Config, host: &dyn Host) -> Result<Vec<Pla
         let (id, args) =
             environment.name().map(|(id, args)| (id.to_owned(), args.clone())).unwrap_or_default();
         let footprint = Footprint::measure(&mut environment).unwrap_or_default();
-        Ok(Place { file: ModelFile::of(&id)?, id, args, environment, footprint })
+        Ok(Place { file: ModelFile::of(&environment), id, args, environment, footprint })
     };
     typed.pad_using(1, |_| None).map(place).collect()
 }

@@ -1,12 +1,7 @@
 //! What a sweep asks of one run, and what came of it. It is a file in the run's folder, so a
 //! folder is all that a worker or a report needs.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{self, ErrorKind},
-    path::Path,
-};
+use std::{collections::BTreeMap, fs, io::ErrorKind, path::Path};
 
 use qlambda::{Config, Environment, Error, Policy, Result, Settings, replace_file};
 use serde::{Deserialize, Serialize};
@@ -107,14 +102,7 @@ impl Job {
 }
 
 impl ModelFile {
-    /// The file that an environment's recorded name stands for, if it is one.
-    pub fn of(name: &str) -> Result<Option<Self>> {
-        if !Environment::is_file(name) {
-            return Ok(None);
-        }
-        let mut sum = crc32c::Crc32cWriter::new(io::sink());
-        let read = fs::File::open(name).and_then(|mut file| io::copy(&mut file, &mut sum));
-        read.map_err(Error::io(name.as_ref()))?;
-        Ok(Some(Self { path: name.into(), checksum: sum.crc32c() }))
+    pub fn of(environment: &Environment) -> Option<Self> {
+        Some(Self { path: environment.name()?.0.into(), checksum: environment.checksum()? })
     }
 }

@@ -70,7 +70,7 @@ impl Agent {
     /// Something that the user should know about learning. Training hands it to its monitor; in
     /// a loop of your own, ask now and then.
     pub fn take_warning(&mut self) -> Option<String> {
-        self.store.logs.warnings.pop().or_else(|| self.state.learner.take_warning())
+        self.store.warnings.pop_front().or_else(|| self.state.learner.take_warning())
     }
 
     fn next_chore(&self) -> u64 {

@@ -91,6 +91,7 @@ impl Agent {
                 None
             },
             evaluates_elsewhere: false,
+            model_checksum: None,
             stacks: Vec::new(),
             tally: Tally::new(),
             judge: Judge::new(seed),
@@ -111,7 +112,7 @@ impl Agent {
         let warning = state.learner.equip(&state.config.settings, insists)?;
         let earlier = std::mem::replace(&mut state.gpu, state.learner.gpu().map(str::to_owned));
         let has_moved = state.learner.updates > 0 && earlier != state.gpu;
-        store.logs.warnings.extend(warning.or_else(|| {
+        store.warnings.extend(warning.or_else(|| {
             let [was, is] = [&earlier, &state.gpu].map(|gpu| gpu.as_deref().unwrap_or("the CPU"));
             has_moved.then(|| format!("this run moves from {was} to {is}, which rounds otherwise"))
         }));
@@ -168,6 +169,15 @@ impl Agent {
             // Returns in another task cannot be compared with the new ones.
             self.state.judge.best = None;
         }
+        if self.state.model_checksum.zip(environment.checksum()).is_some_and(|(was, is)| was != is)
+        {
+            ensure!(
+                self.folder().is_none(),
+                "{} was changed since this run began, so the run cannot go on in it",
+                environment.name().map_or("the file", |(id, _)| id)
+            );
+            self.state.judge.best = None;
+        }
         self.connect_runner(environment, training)
     }
 
@@ -206,6 +216,7 @@ impl Agent {
         if let Some(name) = name {
             (self.state.config.env, self.state.config.env_args) = name;
         }
+        self.state.model_checksum = envs.source.checksum();
         self.state.evaluates_elsewhere = envs.source.evaluates_elsewhere();
         self.envs = Some(envs);
         Ok(())

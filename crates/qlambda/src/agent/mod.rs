@@ -66,6 +66,8 @@ struct State {
     journal: Option<Journal>,
     /// Whether evaluation has an environment of its own kind, which no file records.
     evaluates_elsewhere: bool,
+    /// That of the MDP file that it trains in.
+    model_checksum: Option<u32>,
     /// With `frame_stack`, the latest frames of each stream of the user's own loop.
     stacks: Vec<Vec<f32>>,
     tally: Tally,

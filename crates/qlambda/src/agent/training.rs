@@ -30,7 +30,7 @@ impl Agent {
         }
         self.set_goal(goal)?;
         self.store.acquire()?;
-        self.store.logs.warnings.drain(..).for_each(|warning| monitor.warn(&warning));
+        self.store.warnings.drain(..).for_each(|warning| monitor.warn(&warning));
         self.timers.set_running(true);
         let result = self.run(goal, &mut Pulse::new(monitor));
         let result =

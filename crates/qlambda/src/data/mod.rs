@@ -15,7 +15,6 @@ pub use labels::Labels;
 pub(crate) use schema::Feature;
 pub use schema::Schema;
 pub use write::TableWriter;
-pub use write::replace_file;
 
 use crate::{
     Error, Result,

@@ -1,12 +1,11 @@
 //! Writes CSV that is safe to open in a spreadsheet.
 
 use std::{
-    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, error::ensure};
+use crate::{Error, Result, error::ensure, output::open_beside};
 
 /// A spreadsheet would run text that begins with one of these.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -14,30 +13,6 @@ const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 /// Undoes the apostrophe that [`TableWriter`] puts before such text.
 pub(super) fn unescaped(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(text)
-}
-
-/// Opens a file that is to take the place of `path` when it is whole, and makes its folder.
-fn open_beside(path: &Path) -> io::Result<(File, Option<tempfile::TempPath>)> {
-    // A pipe or a device cannot be replaced.
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return Ok((File::create(path)?, None));
-    }
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let (file, partial) =
-        tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
-    Ok((file, Some(partial)))
-}
-
-/// Writes a file, which appears only when it is whole, and makes its folder.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = open_beside(path).and_then(|(mut file, partial)| {
-        file.write_all(bytes)?;
-        drop(file);
-        partial.map_or(Ok(()), |partial| Ok(partial.persist(path)?))
-    });
-    written.map_err(Error::io(path))
 }
 
 /// Writes rows of CSV. A file appears only when it is whole.
@@ -53,7 +28,7 @@ impl TableWriter {
     pub fn create(path: &Path) -> Result<Self> {
         let is_npz = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
         ensure!(!is_npz, "tables are written as CSV, so {} needs another ending", path.display());
-        let (file, partial) = open_beside(path).map_err(Error::io(path))?;
+        let (file, partial) = open_beside(path)?;
         Ok(Self { writer: csv::Writer::from_writer(Box::new(file)), path: path.into(), partial })
     }
 

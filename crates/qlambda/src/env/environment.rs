@@ -30,6 +30,7 @@ type Maker = Box<dyn FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send>;
 pub struct Environment {
     /// The id and arguments from which the same environment can be made again.
     name: Option<(String, Table)>,
+    pub(super) checksum: Option<u32>,
     make: Maker,
     evaluation: Evaluation,
     is_single_use: bool,
@@ -82,6 +83,7 @@ impl Environment {
     ) -> Self {
         Self {
             name: None,
+            checksum: None,
             make: Box::new(make),
             evaluation: Evaluation::Alike,
             is_single_use: false,
@@ -108,6 +110,11 @@ impl Environment {
     /// The id and arguments from which it can be made again, if it has them.
     pub fn name(&self) -> Option<(&str, &Table)> {
         self.name.as_ref().map(|(id, args)| (id.as_str(), args))
+    }
+
+    /// That of the MDP file that it was read from, if it was.
+    pub fn checksum(&self) -> Option<u32> {
+        self.checksum
     }
 
     /// Makes a batch, with `lanes` environments if that can be chosen.

@@ -1,6 +1,6 @@
 //! An MDP as an environment that samples from its table.
 
-use std::{path::Path, sync::Arc};
+use std::{fs::File, io, path::Path, sync::Arc};
 
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -177,5 +177,9 @@ pub(super) fn from_file(path: &Path, args: &Table) -> Result<Environment> {
         .into_os_string()
         .into_string()
         .map_err(|_| invalid!("{} is not a UTF-8 path", path.display()))?;
-    Ok(Environment::from_fn(move || env.clone()).named(&id, args))
+    let mut sum = crc32c::Crc32cWriter::new(io::sink());
+    File::open(path).and_then(|mut file| io::copy(&mut file, &mut sum)).map_err(Error::io(path))?;
+    let mut environment = Environment::from_fn(move || env.clone()).named(&id, args);
+    environment.checksum = Some(sum.crc32c());
+    Ok(environment)
 }

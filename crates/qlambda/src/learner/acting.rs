@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Learner, choosing::Resolve};
+use super::{Learner, choosing::Resolve, forecast::Forecast};
 use crate::{
     Result, Step,
-    approximator::Weights,
     behaviour::{Mask, allows},
     settings::Clock,
     source::{Record, Transition},
@@ -25,7 +24,7 @@ pub(super) struct Stream {
     promised: Option<usize>,
     discounted_return: f64,
     pub resolve: Resolve,
-    forecast: Option<Forecast>,
+    pub forecast: Option<Forecast>,
 }
 
 /// What an action led to.
@@ -209,44 +208,4 @@ impl Learner {
         }
         abandons
     }
-
-    /// Predicts the value of an episode's first step, to set beside what it then earns.
-    fn open_episode(&mut self, stream: usize, observation: Observed, action: usize) -> Result<()> {
-        let output = if self.has_action_values() { action } else { 0 };
-        self.predict(Weights::Mean, observation)?;
-        let predicted = self.scratch.values[output];
-        self.streams[stream].forecast = Some(Forecast { predicted, earned: 0.0, discount: 1.0 });
-        Ok(())
-    }
-
-    fn add_to_forecast(
-        &mut self,
-        stream: usize,
-        record: Record,
-        outcome: Outcome,
-        packed: Observed,
-    ) -> Result<()> {
-        let Some(forecast) = &mut self.streams[stream].forecast else { return Ok(()) };
-        forecast.earned += forecast.discount * record.reward;
-        // Stopping at zero keeps the product from becoming a slow denormal number.
-        forecast.discount =
-            if forecast.discount < 1e-12 { 0.0 } else { forecast.discount * record.discount };
-        if let (true, Forecast { predicted, earned, discount }) = (record.last, *forecast) {
-            let rest = if discount > 0.0 {
-                self.predict(Weights::Mean, packed)?;
-                self.predicted_state_value(outcome.observation, outcome.mask)?
-            } else {
-                0.0
-            };
-            self.statistics.add_episode(predicted, earned + discount * rest);
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Forecast {
-    predicted: f64,
-    earned: f64,
-    discount: f64,
 }

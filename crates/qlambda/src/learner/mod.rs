@@ -4,6 +4,7 @@ mod acting;
 mod choosing;
 mod dataset;
 mod distributions;
+mod forecast;
 mod hardware;
 mod model;
 mod rule;

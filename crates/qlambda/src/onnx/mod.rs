@@ -14,8 +14,8 @@ use prost::Message;
 use crate::{
     Labels, Policy, Result, Schema, Space,
     approximator::Model,
-    data::replace_file,
     error::{ensure, invalid},
+    output::replace_file,
     policy::{SHARE_OF_COMMONEST, Support},
 };
 

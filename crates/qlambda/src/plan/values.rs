@@ -238,8 +238,8 @@ impl Planner<'_> {
         let weights = encoder.count().saturating_mul(outputs);
         ensure!(weights > 0, "`features` gives no feature");
         ensure!(
-            (1..=MAX_WEIGHTS).contains(&weights),
-            "there would be {weights} weights, but there must be from 1 to {MAX_WEIGHTS}; use fewer tiles or features, or a network"
+            weights <= MAX_WEIGHTS,
+            "there would be more than {MAX_WEIGHTS} weights; use fewer tiles or features, or a network"
         );
         let initial_weights = take!(self.initial_weights);
         let initial_target_weights =

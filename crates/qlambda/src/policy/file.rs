@@ -78,8 +78,13 @@ impl Policy {
     fn load_from(path: &Path, file: &str) -> Result<Self> {
         ensure!(
             !path.is_dir() || path.join(file).exists(),
-            "{} has no {file}; name the folder of one run",
-            path.display()
+            "{} has no {file}; {}",
+            path.display(),
+            if crate::is_run(path) {
+                "resuming the run writes it anew"
+            } else {
+                "name the folder of one run"
+            }
         );
         let path = if path.is_dir() { path.join(file) } else { path.to_owned() };
         let bytes = read_if_safetensors(&path)

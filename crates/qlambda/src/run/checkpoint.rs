@@ -1,9 +1,8 @@
 //! Any serialisable value as a checkpoint: MessagePack, cut into pieces.
 //!
-//! Large pieces are files named by the hash of their contents, so pages of replay that did not
-//! change are not written again. Small ones stand in the index. Replacing the index is the one
-//! step that switches from the last checkpoint to the next. The one before is kept, in case the
-//! disk damages the last.
+//! Large pieces are [`chunks`], so pages of replay that did not change are not written again.
+//! Small ones stand in the index. Replacing the index is the one step that switches from the last
+//! checkpoint to the next. The one before is kept, in case the disk damages the last.
 
 use std::{
     collections::HashSet,
@@ -14,10 +13,11 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::ByteBuf;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     FORMAT_VERSION,
+    chunks::{self, Parity},
     folder::{CHUNKS_FOLDER, LockedFolder},
     require_known_format,
 };
@@ -31,29 +31,59 @@ const MIN_CHUNK_BYTES: usize = 1 << 18;
 /// Tells one save from every other.
 pub(super) type Generation = u64;
 
+#[derive(Default, Serialize, Deserialize)]
+struct Index {
+    pieces: Vec<Piece>,
+    /// The chunk that is the [`Parity`] of the others, if there are any.
+    parity: Option<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 enum Piece {
     Inline(ByteBuf),
     Chunk(String),
 }
 
-fn chunk_name(bytes: &[u8]) -> String {
-    format!("{:032x}", xxh3_128(bytes))
+impl Index {
+    fn chunks(&self) -> HashSet<&String> {
+        let pieces = self.pieces.iter();
+        pieces
+            .filter_map(|piece| if let Piece::Chunk(name) = piece { Some(name) } else { None })
+            .collect()
+    }
+
+    fn rebuild(&self, run: &Path, lost: &str) -> Option<Vec<u8>> {
+        let mut parity = Parity(chunks::read(run, self.parity.as_ref()?).ok()?);
+        for other in self.chunks().into_iter().filter(|&name| name != lost) {
+            parity.toggle(&chunks::read(run, other).ok()?);
+        }
+        parity.remainder(lost)
+    }
 }
 
 pub(super) fn write(folder: &LockedFolder, value: &impl Serialize) -> Result<Generation> {
-    let previous = read_index(&folder.path, INDEX_FILE).ok().map(|(pieces, _)| chunks_in(pieces));
-    let known = previous.clone().unwrap_or_default();
-    let mut cutter = Cutter { folder, known, pieces: Vec::new(), failure: None };
+    let previous = read_index(&folder.path, INDEX_FILE).ok().map(|(index, _)| index);
+    let earlier = previous.iter().flat_map(|index| index.chunks().into_iter().chain(&index.parity));
+    let mut cutter = Cutter {
+        folder,
+        known: earlier.cloned().collect(),
+        summed: HashSet::new(),
+        parity: Parity::default(),
+        index: Index::default(),
+        failure: None,
+    };
+    let unencodable = |error| Error::io(&folder.path)(io::Error::other(error));
     let encoded = rmp_serde::encode::write_named(&mut cutter, value);
-    let mut index = [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat();
-    if let Err(error) =
-        encoded.and_then(|()| rmp_serde::encode::write_named(&mut index, &cutter.pieces))
-    {
-        return Err(cutter
-            .failure
-            .unwrap_or_else(|| Error::io(&folder.path)(io::Error::other(error))));
+    encoded.map_err(|error| cutter.failure.take().unwrap_or_else(|| unencodable(error)))?;
+    let Parity(parity) = std::mem::take(&mut cutter.parity);
+    if !parity.is_empty() {
+        // It is written each time, since nothing else would notice damage to it.
+        let name = chunks::name_of(&parity);
+        folder.replace(&chunks::file(&name), &parity)?;
+        cutter.known.insert(cutter.index.parity.insert(name).clone());
     }
+    let mut index = [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat();
+    rmp_serde::encode::write_named(&mut index, &cutter.index).map_err(unencodable)?;
     let generation = xxh3_64(&index);
     index.extend(generation.to_le_bytes());
     folder.sync(CHUNKS_FOLDER);
@@ -64,7 +94,7 @@ pub(super) fn write(folder: &LockedFolder, value: &impl Serialize) -> Result<Gen
     }
     folder.replace(INDEX_FILE, &index)?;
     folder.sync("checkpoint");
-    remove_unused_chunks(folder, &cutter.known).map_err(Error::io(&folder.path))?;
+    chunks::remove_unused(&folder.path, &cutter.known).map_err(Error::io(&folder.path))?;
     Ok(generation)
 }
 
@@ -72,24 +102,30 @@ struct Cutter<'a> {
     folder: &'a LockedFolder,
     /// The chunks of the last save and of this one. Any other file of such a name may be damaged.
     known: HashSet<String>,
-    pieces: Vec<Piece>,
+    /// Those in `parity`, where a second copy would cancel the first.
+    summed: HashSet<String>,
+    parity: Parity,
+    index: Index,
     failure: Option<Error>,
 }
 
 impl Write for Cutter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.pieces.last_mut() {
+        match self.index.pieces.last_mut() {
             _ if bytes.len() >= MIN_CHUNK_BYTES => {
-                let name = chunk_name(bytes);
-                let file = format!("{CHUNKS_FOLDER}/{name}");
+                let name = chunks::name_of(bytes);
+                let file = chunks::file(&name);
                 let length = self.folder.path.join(&file).metadata().map(|own| own.len()).ok();
                 if self.known.insert(name.clone()) || length != Some(bytes.len() as u64) {
                     self.failure = self.folder.replace(&file, bytes).err();
                 }
-                self.pieces.push(Piece::Chunk(name));
+                if self.summed.insert(name.clone()) {
+                    self.parity.toggle(bytes);
+                }
+                self.index.pieces.push(Piece::Chunk(name));
             }
             Some(Piece::Inline(inline)) => inline.extend_from_slice(bytes),
-            _ => self.pieces.push(Piece::Inline(ByteBuf::from(bytes))),
+            _ => self.index.pieces.push(Piece::Inline(ByteBuf::from(bytes))),
         }
         if self.failure.is_some() { Err(io::ErrorKind::Other.into()) } else { Ok(bytes.len()) }
     }
@@ -99,35 +135,12 @@ impl Write for Cutter<'_> {
     }
 }
 
-fn chunks_in(pieces: Vec<Piece>) -> HashSet<String> {
-    let name = |piece| if let Piece::Chunk(name) = piece { Some(name) } else { None };
-    pieces.into_iter().filter_map(name).collect()
-}
-
-fn remove_unused_chunks(folder: &LockedFolder, used: &HashSet<String>) -> io::Result<()> {
-    for entry in fs::read_dir(folder.path.join(CHUNKS_FOLDER))? {
-        let entry = entry?;
-        if entry
-            .file_name()
-            .to_str()
-            .is_some_and(|name| is_chunk_name(name) && !used.contains(name))
-        {
-            fs::remove_file(entry.path())?;
-        }
-    }
-    Ok(())
-}
-
-fn is_chunk_name(name: &str) -> bool {
-    name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 /// The generation of the checkpoint in `run`, if it has one that is whole.
 pub(super) fn generation(run: &Path) -> Option<Generation> {
     read_index(run, INDEX_FILE).ok().map(|(_, generation)| generation)
 }
 
-fn read_index(run: &Path, file: &str) -> Result<(Vec<Piece>, Generation)> {
+fn read_index(run: &Path, file: &str) -> Result<(Index, Generation)> {
     let path = run.join(file);
     let bytes = fs::read(&path)
         .map_err(|error| invalid!("{} holds no saved run ({file}: {error})", run.display()))?;
@@ -135,20 +148,35 @@ fn read_index(run: &Path, file: &str) -> Result<(Vec<Piece>, Generation)> {
     let (covered, checksum) = bytes.split_last_chunk().ok_or_else(damaged)?;
     let generation = u64::from_le_bytes(*checksum);
     let parts = covered.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
-    let (version, pieces) = parts.ok_or_else(damaged)?;
+    let (version, index) = parts.ok_or_else(damaged)?;
     // A later format may have another kind of checksum.
     match (xxh3_64(covered) == generation, require_known_format(u64::from_le_bytes(*version))) {
-        (true, Ok(())) => Ok((rmp_serde::from_slice(pieces).map_err(|_| damaged())?, generation)),
+        (true, Ok(())) => Ok((rmp_serde::from_slice(index).map_err(|_| damaged())?, generation)),
         (true, Err(newer)) => Err(invalid!("{}: {newer}", path.display())),
         (false, Ok(())) => Err(damaged()),
         (false, Err(newer)) => Err(invalid!("{} is damaged, or {newer}", path.display())),
     }
 }
 
-pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
+pub(super) struct Opened<T> {
+    pub value: T,
+    pub generation: Generation,
+    pub repair: Option<Repair>,
+}
+
+/// A chunk that had to be rebuilt.
+pub(super) struct Repair {
+    pub file: String,
+    pub bytes: Vec<u8>,
+    pub warning: String,
+}
+
+pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<Opened<T>> {
     read_save(run).map_err(|error| {
-        let is_whole = |piece| load(run, piece).is_ok();
-        match read_index(run, PREVIOUS_FILE).is_ok_and(|own| own.0.into_iter().all(is_whole)) {
+        let is_whole = |(index, _): (Index, _)| {
+            io::copy(&mut Joiner::new(run, &index), &mut io::sink()).is_ok()
+        };
+        match read_index(run, PREVIOUS_FILE).is_ok_and(is_whole) {
             false => error,
             true => invalid!(
                 "{error}. The save before it is whole: to go on from that, copy {} over {}",
@@ -159,12 +187,11 @@ pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
     })
 }
 
-fn read_save<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
-    let (pieces, generation) = read_index(run, INDEX_FILE)?;
-    let mut joiner =
-        Joiner { run, pieces: pieces.into_iter(), current: Cursor::default(), failure: None };
+fn read_save<T: DeserializeOwned>(run: &Path) -> Result<Opened<T>> {
+    let (index, generation) = read_index(run, INDEX_FILE)?;
+    let mut joiner = Joiner::new(run, &index);
     match rmp_serde::from_read(&mut joiner) {
-        Ok(value) => Ok((value, generation)),
+        Ok(value) => Ok(Opened { value, generation, repair: joiner.repair }),
         Err(error) => Err(joiner.failure.unwrap_or_else(|| {
             invalid!("cannot read {}: {error}", run.join(INDEX_FILE).display())
         })),
@@ -173,21 +200,30 @@ fn read_save<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
 
 struct Joiner<'a> {
     run: &'a Path,
-    pieces: std::vec::IntoIter<Piece>,
+    index: &'a Index,
+    unread: std::slice::Iter<'a, Piece>,
     current: Cursor<Vec<u8>>,
+    repair: Option<Repair>,
     failure: Option<Error>,
 }
 
-fn load(run: &Path, piece: Piece) -> Result<Vec<u8>> {
-    let name = match piece {
-        Piece::Inline(bytes) => return Ok(bytes.into_vec()),
-        Piece::Chunk(name) => name,
-    };
-    let path = run.join(CHUNKS_FOLDER).join(&name);
-    match is_chunk_name(&name).then(|| fs::read(&path)) {
-        Some(Ok(bytes)) if chunk_name(&bytes) == name => Ok(bytes),
-        Some(Err(error)) => Err(invalid!("cannot read {}: {error}", path.display())),
-        _ => Err(invalid!("{} is damaged: its checksum does not match", path.display())),
+impl<'a> Joiner<'a> {
+    fn new(run: &'a Path, index: &'a Index) -> Self {
+        let unread = index.pieces.iter();
+        Self { run, index, unread, current: Cursor::default(), repair: None, failure: None }
+    }
+
+    fn load(&mut self, piece: &Piece) -> Result<Vec<u8>> {
+        match piece {
+            Piece::Inline(bytes) => Ok(bytes.to_vec()),
+            Piece::Chunk(name) => chunks::read(self.run, name).or_else(|error| {
+                let warning = format!("{error}; it was rebuilt, exactly, from the other files");
+                let bytes = self.index.rebuild(self.run, name).ok_or(error)?;
+                self.repair =
+                    Some(Repair { file: chunks::file(name), bytes: bytes.clone(), warning });
+                Ok(bytes)
+            }),
+        }
     }
 }
 
@@ -197,7 +233,7 @@ impl Read for Joiner<'_> {
         if count > 0 || buffer.is_empty() {
             return Ok(count);
         }
-        match self.pieces.next().map(|piece| load(self.run, piece)) {
+        match self.unread.next().map(|piece| self.load(piece)) {
             None => return Ok(0),
             Some(Ok(bytes)) => self.current = Cursor::new(bytes),
             Some(Err(failure)) => {

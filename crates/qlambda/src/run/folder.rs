@@ -21,7 +21,12 @@ pub(super) struct LockedFolder {
 impl LockedFolder {
     pub fn new(path: &Path) -> Result<Self> {
         fs::create_dir_all(path.join(CHUNKS_FOLDER)).map_err(Error::io(path))?;
-        let lock = File::create(path.join(LOCK_FILE)).map_err(Error::io(path))?;
+        let lock = path.join(LOCK_FILE);
+        // A link in someone else's run must not lead a write out of the folder.
+        if lock.is_symlink() {
+            fs::remove_file(&lock).map_err(Error::io(path))?;
+        }
+        let lock = File::create(lock).map_err(Error::io(path))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 Err(invalid!("{} is being written by another process or agent", path.display()))
@@ -38,7 +43,9 @@ impl LockedFolder {
         write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> Result<()> {
         let (partial, path) = (self.path.join(PARTIAL_FILE), self.path.join(name));
-        let written = File::create(&partial).and_then(|mut file| {
+        // A kill may have left one, and it too could be a link.
+        fs::remove_file(&partial).ok();
+        let written = File::create_new(&partial).and_then(|mut file| {
             write(&mut file)?;
             file.sync_all()?;
             fs::rename(&partial, &path)
@@ -52,6 +59,17 @@ impl LockedFolder {
 
     pub fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.replace_with(name, |file| file.write_all(bytes))
+    }
+
+    /// Gives a file that the user may have changed another name, and says so, as the end of a warning.
+    pub fn set_aside(&self, name: &str) -> Result<String> {
+        let (path, exists) = (self.path.join(name), |path: &Path| path.symlink_metadata().is_ok());
+        let mut others = (1..).map(|number| self.path.join(format!("{name}.changed-{number}")));
+        let Some(aside) = others.find(|own| !exists(own)).filter(|_| exists(&path)) else {
+            return Ok(String::new());
+        };
+        fs::rename(&path, &aside).map_err(Error::io(&path))?;
+        Ok(format!("; the old one is now {}", aside.display()))
     }
 
     /// Makes the renames in a subfolder last through a power cut, where the system allows it.

@@ -20,7 +20,7 @@ const EVENTS: usize = 2;
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// How much of a log was written, and its checksum.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Extent {
     bytes: u64,
     checksum: u32,
@@ -34,10 +34,19 @@ impl Extent {
         }
     }
 
+    /// Copies this much of the file at `path`.
+    fn copy(self, path: &Path, to: &mut impl Write) -> io::Result<()> {
+        match self.bytes == 0
+            || io::copy(&mut File::open(path)?.take(self.bytes), to)? == self.bytes
+        {
+            true => Ok(()),
+            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+
     fn begins(self, path: &Path) -> bool {
         let mut sum = crc32c::Crc32cWriter::new(io::sink());
-        let read = File::open(path).and_then(|file| io::copy(&mut file.take(self.bytes), &mut sum));
-        self == Self { bytes: read.unwrap_or(0), checksum: sum.crc32c() }
+        self.copy(path, &mut sum).is_ok() && sum.crc32c() == self.checksum
     }
 }
 
@@ -46,7 +55,6 @@ pub(super) type Extents = [Extent; 3];
 pub(crate) struct Logs {
     logs: [Log; 3],
     events: EventWriter,
-    pub warnings: Vec<String>,
 }
 
 struct Log {
@@ -88,7 +96,7 @@ impl Logs {
     /// Logs that go on from these extents, once they are given their files.
     pub(super) fn at(extents: Extents) -> Self {
         let logs = std::array::from_fn(|index| Log::at(index, extents[index]));
-        Self { logs, events: EventWriter::default(), warnings: Vec::new() }
+        Self { logs, events: EventWriter::default() }
     }
 
     pub fn episode(&mut self, step: u64, episode_return: f64, length: u64) {
@@ -134,11 +142,15 @@ impl Logs {
         self.logs.iter().flat_map(|log| &log.file).try_for_each(File::sync_data)
     }
 
-    /// Goes on in the folder's own files, cut back to what was written so far.
-    pub(super) fn attach(&mut self, folder: &LockedFolder) -> Result<()> {
-        self.restart_changed(&folder.path, true)?;
+    /// Goes on in the folder's own files, cut back to what was written so far. Gives warnings.
+    pub(super) fn attach(&mut self, folder: &LockedFolder) -> Result<Vec<String>> {
+        let warnings = self.restart_changed(&folder.path, |name| folder.set_aside(name))?;
         for (log, name) in self.logs.iter_mut().zip(LOG_FILES) {
             let path = folder.path.join(name);
+            // Writing through a link would change a file outside the run.
+            if path.is_symlink() {
+                folder.replace_with(name, |copy| log.written.copy(&path, copy))?;
+            }
             let file =
                 File::options().read(true).write(true).create(true).truncate(false).open(&path);
             log.file = Some(
@@ -146,46 +158,42 @@ impl Logs {
                     .map_err(Error::io(&path))?,
             );
         }
-        Ok(())
+        Ok(warnings)
     }
 
-    /// Goes on in temporary copies of the files in `run`.
-    pub(super) fn copy_from(&mut self, run: &Path) -> Result<()> {
-        self.restart_changed(run, false)?;
+    /// Goes on in temporary copies of the files in `run`. Gives warnings.
+    pub(super) fn copy_from(&mut self, run: &Path) -> Result<Vec<String>> {
+        let warnings = self.restart_changed(run, |_| Ok(String::new()))?;
         for (log, name) in
             self.logs.iter_mut().zip(LOG_FILES).filter(|(log, _)| log.written.bytes > 0)
         {
             let (path, mut copy) =
                 (run.join(name), tempfile::tempfile().map_err(Error::io(&std::env::temp_dir()))?);
-            File::open(&path)
-                .and_then(|file| io::copy(&mut file.take(log.written.bytes), &mut copy))
-                .map_err(Error::io(&path))?;
+            log.written.copy(&path, &mut copy).map_err(Error::io(&path))?;
             log.file = Some(copy);
         }
-        Ok(())
+        Ok(warnings)
     }
 
     /// Begins anew each log that was deleted or edited, since that must not cost the run.
-    fn restart_changed(&mut self, run: &Path, set_aside: bool) -> Result<()> {
+    fn restart_changed(
+        &mut self,
+        run: &Path,
+        set_aside: impl Fn(&str) -> Result<String>,
+    ) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
         for (index, name) in LOG_FILES.into_iter().enumerate() {
             let path = run.join(name);
             if !self.logs[index].written.begins(&path) {
                 self.logs[index] = Log::at(index, Extent::default());
-                let mut warning = format!(
-                    "{} is missing or was changed since the last save, so it begins anew",
-                    path.display()
-                );
-                let unused = (1..)
-                    .map(|number| run.join(format!("{name}.changed-{number}")))
-                    .find(|path| !path.exists());
-                if let Some(aside) = unused.filter(|_| set_aside && path.exists()) {
-                    std::fs::rename(&path, &aside).map_err(Error::io(&path))?;
-                    warning += &format!("; the old one is now {}", aside.display());
-                }
-                self.warnings.push(warning);
+                warnings.push(format!(
+                    "{} is missing or was changed since the last save, so it begins anew{}",
+                    path.display(),
+                    set_aside(name)?
+                ));
             }
         }
-        Ok(())
+        Ok(warnings)
     }
 
     pub(super) fn copy_to(&mut self, folder: &LockedFolder) -> Result<()> {

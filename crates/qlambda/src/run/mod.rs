@@ -1,9 +1,11 @@
 //! A run's folder: its logs, its policies and its checkpoint.
 
 mod checkpoint;
+mod chunks;
 mod folder;
 mod history;
 mod logs;
+mod record;
 mod store;
 mod tensorboard;
 
@@ -12,7 +14,7 @@ use std::path::Path;
 pub use history::{History, Series};
 pub(crate) use store::{Contents, Store};
 
-use crate::{Config, Result, error::ensure};
+use crate::{Result, error::ensure};
 
 /// The version of the files that this release writes.
 pub const FORMAT_VERSION: u64 = 1;
@@ -34,10 +36,12 @@ pub fn is_run(path: &Path) -> bool {
     [checkpoint::INDEX_FILE, checkpoint::PREVIOUS_FILE].iter().any(|file| path.join(file).is_file())
 }
 
-impl Config {
-    /// Reads a run folder's `config.toml`.
-    pub fn of_run(run: &Path) -> Result<Self> {
-        ensure!(run.is_dir(), "{} is not a run folder", run.display());
-        Self::read(&run.join(CONFIG_FILE))
-    }
+/// Whether `path` is one of the files that a run keeps for itself.
+pub(crate) fn is_part_of_run(path: &Path) -> bool {
+    let Ok(path) = path.canonicalize() else { return false };
+    let is_own = |inner: &Path| {
+        let mut names = [CONFIG_FILE, POLICY_FILE, "checkpoint"].iter().chain(&logs::LOG_FILES);
+        names.any(|name| inner.starts_with(name))
+    };
+    path.ancestors().any(|run| path.strip_prefix(run).is_ok_and(is_own) && is_run(run))
 }

@@ -1,20 +1,26 @@
 //! Where an agent's files go, and the rules that keep a run from being overwritten.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::VecDeque,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     CONFIG_FILE, LAST_POLICY_FILE, POLICY_FILE,
-    checkpoint::{self, Generation},
+    checkpoint::{self, Generation, Opened},
     folder::LockedFolder,
     is_run,
     logs::{Extents, LOG_FILES, Logs},
+    record,
 };
 use crate::{Config, Error, Policy, Result, error::ensure};
 
 pub(crate) struct Store {
     pub logs: Logs,
+    /// What the user has yet to hear about opening the run.
+    pub warnings: VecDeque<String>,
     home: Option<Home>,
     /// Saves that are this agent's own past, which it may therefore replace.
     ancestors: Vec<Generation>,
@@ -44,24 +50,34 @@ struct Checkpoint<T> {
 
 impl Store {
     pub fn homeless() -> Self {
-        Self { logs: Logs::at(Extents::default()), home: None, ancestors: Vec::new() }
+        Self::at(Extents::default(), Vec::new())
+    }
+
+    fn at(extents: Extents, ancestors: Vec<Generation>) -> Self {
+        Self { logs: Logs::at(extents), warnings: VecDeque::new(), home: None, ancestors }
     }
 
     /// Reads a run without claiming its folder.
     pub fn load<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
-        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
-        let mut logs = Logs::at(log_extents);
-        logs.copy_from(run)?;
-        Ok((Self { logs, home: None, ancestors: vec![generation] }, state))
+        let Opened { value: Checkpoint { log_extents, state }, generation, repair } =
+            checkpoint::read(run)?;
+        let mut store = Self::at(log_extents, vec![generation]);
+        store.warnings.extend(repair.map(|repair| repair.warning));
+        store.warnings.extend(store.logs.copy_from(run)?);
+        Ok((store, state))
     }
 
     /// Reads a run and goes on in its folder.
     pub fn resume<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
         ensure!(is_run(run), "{} holds no saved run", run.display());
         let folder = LockedFolder::new(run)?;
-        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
-        let mut store =
-            Self { logs: Logs::at(log_extents), home: None, ancestors: vec![generation] };
+        let Opened { value: Checkpoint { log_extents, state }, generation, repair } =
+            checkpoint::read(run)?;
+        let mut store = Self::at(log_extents, vec![generation]);
+        if let Some(repair) = repair {
+            folder.replace(&repair.file, &repair.bytes)?;
+            store.warnings.push_back(repair.warning);
+        }
         store.move_into(&folder, generation)?;
         Ok((store, state))
     }
@@ -80,7 +96,7 @@ impl Store {
     }
 
     fn move_into(&mut self, folder: &LockedFolder, generation: Generation) -> Result<()> {
-        self.logs.attach(folder)?;
+        self.warnings.extend(self.logs.attach(folder)?);
         // An absolute path stays right if the user's code changes directory.
         let path = std::path::absolute(&folder.path).map_err(Error::io(&folder.path))?;
         self.home = Some(Home { path, generation, lock: None });
@@ -91,13 +107,23 @@ impl Store {
     pub fn acquire(&mut self) -> Result<()> {
         if let Some(home) = self.home.as_mut().filter(|home| home.lock.is_none()) {
             let folder = LockedFolder::new(&home.path)?;
-            let untouched = checkpoint::generation(&home.path) == Some(home.generation)
-                && self.logs.match_files(&home.path);
             ensure!(
-                untouched,
+                checkpoint::generation(&home.path) == Some(home.generation),
                 "{} was changed since this agent last wrote to it; resume from it, or save elsewhere",
                 home.path.display()
             );
+            // A write may have failed halfway, or the user may have changed a file.
+            if !self.logs.match_files(&home.path) {
+                self.warnings.extend(self.logs.attach(&folder)?);
+            }
+            let record = home.path.join(CONFIG_FILE);
+            if record.exists() && Config::of_run(&home.path).is_err() {
+                self.warnings.push_back(format!(
+                    "{} was edited or damaged, which changes nothing: the run goes on with its saved settings{}",
+                    record.display(),
+                    folder.set_aside(CONFIG_FILE)?
+                ));
+            }
             home.lock = Some(folder);
         }
         Ok(())
@@ -189,5 +215,5 @@ fn write_readable<T>(folder: &LockedFolder, contents: &Contents<T>) -> Result<()
     let last = contents.last.to_bytes();
     folder.replace(LAST_POLICY_FILE, &last)?;
     folder.replace(POLICY_FILE, &contents.best.map_or(last, Policy::to_bytes))?;
-    folder.replace(CONFIG_FILE, contents.config.to_string().as_bytes())
+    folder.replace(CONFIG_FILE, record::text(contents.config).as_bytes())
 }

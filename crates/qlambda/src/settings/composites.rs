@@ -96,12 +96,18 @@ pub enum Interval {
 
 impl Setting for Interval {
     fn expected() -> String {
-        "a count of steps, or seconds as in \"30s\"".into()
+        "a count of steps as in \"5M\", or a time as in \"30s\", \"5min\" or \"1h\"".into()
     }
 
     fn from_value(value: &Value) -> Option<Self> {
-        match value.as_str().and_then(|text| text.strip_suffix('s')) {
-            Some(seconds) => super::parse_count(seconds).map(Self::Seconds),
+        let text = value.as_str().unwrap_or_default().trim();
+        let mut units = [("s", 1), ("min", 60), ("h", 3600)].into_iter();
+        match units.find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds))) {
+            Some((count, seconds)) => {
+                super::parse_count(count)?.checked_mul(seconds).map(Self::Seconds)
+            }
+            // It could be minutes or millions.
+            None if text.ends_with('m') => None,
             None => u64::from_value(value).map(Self::Steps),
         }
     }

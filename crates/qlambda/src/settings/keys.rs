@@ -219,8 +219,8 @@ settings! {
         /// Steps after which an evaluation episode is stopped. The default is the environment's
         /// own time limit, or 10,000 if it has none.
         eval_max_steps: u64, Positive;
-        /// Time between saves; 0 saves only when training stops. Seconds are stretched so that
-        /// saving takes at most a twentieth of the time.
+        /// Steps between saves, or a time such as "30s", "5min" or "1h"; 0 saves only when training
+        /// stops. A time is stretched so that saving takes at most a twentieth of the time.
         checkpoint_every: Interval, Any;
         /// Steps between calls of a callback.
         callback_every: u64, Positive;

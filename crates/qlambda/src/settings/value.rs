@@ -13,6 +13,7 @@ pub fn is_none(value: &Value) -> bool {
 }
 
 /// Reads TOML, `True`, `False`, `None`, or a count such as `200k`. Anything else is text.
+/// So is `5m`, which only its setting can tell from minutes.
 pub fn parse_value(text: &str) -> Value {
     match text.trim() {
         "True" => true.into(),
@@ -21,7 +22,7 @@ pub fn parse_value(text: &str) -> Value {
         typed => match (typed.parse(), parse_count(typed), typed.parse::<f64>()) {
             (Ok(Value::Datetime(_)), ..) => typed.into(),
             (Ok(Value::Float(_)) | Err(_), Some(count), _)
-                if typed.contains(char::is_alphabetic) =>
+                if typed.contains(char::is_alphabetic) && !typed.ends_with('m') =>
             {
                 Value::Integer(count as i64)
             }
@@ -181,6 +182,8 @@ mod tests {
         assert_eq!(parse_value(".5"), Value::Float(0.5));
         assert_eq!(parse_value("False"), Value::Boolean(false));
         assert_eq!(parse_value("[1, 2]"), Value::from(vec![1, 2]));
+        assert_eq!(parse_value("5m"), Value::from("5m"));
+        assert_eq!(u64::from_value(&parse_value("5m")), Some(5_000_000));
         assert_eq!(parse_value("8x8"), Value::from("8x8"));
         assert_eq!(parse_value("2024-01-01"), Value::from("2024-01-01"));
         assert!(is_none(&parse_value("None")));

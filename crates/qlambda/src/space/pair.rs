@@ -92,7 +92,7 @@ impl Spaces {
     }
 
     /// Refuses an environment other than the one that an agent or a policy was made for.
-    pub(crate) fn require_same(&self, other: &Self) -> Result<()> {
+    pub fn require_same(&self, other: &Self) -> Result<()> {
         let outline = |Self { observations, actions, grid, .. }: &Self| {
             if let Some(ActionGrid { levels, .. }) = grid {
                 let ranges: Vec<_> =

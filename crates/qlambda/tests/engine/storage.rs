@@ -94,20 +94,47 @@ fn full_pages_of_replay_are_written_once() {
 }
 
 #[test]
-fn damage_to_a_checkpoint_is_an_error_that_names_the_file() {
+fn one_damaged_chunk_is_rebuilt_and_other_damage_is_named() {
     let run = tempfile::tempdir().unwrap();
-    small_dqn().learn(20_000).unwrap().save(run.path()).unwrap();
-    for path in chunks(run.path()).into_iter().chain([run.path().join("checkpoint/state.bin")]) {
-        let whole = fs::read(&path).unwrap();
-        let mut flipped = whole.clone();
+    let (mut agent, index) = (small_dqn(), run.path().join("checkpoint/state.bin"));
+    agent.learn(20_000).unwrap().save(run.path()).unwrap();
+    let (all, mut rebuilt) = (chunks(run.path()), HashSet::new());
+    for path in all.iter().chain([&index]) {
+        let whole = fs::read(path).unwrap();
+        let (mut flipped, named) = (whole.clone(), format!("{} is damaged", path.display()));
         flipped[whole.len() / 2] ^= 1;
         for damaged in [&flipped, &whole[..whole.len() / 2], &[]] {
-            fs::write(&path, damaged).unwrap();
-            assert_error(Agent::load(run.path()), &format!("{} is damaged", path.display()));
+            fs::write(path, damaged).unwrap();
+            if *path == index {
+                assert_error(Agent::load(run.path()), &named);
+                continue;
+            }
+            let mut resumed = Agent::resume(run.path(), &Default::default()).unwrap();
+            assert_eq!(resumed.fingerprint(), agent.fingerprint());
+            if let Some(warning) = resumed.take_warning() {
+                assert!(warning.contains(&named) && fs::read(path).unwrap() == whole);
+                rebuilt.insert(path);
+            }
         }
-        fs::write(&path, whole).unwrap();
+        fs::write(path, whole).unwrap();
     }
-    assert_eq!(Agent::load(run.path()).unwrap().steps(), 20_000);
+    assert_eq!(rebuilt.len(), all.len() - 1, "all but the parity hold state");
+    rebuilt.iter().take(2).for_each(|path| fs::write(path, "lost").unwrap());
+    assert_error(Agent::load(run.path()), "is damaged");
+}
+
+#[test]
+fn a_page_that_rots_while_the_run_goes_on_costs_nothing() {
+    let run = tempfile::tempdir().unwrap();
+    let settings = "net_arch = [], train_freq = '100k', eval_every = 0, buffer_size = '1M'";
+    let mut agent = builtin("CartPole-v1", "dqn", settings).in_folder(run.path()).unwrap();
+    agent.learn(300_000).unwrap();
+    let before = chunks(run.path());
+    agent.learn(10).unwrap().learn(10).unwrap();
+    let shared = chunks(run.path()).intersection(&before).next().unwrap().clone();
+    fs::write(&shared, vec![1; shared.metadata().unwrap().len() as usize]).unwrap();
+    agent.learn(10).unwrap().learn(10).unwrap();
+    assert_eq!(Agent::load(run.path()).unwrap().fingerprint(), agent.fingerprint());
 }
 
 #[test]
