@@ -149,6 +149,6 @@ def test_the_command_exports_and_names_what_it_cannot():
     obs = np.float32([[0, 0, 0.1, 0]])
     (action,) = onnxruntime.InferenceSession("deep/policy.onnx").run(["action"], {"obs": obs})
     assert action == qlambda.Policy.load("run").act(obs)
-    assert "not replaced" in command("export run --out run/policy.safetensors", 2).stderr
+    assert ".onnx file" in command("export run --out run/policy.safetensors", 2).stderr
     with pytest.raises(ValueError, match="holds no code"):
         qlambda.Agent("CartPole-v1", features=lambda obs: obs).policy().export_onnx("own.onnx")
