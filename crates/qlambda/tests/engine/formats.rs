@@ -1,5 +1,6 @@
 //! What each format version wrote must open in every later release. The files under
 //! `tests/formats` are therefore never written again; a new version adds a folder.
+//! `python/tests/test_stored_runs.py` opens the runs that `kinds.json` lists.
 
 use std::{fs, path::Path};
 
@@ -33,9 +34,10 @@ fn every_version_opens_whole_and_goes_on() {
             let episodes = [&run, copy.path()].map(|run| History::read(run).episodes.points());
             assert_eq!(episodes[0], episodes[1], "{name}");
             if let Some(Ok(environment)) = agent.config().env.as_deref().map(Environment::builtin) {
-                let updates = agent.updates();
                 agent.connect(environment).unwrap();
-                assert!(agent.learn(200).unwrap().updates() > updates, "{name}");
+                assert_eq!(agent.learn(200).unwrap().updates(), facts["later_updates"], "{name}");
+                let later = agent.q_values(&observation).unwrap();
+                assert_close(later, &numbers(&facts["later"]), 1e-9);
             }
         }
     }

@@ -15,6 +15,7 @@ mod identities;
 mod images;
 mod improvements;
 mod judging;
+mod pinned_bits;
 mod reference_dqn;
 mod refusals;
 mod resuming;
