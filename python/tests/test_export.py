@@ -42,9 +42,20 @@ CASES = {
 }
 
 
+# The operators that we use, all of which TensorRT 10 and Unity's Sentis 2.4 list as supported.
+PORTABLE = """Abs Add And ArgMax Cast Clip Concat Conv Cos Div Equal Gather Gemm Greater
+GreaterOrEqual Identity LayerNormalization MatMul Min Mul ReduceMax ReduceMean ReduceSum Relu
+Reshape Softmax Sub Transpose Where"""
+
+
 def session(policy):
     policy.export_onnx("policy.onnx")
     onnx.checker.check_model("policy.onnx", full_check=True)
+    graph = onnx.shape_inference.infer_shapes(onnx.load("policy.onnx")).graph
+    types = {value.type.tensor_type.elem_type for value in [*graph.value_info, *graph.output]}
+    types |= {array.data_type for array in graph.initializer}
+    assert types <= {onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL}
+    assert {node.op_type for node in graph.node} <= set(PORTABLE.split())
     return onnxruntime.InferenceSession("policy.onnx")
 
 
@@ -84,6 +95,34 @@ def test_every_approximator_and_head_agrees(case, is_masked):
     assert np.ptp(policy.q_values(obs)) > 0
     assert outputs[1].dtype == np.int64
     assert_agrees(outputs, policy.q_values(obs), policy.act(obs, mask))
+
+
+@pytest.mark.parametrize("name", ["q-learning", "double-q"])
+def test_a_table_tells_apart_values_that_round_to_one_float32(name):
+    agent = qlambda.Agent.for_spaces(spaces.Discrete(1), spaces.Discrete(4), name, learning_rate=1)
+    rewards = [1e4, 1e4 + 1e-5, 2e4, 1e4 + 2e-5]
+    for step in range(80):
+        action = agent.explore(0, np.arange(4) == step % 4)
+        agent.observe(rewards[action], 0, True, False)
+    masks = np.array([[1, 1, 0, 1], [1, 1, 0, 0], [1, 1, 1, 1]], bool)
+    outputs = session(agent.policy()).run(None, {"obs": np.zeros(3, np.int64), "mask": masks})
+    assert outputs[1].tolist() == [3, 1, 2]
+
+
+def test_numbers_on_the_edges_of_tiles_fall_as_in_the_policy():
+    space = spaces.Box(np.float32([-0.7, 1, -np.inf]), np.float32([2.3, np.inf, 2]))
+    agent = qlambda.Agent.for_spaces(space, spaces.Discrete(3), "sarsa", tiles=10)
+    policy = learn_from_noise(agent, space, False).policy()
+    grid = np.float32(np.mgrid[-1:2.5:0.0375, -2:5:0.5, -1:5:1].reshape(3, -1).T)
+    obs = np.concatenate([grid, np.nextafter(grid, 9), np.nextafter(grid, -9)])
+    assert_agrees(session(policy).run(None, {"obs": obs}), policy.q_values(obs), policy.act(obs))
+
+
+def test_a_small_spread_about_a_large_mean_is_standardised_as_in_the_policy():
+    space = spaces.Box(1e5, 1e5 + 1, (2,))
+    agent = qlambda.Agent.for_spaces(space, spaces.Discrete(3), "dqn", normalize_obs=True, **SMALL)
+    policy, obs = learn_from_noise(agent, space, False).policy(), batch_of(space, 40)
+    assert_agrees(session(policy).run(None, {"obs": obs}), policy.q_values(obs), policy.act(obs))
 
 
 @pytest.mark.parametrize(

@@ -66,10 +66,6 @@ impl Tiles {
         self.tilings
     }
 
-    pub fn units(&self) -> impl Iterator<Item = Unit> {
-        self.dimensions.iter().map(|dimension| dimension.unit)
-    }
-
     /// The tiles across an axis, and the dimension and shift of each grid's axes in turn.
     pub fn grids(&self) -> (u32, Vec<(usize, u32)>) {
         let mut grids = vec![Vec::new(); self.tilings];
@@ -82,6 +78,16 @@ impl Tiles {
         (self.across, grids.concat())
     }
 
+    pub fn unit(&self, dimension: usize) -> Unit {
+        self.dimensions[dimension].unit
+    }
+
+    /// Where a number lies along an unshifted axis, with [`TILE`] to a tile.
+    #[inline]
+    pub fn position(&self, unit: Unit, number: f32) -> u32 {
+        (unit.apply(number) * f64::from(self.across) * f64::from(TILE)) as u32
+    }
+
     pub fn count(&self) -> usize {
         let grid = (self.across as usize + 1).saturating_pow(self.axes_per_tiling as u32);
         grid.saturating_mul(self.tilings)
@@ -92,8 +98,7 @@ impl Tiles {
         active.extend((0..self.tilings).map(|tiling| Active { index: tiling, value: 1.0 }));
         let tiles = &mut active[first..];
         for (dimension, &number) in self.dimensions.iter().zip(observation) {
-            let position =
-                (dimension.unit.apply(number) * f64::from(self.across) * f64::from(TILE)) as u32;
+            let position = self.position(dimension.unit, number);
             for axis in &dimension.axes {
                 let index = &mut tiles[axis.tiling as usize].index;
                 *index = *index * cells + ((position + axis.offset) / TILE) as usize;

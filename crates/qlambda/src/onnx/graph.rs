@@ -6,7 +6,7 @@ use bytemuck::NoUninit;
 
 use super::proto::{self, Attribute, Node, ValueInfo};
 
-/// A type of number, with ONNX's code for it.
+/// A type of number, with ONNX's code for it. `f64` is not one, since TensorRT and Unity lack it.
 pub(crate) trait Element: NoUninit {
     const CODE: i32;
 }
@@ -21,10 +21,6 @@ impl Element for i64 {
 
 impl Element for bool {
     const CODE: i32 = 9;
-}
-
-impl Element for f64 {
-    const CODE: i32 = 11;
 }
 
 #[derive(Default)]
@@ -78,6 +74,21 @@ impl Graph {
     pub fn vector<T: Element>(&self, values: impl IntoIterator<Item = T>) -> Tensor<'_> {
         let values: Vec<T> = values.into_iter().collect();
         self.array(&[values.len()], &values)
+    }
+
+    /// An array rounded to `f32`.
+    pub fn rounded(&self, shape: &[usize], values: &[f64]) -> Tensor<'_> {
+        self.array(shape, &Vec::from_iter(values.iter().map(|&value| value as f32)))
+    }
+
+    /// An array rounded to `f32`, and the remainders. Together they hold 48 bits of each number.
+    pub fn split(&self, shape: &[usize], values: &[f64]) -> [Tensor<'_>; 2] {
+        let remainders = values.iter().map(|&value| value - f64::from(value as f32));
+        [self.rounded(shape, values), self.rounded(shape, &Vec::from_iter(remainders))]
+    }
+
+    pub fn float(&self, value: f64) -> Tensor<'_> {
+        self.scalar(value as f32)
     }
 
     pub fn scalar<T: Element>(&self, value: T) -> Tensor<'_> {
@@ -153,8 +164,8 @@ impl Tensor<'_> {
         self.with("ArgMax", &[], vec![Attribute::int("axis", 1), Attribute::int("keepdims", 0)])
     }
 
-    pub fn clip<T: Element>(self, low: T, high: T) -> Self {
-        self.op("Max", &[self.graph.scalar(low)]).op("Min", &[self.graph.scalar(high)])
+    pub fn clip(self, low: f64, high: f64) -> Self {
+        self.op("Clip", &[self.graph.float(low), self.graph.float(high)])
     }
 
     /// With a row of `weights` for each output.

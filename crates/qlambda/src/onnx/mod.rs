@@ -64,18 +64,18 @@ impl Policy {
             None => self.needs_mask().then(|| graph.input("mask", bool::CODE, &[actions])),
         };
 
-        let mut mean = values(&self.models[0], observations)?;
-        for (index, model) in self.models.iter().enumerate().skip(1) {
-            mean = mean + (values(model, observations)? - mean) / graph.scalar((index + 1) as f64);
-        }
-        let sign = if self.schema().is_some_and(Schema::has_costs) { -1.0 } else { 1.0 };
-        (mean * graph.scalar(sign)).output::<f32>("q_values", &[actions]);
+        let allowed = match &self.support {
+            Some(support) => Some(supported(support, observations, mask)?),
+            None => mask,
+        };
 
-        let mut choices = masked(mean, mask);
-        if let Some(support) = &self.support {
-            choices = masked(choices, Some(supported(support, observations, mask)?));
-        }
-        self.write_action(choices.best());
+        let members = self.models.iter().map(|model| Values::of(model, observations));
+        let members = members.collect::<Result<Vec<_>>>()?;
+        let sign = if self.schema().is_some_and(Schema::has_costs) { -1.0 } else { 1.0 };
+        let total = sum(members.iter().map(Values::total));
+        (total * graph.float(sign / members.len() as f64)).output::<f32>("q_values", &[actions]);
+        let advantages = sum(members.iter().map(|member| member.advantages(allowed)));
+        self.write_action(masked(advantages, allowed).best());
         Ok(())
     }
 
@@ -140,14 +140,14 @@ impl Policy {
         let own = |action| spaces.action_values(spaces.actions.number(action));
         let table = labels.unwrap_or_else(|| (0..spaces.actions.n).flat_map(own).collect());
         let row = spaces.grid.as_ref().map_or(&[][..], |grid| &grid.shape);
-        let action =
-            graph.array(&[&[spaces.actions.n], row].concat(), &table).op("Gather", &[index]);
+        let shape = [&[spaces.actions.n], row].concat();
         if spaces.grid.as_ref().is_some_and(|grid| grid.element_type.starts_with("float"))
             || table.iter().any(|number| number.fract() != 0.0)
         {
-            action.output::<f32>("action", row);
+            graph.rounded(&shape, &table).op("Gather", &[index]).output::<f32>("action", row);
         } else {
-            action.output::<i64>("action", row);
+            let table = Vec::from_iter(table.iter().map(|&number| number as i64));
+            graph.array(&shape, &table).op("Gather", &[index]).output::<i64>("action", row);
         }
     }
 }
@@ -209,16 +209,41 @@ fn encode_features<'g>(graph: &'g Graph, schema: &Schema) -> Tensor<'g> {
     graph.concat(&schema.features().enumerate().map(encode).collect::<Vec<_>>())
 }
 
-/// In `f64`, from flat observations in `f32`.
-fn values<'g>(model: &Model, observations: Tensor<'g>) -> Result<Tensor<'g>> {
-    match model {
-        Model::Linear(model) => linear::values(model, observations),
-        Model::Network(model) => Ok(network::values(model, observations)),
+/// A model's values, each the sum of three terms. Kept apart, they tell between actions whose
+/// values would round to the same `f32`.
+struct Values<'g> {
+    /// `[batch, actions]`
+    rounded: Tensor<'g>,
+    /// `[batch, actions]`: what rounding took from the entries of a table.
+    remainder: Option<Tensor<'g>>,
+    offset: f64,
+}
+
+impl<'g> Values<'g> {
+    fn of(model: &Model, observations: Tensor<'g>) -> Result<Self> {
+        match model {
+            Model::Linear(model) => linear::values(model, observations),
+            Model::Network(model) => Ok(network::values(model, observations)),
+        }
+    }
+
+    fn total(&self) -> Tensor<'g> {
+        self.rounded + self.rounded.graph.float(self.offset)
+    }
+
+    /// The values less the best allowed one's, which leaves room for the remainders.
+    fn advantages(&self, allowed: Option<Tensor<'g>>) -> Tensor<'g> {
+        let best = masked(self.rounded, allowed).reduce("ReduceMax", 1);
+        sum([self.rounded - best].into_iter().chain(self.remainder))
     }
 }
 
+fn sum<'g>(terms: impl Iterator<Item = Tensor<'g>>) -> Tensor<'g> {
+    terms.reduce(|sum, term| sum + term).expect("a policy has a model")
+}
+
 fn masked<'g>(values: Tensor<'g>, mask: Option<Tensor<'g>>) -> Tensor<'g> {
-    mask.map_or(values, |mask| mask.op("Where", &[values, values.graph.scalar(f64::NEG_INFINITY)]))
+    mask.map_or(values, |mask| mask.op("Where", &[values, values.graph.scalar(f32::MIN)]))
 }
 
 /// As [`Support::filter`].
@@ -227,15 +252,17 @@ fn supported<'g>(
     observations: Tensor<'g>,
     mask: Option<Tensor<'g>>,
 ) -> Result<Tensor<'g>> {
-    let number = |value: f64| observations.graph.scalar(value);
-    let mut scores = values(&support.model, observations)?;
+    let graph = observations.graph;
+    let mut scores = Values::of(&support.model, observations)?.total();
     if support.untaken_share < 1.0 {
         let score = scores.clip(0.0, 1.0);
-        let scaled = number(support.untaken_share) * score;
-        scores = scaled / (number(1.0) - score + scaled);
+        let scaled = graph.float(support.untaken_share) * score;
+        scores = scaled / (graph.float(1.0) - score + scaled);
     }
-    let commonest = masked(scores, mask).reduce("ReduceMax", 1);
-    let bar =
-        (commonest * number(SHARE_OF_COMMONEST)).op("Min", &[number(support.threshold), commonest]);
+    let scores = masked(scores, mask);
+    let commonest = scores.reduce("ReduceMax", 1);
+    // Rounded down, so that a count of exactly this share still passes.
+    let share = graph.scalar((SHARE_OF_COMMONEST as f32).next_down());
+    let bar = (commonest * share).op("Min", &[graph.float(support.threshold), commonest]);
     Ok(scores.op("GreaterOrEqual", &[bar]))
 }

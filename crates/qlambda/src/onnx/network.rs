@@ -2,17 +2,18 @@
 
 use qlambda_nn::{Image, LayerValues, Network};
 
-use super::Tensor;
+use super::{Tensor, Values};
 use crate::approximator::{Column, Head, Input, MAX_STANDARD_SCORE, NetworkModel, Surroundings};
 
-pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Tensor<'g> {
+pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Values<'g> {
     let (graph, Surroundings { input, head, output }) = (observations.graph, &model.surroundings);
     let (images, numbers) = (images(input, observations), numbers(input, observations));
     let mut outputs = forward(&model.network, &images, numbers);
     if let Some(prior) = &model.prior {
         outputs = outputs + forward(prior, &images, numbers);
     }
-    means(head, outputs).cast::<f64>() * graph.scalar(output.unit) + graph.scalar(output.offset)
+    let rounded = means(head, outputs) * graph.float(output.unit);
+    Values { rounded, remainder: None, offset: output.offset }
 }
 
 /// Each with its channels first.
@@ -30,8 +31,7 @@ fn images<'g>(input: &Input, observations: Tensor<'g>) -> Vec<Tensor<'g>> {
             Some(moments) => {
                 let [means, scales] = [&moments.means, &moments.scales]
                     .map(|all| graph.vector(all[span.clone()].iter().copied()));
-                ((samples - means) * scales)
-                    .clip(-MAX_STANDARD_SCORE as f32, MAX_STANDARD_SCORE as f32)
+                ((samples - means) * scales).clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE)
             }
         };
         let planar = scaled.rows_of(&[planes, height, width, depth]).transpose(&[0, 1, 4, 2, 3]);
@@ -61,8 +61,10 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
             Column::OneHot(set) | Column::Thermometer(set) => (set.number(index) as f64, 1.0),
         })
         .unzip();
-    let picked = observations.pick(inputs.iter().map(|own| own.0)).cast::<f64>();
-    let mut scores = (picked - graph.vector(shifts)) * graph.vector(scales);
+    let picked = observations.pick(inputs.iter().map(|own| own.0));
+    // A mean may be so much larger than its deviation that rounding it would move the scores.
+    let [shifts, remainders] = graph.split(&[inputs.len()], &shifts);
+    let mut scores = (picked - shifts - remainders) * graph.rounded(&[inputs.len()], &scales);
     if input.columns.iter().any(|column| matches!(column, Column::Standardized(_))) {
         scores = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE);
     }
@@ -70,7 +72,7 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
         let is_on = others.op(comparison, &[graph.scalar(0f32)]).cast::<f32>();
         graph.vector(inputs.iter().map(|own| is_own(own.1))).op("Where", &[is_on, others])
     };
-    let coded = switch(scores.cast::<f32>(), "Equal", |column| matches!(column, Column::OneHot(_)));
+    let coded = switch(scores, "Equal", |column| matches!(column, Column::OneHot(_)));
     Some(switch(coded, "GreaterOrEqual", |column| matches!(column, Column::Thermometer(_))))
 }
 
@@ -86,7 +88,8 @@ fn forward<'g>(
         (size, graph.array(&size.weight_shape(), weights), graph.array(&[size.outputs], biases))
     });
     let activate = |sums: Tensor<'g>, width: usize| {
-        let normalize = || sums.op("LayerNormalization", &[graph.vector(vec![1f32; width])]);
+        let normalize =
+            || sums.op("LayerNormalization", &[1f32, 0.0].map(|x| graph.vector(vec![x; width])));
         if architecture.layer_norm { normalize() } else { sums }.op("Relu", &[])
     };
     let mut features = Vec::new();

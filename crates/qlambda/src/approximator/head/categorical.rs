@@ -90,8 +90,8 @@ impl Distribution for Categorical {
     }
 
     fn export_means<'g>(&self, logits: Tensor<'g>) -> Tensor<'g> {
-        let locations = (0..self.atoms).map(|index| f64::from(self.location(index)));
-        (logits.op("Softmax", &[]).cast::<f64>() * logits.graph.vector(locations)).sum(2)
+        let locations = (0..self.atoms).map(|index| self.location(index));
+        (logits.op("Softmax", &[]) * logits.graph.vector(locations)).sum(2)
     }
 
     fn push_atoms(&self, probabilities: &[f32], atoms: &mut Vec<Atom>) {
