@@ -1,11 +1,14 @@
 //! Finds adapters, and opens one.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, path::Path};
 
 use pollster::block_on;
 use wgpu::{Adapter, AdapterInfo, Backend, Backends, DeviceType};
 
+use crate::visibility::{self, Card};
+
 const CHOICE: &str = "QLAMBDA_GPU";
+pub(crate) const NO_DRIVER: &str = "no GPU was found; it needs a driver for Vulkan, Metal or DirectX 12, and NVIDIA's containers have one only if NVIDIA_DRIVER_CAPABILITIES includes `graphics`";
 
 /// Which adapters will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,17 +42,32 @@ pub(crate) fn candidates(wanted: Wanted) -> Result<Vec<Adapter>, String> {
         wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags, ..options }.with_env());
     let mut found = block_on(instance.enumerate_adapters(backends));
     let rank = |adapter: &Adapter| rank(adapter.get_info().device_type, adapter.get_info().backend);
-    found.sort_by_key(|adapter| Reverse(rank(adapter)));
+    found.sort_by_key(|adapter| (Reverse(rank(adapter)), adapter.get_info().device_pci_bus_id));
+
+    if let Some(list) = std::env::var_os(visibility::VARIABLE).filter(|_| !found.is_empty()) {
+        let (list, cards) = (list.to_string_lossy(), Vec::from_iter(found.iter().map(Card::of)));
+        let visible = visibility::visible(&cards, &list);
+        if visible.is_empty() && wanted == Wanted::Any {
+            return Err(format!("{}={list} hides every GPU", visibility::VARIABLE));
+        }
+        found = visible.into_iter().map(|index| found[index].clone()).collect();
+    } else if wanted == Wanted::Fast
+        && Path::new("/dev/nvidiactl").exists()
+        && found.iter().all(|adapter| rank(adapter) < FAST)
+    {
+        // A card is there for CUDA alone, so its user expects it to be taken.
+        return Err(NO_DRIVER.into());
+    }
 
     let choice = std::env::var(CHOICE).unwrap_or_default().to_lowercase();
     let is_chosen = |&(index, adapter): &(usize, &Adapter)| {
         choice.parse().map_or_else(
             |_| name(adapter).to_lowercase().contains(&choice),
-            |own: usize| own == index,
+            |number: usize| number == index,
         )
     };
     let mut chosen: Vec<_> =
-        found.iter().enumerate().filter(is_chosen).map(|own| own.1.clone()).collect();
+        found.iter().enumerate().filter(is_chosen).map(|pair| pair.1.clone()).collect();
     if chosen.is_empty() && !found.is_empty() {
         let names: Vec<_> = found.iter().map(name).collect();
         return Err(format!("no adapter fits {CHOICE}={choice}; there are: {}", names.join("; ")));

@@ -11,6 +11,8 @@ mod arrays;
 mod kernels;
 mod passes;
 mod recorder;
+mod self_test;
+mod visibility;
 
 use std::{
     process,
@@ -25,6 +27,7 @@ use qlambda_nn::{
     layout::Layout,
 };
 use recorder::{Array, Recorder, Ticket};
+pub use self_test::self_test;
 
 /// An open adapter, which is a [`Device`] for networks.
 pub struct Gpu {
@@ -34,11 +37,11 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Opens the best adapter, even one in software, or says why it cannot. The environment
-    /// variable `QLAMBDA_GPU` chooses among several, by a number from 0 or by a part of the name.
+    /// Opens the best adapter, even one in software, or says why it cannot. It keeps to those that
+    /// `CUDA_VISIBLE_DEVICES` allows. `QLAMBDA_GPU` chooses among them, by a number from 0 or by a
+    /// part of the name.
     pub fn open() -> Result<Self, String> {
-        let absent = "no GPU was found; it needs a driver for Vulkan, Metal or DirectX 12";
-        Self::open_best(Wanted::Any)?.ok_or_else(|| absent.into())
+        Self::open_best(Wanted::Any)?.ok_or_else(|| adapter::NO_DRIVER.into())
     }
 
     /// The same among the adapters that are likely to beat the CPU, of which there may be none.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use qlambda_gpu::{Gpu, skip};
+use qlambda_gpu::{Gpu, self_test, skip};
 use qlambda_nn::{
     Architecture, Convolution, Floats, Image, Inputs, Network, Optimizer, Rule, Standard, Tower,
     Workspace, device::Device,
@@ -228,6 +228,26 @@ fn a_gradient_that_is_not_finite_changes_nothing() {
     optimizer.step(&mut network, &gradient, 1.0, 0.1);
     assert!(optimizer.finish().unwrap().is_nan());
     assert_eq!(network, start);
+}
+
+#[test]
+fn a_nan_of_either_sign_passes_each_relu() {
+    let Some(gpu) = gpu() else { return };
+    for layer_norm in [false, true] {
+        let architecture = Architecture { layer_norm, ..Architecture::dense(1, &[3, 3], 1) };
+        let network = moved(&Network::new(&architecture, || 0.7), &gpu);
+        let (inputs, mut workspace) = ([f32::NAN, -f32::NAN, -9.0], Workspace::default());
+        let outputs = network.forward(inputs[..].into(), &mut workspace);
+        assert_eq!(Vec::from_iter(outputs.iter().map(|x| x.is_nan())), [true, true, false]);
+    }
+}
+
+#[test]
+fn the_self_test_passes_until_the_gpu_is_lost() {
+    let Ok(gpu) = Gpu::open().map(Arc::new).inspect_err(|why| skip(why)) else { return };
+    assert_eq!(self_test(&(gpu.clone() as _)), Ok(()));
+    gpu.close();
+    assert!(self_test(&(gpu as _)).unwrap_err().contains("failed its self-test"));
 }
 
 #[test]

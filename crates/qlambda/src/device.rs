@@ -6,12 +6,15 @@ use qlambda_nn::device::Device;
 
 use crate::{Error, Result};
 
-/// The best adapter, or why it cannot be had. With `only_fast`, there may simply be none.
+/// The best adapter, once it has passed its self-test, or why it cannot be had. With `only_fast`,
+/// there may simply be none.
 #[cfg(feature = "gpu")]
 pub(crate) fn open_gpu(only_fast: bool) -> Result<Option<Arc<dyn Device>>, String> {
     use qlambda_gpu::Gpu;
     let gpu = if only_fast { Gpu::open_fast()? } else { Some(Gpu::open()?) };
-    Ok(gpu.map(|gpu| Arc::new(gpu) as _))
+    let device = gpu.map(|gpu| Arc::new(gpu) as _);
+    device.iter().try_for_each(qlambda_gpu::self_test)?;
+    Ok(device)
 }
 
 #[cfg(not(feature = "gpu"))]

@@ -32,9 +32,9 @@ const CENTERED = 2u;
 // Workgroups that share the sum of squares.
 const PARTS = 512u;
 
-// As on the CPU, which a run may go on on, and which is slow on denormal numbers.
+// Zeroes what is below 1e-30, as the CPU does: a run may move there, and it is slow on denormals.
 fn flush(value: f32) -> f32 {
-    return select(value, 0.0, abs(value) < 1e-30);
+    return select(value, 0.0, magnitude(bitcast<u32>(value)) < 0x0da24260u);
 }
 
 @compute @workgroup_size(1)
@@ -108,7 +108,7 @@ fn descend(place: Place) {
     let at = thread_of(place);
     let norm = second[0] * abs(given.scale);
     // Compilers may assume that no float is NaN or infinite, so the bits are asked.
-    if at >= given.count || (bitcast<u32>(norm) & 0x7f800000u) == 0x7f800000u {
+    if at >= given.count || magnitude(bitcast<u32>(norm)) >= INFINITY_BITS {
         return;
     }
     var step = first[at] * given.scale;

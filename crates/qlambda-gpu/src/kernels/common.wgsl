@@ -16,6 +16,13 @@ fn thread_of(place: Place) -> u32 {
     return group_of(place) * GROUP + place.lane;
 }
 
+const INFINITY_BITS = 0x7f800000u;
+
+// The bits of a float's absolute value. They are ordered as the floats are, with NaNs last.
+fn magnitude(bits: u32) -> u32 {
+    return bits & 0x7fffffffu;
+}
+
 var<workgroup> terms: array<vec2<f32>, GROUP>;
 
 // Two sums over the workgroup, by a fixed tree.

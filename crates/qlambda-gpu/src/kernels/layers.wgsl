@@ -296,9 +296,15 @@ fn total(m: u32, n: u32) -> f32 {
     return sum;
 }
 
-// Unlike `max`, it lets a NaN through, so that divergence shows.
+// Whether a ReLU lets a number through. It does a NaN, so that divergence shows. Metal's fast math
+// may assume that there is no NaN, so this compares bits and not floats.
+fn is_active(bits: u32) -> bool {
+    return bitcast<i32>(bits) > 0 || magnitude(bits) > INFINITY_BITS;
+}
+
 fn relu(value: f32) -> f32 {
-    return select(value, 0.0, value <= 0.0);
+    let bits = bitcast<u32>(value);
+    return bitcast<f32>(select(0u, bits, is_active(bits)));
 }
 
 @compute @workgroup_size(GROUP)
@@ -344,7 +350,7 @@ fn finish_backward(place: Place) {
             }
         }
     }
-    result[at] = select(sum, 0.0, bitcast<f32>(input[at]) <= 0.0);
+    result[at] = select(0.0, sum, is_active(input[at]));
 }
 
 // A workgroup standardises one position's sums in place, and applies the ReLU.

@@ -8,6 +8,7 @@ use crate::{
     learner::Learner,
     plan::{Feed, Plan, Task},
     run::Store,
+    settings::Device,
 };
 
 impl Agent {
@@ -99,7 +100,11 @@ impl Agent {
             diagnosed_at: 0,
             gpu: None,
         };
-        Self::assemble(state, Store::homeless(), 0.0, true)
+        let mut store = Store::homeless();
+        if config.chosen().device.is_none() {
+            store.warnings.extend(state.learner.gpu_hint());
+        }
+        Self::assemble(state, store, 0.0, true)
     }
 
     /// Unless the user `insists` on the device in the settings, the CPU may stand in for it.
@@ -109,12 +114,18 @@ impl Agent {
         seconds: f64,
         insists: bool,
     ) -> Result<Self> {
-        let warning = state.learner.equip(&state.config.settings, insists)?;
+        let mut settings = state.config.settings.clone();
+        // `auto` chooses once, so a run that was saved on the CPU goes on there with the same bits.
+        if !insists && state.gpu.is_none() && settings.device == Some(Device::Auto) {
+            settings.device = Some(Device::Cpu);
+        }
+        let warning = state.learner.equip(&settings, insists)?;
         let earlier = std::mem::replace(&mut state.gpu, state.learner.gpu().map(str::to_owned));
         let has_moved = state.learner.updates > 0 && earlier != state.gpu;
         store.warnings.extend(warning.or_else(|| {
             let [was, is] = [&earlier, &state.gpu].map(|gpu| gpu.as_deref().unwrap_or("the CPU"));
-            has_moved.then(|| format!("this run moves from {was} to {is}, which rounds otherwise"))
+            has_moved
+                .then(|| format!("this run moves from {was} to {is}, which rounds differently"))
         }));
         let timers = Timers::new(seconds, state.learner.steps);
         Ok(Self {

@@ -68,6 +68,13 @@ impl Learner {
         self.move_to(device).map(|()| warning)
     }
 
+    /// Advice for a user who did not choose a device, if the network is large.
+    pub fn gpu_hint(&self) -> Option<String> {
+        let hint = "this network is large, and may learn faster on a GPU: try device = \"auto\", or set device = \"cpu\" to hide this hint";
+        let Workload { can_use_gpu, gains_from_gpu, .. } = self.workload;
+        (cfg!(feature = "gpu") && can_use_gpu && gains_from_gpu).then(|| hint.into())
+    }
+
     pub fn move_to(&mut self, device: Option<Arc<dyn Device>>) -> Result<()> {
         self.estimators.iter_mut().for_each(|estimator| estimator.move_to(device.as_ref()));
         self.device = device;

@@ -249,7 +249,7 @@ impl Planner<'_> {
                 (self.wanted.holdout, self.wanted.min_support);
         }
         self.in_effect.threads = self.wanted.threads;
-        take!(self.device, Device::Auto);
+        take!(self.device, Device::Cpu);
         let has_own_envs =
             matches!(self.task.feed, Feed::Environments(_)) && self.in_effect.actors <= Some(1);
         Ok(Running {

@@ -227,7 +227,7 @@ settings! {
         /// An upper limit on threads. Without `actors`, it never changes the result.
         threads: usize, Within(1.0, 4096.0);
         /// Where a network learns. `auto` takes a real GPU if there is one and the network is large
-        /// enough to gain. A GPU rounds otherwise than the CPU, so a run has other bits there.
+        /// enough to gain. A GPU rounds differently from the CPU, so a seed gives another run there.
         device: Device, Any;
     }
 }

@@ -133,7 +133,7 @@ fn a_batch_that_the_gpu_cannot_hold_is_refused_at_the_start() {
 }
 
 #[test]
-fn a_gpu_is_for_one_network_and_by_default_only_a_large_one() {
+fn a_gpu_is_for_one_network_and_only_on_request() {
     assert_eq!(builtin("Catch", "dqn", "").gpu(), None);
     for (agent, settings) in [("sarsa", ""), ("async-q", "actors = 2")] {
         let config = config(agent, &format!("device = 'gpu', {settings}"));
