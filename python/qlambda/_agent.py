@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self, SupportsFloat
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,6 +48,8 @@ class Agent(Acting):
 
     _values: _native.Agent
     _training_envs: set[int]
+    _given: dict[str, Any]
+    """The arguments of `load` that make it again."""
 
     def __init__(
         self,
@@ -68,7 +72,7 @@ class Agent(Acting):
         else:
             evaluation, folder = evaluation_source(env, eval_env), optional_path(out)
             self._adopt(_native.Agent.new(training, evaluation, keys, functions, folder), settings)
-            self._training_envs, self._is_connected = members(env), True
+            self._remember(env, env_args, eval_env)
 
     @classmethod
     def for_spaces(
@@ -117,7 +121,7 @@ class Agent(Acting):
         run = Path(path)
         functions = Functions.of(lambda: _native.Policy.load(run, True).spaces(), features, policy)
         native = _native.Agent.load(run, {"device": device} if device else {}, functions)
-        agent = cls.__new__(cls)._adopt(native, {"features": features})
+        agent = cls.__new__(cls)._adopt(native, {"features": features, "policy": policy})
         if env is not None or eval_env is not None or env_args is not None:
             agent._connect(env, env_args, eval_env)
         return agent
@@ -125,6 +129,9 @@ class Agent(Acting):
     def _adopt(self, native: _native.Agent, settings: Mapping[str, Any]) -> Self:
         self._values, self._spaces = native, Spaces(native.spaces())
         self._features = settings["features"] if callable(settings.get("features")) else None
+        self._given = {
+            key: settings[key] for key in ("features", "policy") if callable(settings.get(key))
+        }
         self._names, self._training_envs = native.names(), set()
         self._is_connected = native.settings()["source"] == "dataset"
         if self.gpu and native.settings()["device"] == "auto":
@@ -138,6 +145,8 @@ class Agent(Acting):
         eval_env: EnvLike | None = None,
     ) -> None:
         config = self._values.config()
+        if env is None and env_args is None and eval_env is None:
+            env, env_args, eval_env = map(self._given.get, ("env", "env_args", "eval_env"))
         if env is None:
             if "env" not in config:
                 raise ValueError("this agent has no environment on record; pass `env`")
@@ -146,7 +155,13 @@ class Agent(Acting):
         if isinstance(env, str) and env == config.get("env"):
             env_args = {**config.get("env_args", {}), **(env_args or {})}
         self._values.connect(source(env, env_args), evaluation_source(env, eval_env))
+        self._remember(env, env_args, eval_env)
+
+    def _remember(
+        self, env: EnvLike, env_args: Mapping[str, Any] | None, eval_env: EnvLike | None
+    ) -> None:
         self._training_envs, self._is_connected = members(env), True
+        self._given |= {"env": env, "env_args": env_args, "eval_env": eval_env}
 
     @property
     def steps(self) -> int:
@@ -215,11 +230,19 @@ class Agent(Acting):
                         show(self.progress)
                     if goes_on and callback is not None:
                         goes_on = self._call_back(callback)
+                self._conclude()
         except (KeyboardInterrupt, SystemExit):
             self._values.checkpoint()
             raise
         self._values.checkpoint()
         return self
+
+    def _conclude(self) -> None:
+        try:
+            self._values.conclude()
+        except Exception:
+            self._values.checkpoint()
+            raise
 
     def _call_back(self, callback: Callable[[Progress], object]) -> bool:
         try:
@@ -272,7 +295,7 @@ class Agent(Acting):
         """Plays the current weights greedily, in episodes that follow from `seed`.
 
         It changes nothing that is learned or logged. Each episode stops after `max_steps`: by
-        default the environment's time limit, or else 10,000.
+        default the environment's time limit, or else a million.
         """
         if env is not None:
             require_apart(self._training_envs, env)
@@ -282,16 +305,44 @@ class Agent(Acting):
         return Evaluation(*self._values.evaluate(*trial(episodes, seed, max_steps)))
 
     def policy(self, best: bool = False) -> Policy:
-        """A copy of the current weights, or with `best` of the best evaluated ones."""
+        """A copy of the current weights, or with `best` of those that a save would ship.
+
+        Those are the current ones, unless an earlier policy was better beyond noise.
+        """
         return Policy(self._values.policy(best), self._features)
 
     def save(self, path: PathLike) -> None:
         """Writes a run folder. It may replace only an earlier save of this same agent."""
         self._values.save(Path(path))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled agent is a saved run, with the functions that make its environments."""
+        with TemporaryDirectory() as folder:
+            self.save(folder)
+            paths = (path for path in Path(folder).rglob("*") if path.is_file())
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        # An environment that is already made stays with this agent: its copy may be a fresh one.
+        given = {
+            key: own
+            for key, own in self._given.items()
+            if not isinstance(own, gym.Env | gym.vector.VectorEnv)
+        }
+        return _unpickle, (type(self), files, cloudpickle.dumps(given))
+
     def fingerprint(self) -> int:
         """A hash of all that the learner holds, for checking that two runs are the same."""
         return self._values.fingerprint()
+
+
+def _unpickle(kind: type[Agent], files: dict[str, bytes], pickled: bytes) -> Agent:
+    given = cloudpickle.loads(pickled)
+    with TemporaryDirectory() as folder:
+        for name, contents in files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(contents)
+        agent = kind.load(folder, features=given.get("features"), policy=given.get("policy"))
+    agent._given = given
+    return agent
 
 
 def resumes(out: PathLike | None, resume: bool) -> bool:

@@ -75,7 +75,7 @@ class Policy(Acting):
     ) -> Evaluation:
         """Plays episodes that follow from `seed`.
 
-        Each stops after `max_steps`: by default the environment's time limit, or else 10,000.
+        Each stops after `max_steps`: by default the environment's time limit, or else a million.
         """
         checked = trial(episodes, seed, max_steps)
         return Evaluation(*self._values.evaluate(source(env, env_args), *checked))

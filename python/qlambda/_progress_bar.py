@@ -20,7 +20,8 @@ def progress_bar(start: int, total: int) -> Iterator[Callable[[Progress], None]]
     with tqdm(initial=start, total=total, unit=" steps", unit_scale=True) as bar:
 
         def show(progress: Progress) -> None:
-            returns = {"return": progress.recent_return, "best": progress.best_return}
+            name = "capped evaluation" if progress.best_capped else "evaluation"
+            returns = {"return": progress.recent_return, name: progress.best_return}
             bar.set_postfix({key: x for key, x in returns.items() if x is not None}, refresh=False)
             bar.update(progress.steps - bar.n)
 

@@ -44,7 +44,7 @@ class Progress(Mapping[str, Any]):
     eval_return: float | None
     """The mean return of the last evaluation."""
     best_return: float | None
-    """The mean return of the best evaluated policy."""
+    """The mean return of the policy that the latest evaluation chose."""
     epsilon: float | None
     """The probability of a random action."""
     loss: float | None = None
@@ -59,6 +59,10 @@ class Progress(Mapping[str, Any]):
     """The value that was predicted for each episode's first step."""
     earned_return: float | None = None
     """The discounted return that those episodes then earned."""
+    eval_capped: bool = False
+    """Whether `eval_return` counts episodes that were stopped before their end."""
+    best_capped: bool = False
+    """The same for `best_return`."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

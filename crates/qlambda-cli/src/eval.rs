@@ -39,7 +39,11 @@ pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
                 .and_then(|evaluation| log.finish().map(|()| evaluation))?
         }
     };
-    let exact = policy.exact_returns(&mut environment, trial, &mut signals)?;
+    // Over the million steps of an endless episode, a large model would take hours.
+    let exact = match evaluation.capped > 0 && max_steps.is_none() {
+        true => None,
+        false => policy.exact_returns(&mut environment, trial, &mut signals)?,
+    };
 
     let (word, sign) = if has_costs { ("cost", -1.0) } else { ("return", 1.0) };
     let mut text = summary(&evaluation, word, sign, policy.steps());

@@ -31,6 +31,11 @@ impl Monitor for &Signals {
     }
 }
 
+/// A mean return, marked if it counts episodes that were stopped before their end.
+pub fn score(mean_return: f64, is_capped: bool) -> String {
+    figure(mean_return) + if is_capped { " (capped)" } else { "" }
+}
+
 /// A bar that draws only on a terminal, and clears itself.
 pub fn bar(length: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
@@ -72,7 +77,7 @@ impl<'a> TrainingDisplay<'a> {
             line += &format!("  {:#} left", HumanDuration(left));
         }
         if let Some(best) = progress.best_return {
-            line += &format!("  best evaluation {}", figure(best));
+            line += &format!("  evaluation {}", score(best, progress.best_capped));
         }
         line
     }

@@ -14,7 +14,7 @@ use crate::{
     arguments::{EnvArgs, Resume, Train},
     host::{choose, imported_module},
     output::{Report, columns, figure, note, quoted, quoted_path},
-    progress::TrainingDisplay,
+    progress::{TrainingDisplay, score},
 };
 
 pub fn train(arguments: Train, context: &Context) -> Result<Report> {
@@ -143,6 +143,7 @@ fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Resul
         "seconds": progress.seconds,
         "solved": agent.is_solved(),
         "best_return": progress.best_return,
+        "capped": progress.best_capped,
     });
     Ok(Report { text: summary(&mut agent, goal, stop, folder), json })
 }
@@ -160,11 +161,12 @@ fn summary(agent: &mut Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
         (Stop::Budget, None) => format!("Done after {effort}.\n"),
         _ => format!("Stopped and saved after {effort}.\n"),
     };
+    let saved = agent.saved_policy().steps();
     text += &match (agent.best_policy(), progress.best_return, progress.recent_return) {
-        (Some(policy), Some(best), _) => format!(
-            "The best policy, from step {}, has a mean return of {}.\n",
-            HumanCount(policy.steps()),
-            figure(best)
+        (Some(policy), Some(best), _) if policy.steps() == saved => format!(
+            "The saved policy, from step {}, has a mean return of {}.\n",
+            HumanCount(saved),
+            score(best, progress.best_capped)
         ),
         (.., Some(recent)) => {
             format!("Recent training episodes have a mean return of {}.\n", figure(recent))

@@ -194,6 +194,12 @@ impl Agent {
         Ok(monitor.finish(stop)? == Stop::Callback)
     }
 
+    fn conclude(&self, py: Python) -> PyResult<()> {
+        let (agent, mut monitor) = (&mut *self.lock()?, PythonMonitor::default());
+        let result = py.detach(|| agent.conclude(&mut monitor));
+        monitor.finish(result)
+    }
+
     fn solved(&self) -> PyResult<Option<bool>> {
         Ok(self.lock()?.is_solved())
     }
@@ -219,11 +225,7 @@ impl Agent {
     }
 
     fn policy(&self, py: Python, best: bool) -> PyResult<Policy> {
-        self.with(py, |agent| {
-            Ok(Policy(
-                agent.best_policy().filter(|_| best).cloned().unwrap_or_else(|| agent.policy()),
-            ))
-        })
+        self.with(py, |agent| Ok(Policy(if best { agent.saved_policy() } else { agent.policy() })))
     }
 
     fn evaluate(

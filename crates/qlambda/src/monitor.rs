@@ -31,8 +31,12 @@ pub struct Progress {
     pub recent_return: Option<f64>,
     /// The mean return of the last evaluation.
     pub eval_return: Option<f64>,
-    /// The mean return of the best evaluated policy.
+    /// Whether `eval_return` counts episodes that were stopped before their end.
+    pub eval_capped: bool,
+    /// The mean return of the policy that the latest evaluation chose.
     pub best_return: Option<f64>,
+    /// Whether `best_return` counts episodes that were stopped before their end.
+    pub best_capped: bool,
     /// The probability of a random action.
     pub epsilon: Option<f64>,
     /// Means over the updates of a recent 1,000 steps.

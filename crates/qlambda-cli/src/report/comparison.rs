@@ -47,6 +47,8 @@ pub struct Row {
     pub runs: usize,
     pub failed: usize,
     pub unfinished: usize,
+    /// Runs whose score counts episodes that were stopped before their end.
+    pub capped: usize,
     /// Runs that are another one over again, and so add no score.
     pub repeats: usize,
     pub iqm: Option<Estimate>,
@@ -200,6 +202,7 @@ impl Row {
             runs: runs().count(),
             failed: runs().filter(is_failed).count(),
             unfinished: runs().filter(|run| run.status == Status::Unfinished).count(),
+            capped: runs().filter(|run| run.capped).count(),
             repeats: runs().filter(|run| run.score.is_some()).count() - scores.concat().len(),
             iqm: interquartile_mean(&scored, SCORE_RESAMPLES),
             contenders: contenders.collect(),
@@ -207,13 +210,21 @@ impl Row {
         }
     }
 
-    /// The survivors of a variant that often fails would flatter it, so failures rank first.
+    /// The survivors of a variant that often fails would flatter it, so failures rank first. A capped
+    /// score is not a return, so those come next.
     fn order(&self, other: &Self) -> Ordering {
         let score = |row: &Self| row.iqm.map_or(f64::NEG_INFINITY, |iqm| iqm.value);
         (self.failed * other.runs)
             .cmp(&(other.failed * self.runs))
+            .then((self.capped * other.runs).cmp(&(other.capped * self.runs)))
             .then(score(other).total_cmp(&score(self)))
             .then_with(|| self.variant.cmp(&other.variant))
+    }
+
+    /// Whether the scores of both are all whole, or all capped.
+    pub fn is_comparable_with(&self, other: &Self) -> bool {
+        let is_all_capped = |row: &Self| row.capped + row.failed == row.runs;
+        self.capped + other.capped == 0 || (is_all_capped(self) && is_all_capped(other))
     }
 
     /// The estimate, if it rests on enough runs to have an interval.
@@ -227,6 +238,9 @@ impl Ranking {
         let featured = &rows[..rows.len().min(FEATURED)];
         let against_later = |(index, row): (usize, &Row)| {
             let chance = |other: &Row| {
+                if !row.is_comparable_with(other) {
+                    return None;
+                }
                 let pairs = row.contenders.iter().interleave(&other.contenders).cloned();
                 chance_of_beating(&pairs.collect_vec(), CHANCE_RESAMPLES)
             };

@@ -40,6 +40,7 @@ fn row(run: &Run, points: usize) -> Markup {
             td.number { (run.seed) }
             td.number {
                 (run.score.map(figure).unwrap_or_default())
+                @if run.capped { " " span.tag { "capped" } }
                 @match run.status {
                     Status::Finished => {},
                     Status::Unfinished => { " " span.tag { "unfinished" } },

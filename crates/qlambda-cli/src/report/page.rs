@@ -235,6 +235,7 @@ fn method() -> Markup {
                 "A run's score is the mean return of its final weights, played greedily on episodes that it never trained on. "
                 "The IQM is the mean of the middle half of the scores. Intervals are percentile bootstraps over runs, drawn within each environment (Agarwal et al., 2021). "
                 "A failed run has no score: it loses every comparison, and variants are ranked by their share of failures before their IQM. "
+                "A capped score counts episodes that were stopped before their end: it ranks below whole scores, and is not compared with them. "
                 "Curves show the IQM and its interval at each point, for the best " (FEATURED) " variants. "
                 "Written by qlambda " (env!("CARGO_PKG_VERSION")) "."
             }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use qlambda::{Config, Error, History, Policy, Result, Trial, is_run};
+use qlambda::{Config, Error, Evaluation, History, Policy, Result, Trial, is_run};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
@@ -37,6 +37,8 @@ pub struct Run {
     pub steps: u64,
     /// Of its final weights, or its latest evaluation while it is unfinished.
     pub score: Option<f64>,
+    /// Whether the score counts episodes that were stopped before their end.
+    pub capped: bool,
     pub history: History,
 }
 
@@ -89,6 +91,7 @@ impl Run {
         }
         if self.status == Status::Unfinished {
             self.score = self.history.evaluations.last().map(|(_, score)| score);
+            self.capped = self.history.is_capped;
         }
         Ok(())
     }
@@ -97,7 +100,8 @@ impl Run {
         (self.task, self.name, self.description) = (job.task, job.variant, job.description);
         (self.seed, self.confirms) = (job.config.seed.unwrap_or(0), job.confirms);
         match job.outcome {
-            Some(Outcome::Scored { steps, score }) => {
+            Some(Outcome::Scored { steps, score, capped }) => {
+                self.capped = capped;
                 (self.status, self.steps, self.score) = (Status::Finished, steps, Some(score));
             }
             Some(Outcome::Failed(cause)) => self.status = Status::Failed(cause),
@@ -125,6 +129,7 @@ impl Run {
         let is_solved = config.target_return.is_some_and(|target| score >= Some(target));
         if saved >= self.steps && (is_solved || Some(saved) >= config.steps) {
             (self.status, self.steps, self.score) = (Status::Finished, saved, score);
+            self.capped = score.is_some() && self.history.is_capped;
         }
         Ok(())
     }
@@ -136,7 +141,9 @@ impl Run {
             return Ok(());
         }
         match play(&self.folder, arguments, context) {
-            Ok(score) => self.score = Some(score),
+            Ok(played) => {
+                (self.score, self.capped) = (Some(played.mean_return()), played.capped > 0)
+            }
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             Err(error) => {
                 note(format_args!("warning: {} was not played: {error}", self.folder.display()))
@@ -146,7 +153,7 @@ impl Run {
     }
 }
 
-fn play(run: &Path, arguments: &Compare, context: &Context) -> Result<f64> {
+fn play(run: &Path, arguments: &Compare, context: &Context) -> Result<Evaluation> {
     let (config, policy) = (Config::of_run(run)?, Policy::load_last(run)?);
     let trial = Trial {
         seed: config.seed.unwrap_or(0),
@@ -155,7 +162,7 @@ fn play(run: &Path, arguments: &Compare, context: &Context) -> Result<f64> {
     };
     let play_in = |typed: Option<&str>| {
         let mut environment = choose(context.host, typed, &EnvArgs::default(), &config)?;
-        Ok(policy.evaluate(&mut environment, trial, &mut &context.signals)?.mean_return())
+        policy.evaluate(&mut environment, trial, &mut &context.signals)
     };
     // A run with no id is played in the first that it fits.
     let typed = arguments.env.iter().filter(|id| config.is_for(id)).map(|id| Some(id.as_str()));

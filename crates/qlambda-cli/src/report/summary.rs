@@ -26,8 +26,12 @@ impl Row {
     /// What became of its runs, where that is not simply a score.
     pub fn remarks(&self, target: Option<f64>) -> Vec<String> {
         let scores = || self.scores.iter().flatten();
-        let counts =
-            [(self.failed, "failed"), (self.unfinished, "unfinished"), (self.repeats, "repeated")];
+        let counts = [
+            (self.failed, "failed"),
+            (self.capped, "capped"),
+            (self.unfinished, "unfinished"),
+            (self.repeats, "repeated"),
+        ];
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let reached = target.map(|target| {
             format!("{} reached {target}", scores().filter(|&&score| score >= target).count())
@@ -42,15 +46,16 @@ impl Row {
                 Status::Unfinished => ("unfinished", None),
                 Status::Failed(cause) => ("failed", Some(cause)),
             };
-            let Run { seed, steps, score, .. } = run;
+            let Run { seed, steps, score, capped, .. } = run;
             let folder = run.folder.to_string_lossy();
-            json!({ "run": folder, "seed": seed, "status": status, "steps": steps, "score": score, "error": error })
+            json!({ "run": folder, "seed": seed, "status": status, "steps": steps, "score": score, "capped": capped, "error": error })
         };
         json!({
             "env": env,
             "variant": self.variant,
             "runs": self.runs,
             "failed": self.failed,
+            "capped": self.capped,
             "unfinished": self.unfinished,
             "iqm": self.iqm.map(|iqm| iqm.value),
             "low": self.iqm.map(|iqm| iqm.low),
@@ -92,6 +97,7 @@ impl Task {
         let compare = |rival: &Row| {
             let (own, other) = (fresh.iqm?, rival.iqm?);
             let standing = match own.value > other.value {
+                _ if !fresh.is_comparable_with(rival) => return None,
                 true if fresh.runs.min(rival.runs) < FEW_RUNS => "above",
                 true if own.low > other.high => "clearly above",
                 true => "above, but within noise of,",
@@ -138,6 +144,9 @@ impl Comparison {
         }
         if self.tasks.iter().flat_map(|task| &task.ranking.rows).any(|row| row.runs < FEW_RUNS) {
             text += &format!("With fewer than {FEW_RUNS} runs, a difference may well be luck.\n");
+        }
+        if self.runs().any(|run| run.capped) {
+            text += "A capped score counts episodes that were stopped before their end, and ranks below whole ones.\n";
         }
         for (run, cause) in self.failures().take(FAILURES_SHOWN) {
             text += &format!("{} failed: {cause}\n", run.folder.display());

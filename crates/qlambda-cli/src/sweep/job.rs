@@ -52,7 +52,13 @@ pub struct ModelFile {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
-    Scored { steps: u64, score: f64 },
+    Scored {
+        steps: u64,
+        score: f64,
+        /// Whether the score counts episodes that were stopped before their end.
+        #[serde(default)]
+        capped: bool,
+    },
     Failed(String),
 }
 
@@ -90,11 +96,18 @@ impl Job {
             || Policy::load_last(run).is_ok_and(|saved| Some(saved.steps()) <= self.config.steps);
         let differs =
             |key: &&String| was.get(*key) != is.get(*key) && !(*key == "steps" && has_room);
+        // A default that has changed since is no reason to refuse: the run keeps its own settings.
+        let asked = |job: &Self| Config { steps: None, ..job.config.clone() }.to_table();
+        let is_same_request = asked(self) == asked(&earlier);
+        let differs = |key: &&String| differs(key) && (*key == "steps" || !is_same_request);
         if let Some(key) = was.keys().chain(is.keys()).find(differs) {
             let [was, is] = [was, is].map(|own| own.get(key).map_or("none", String::as_str));
             return refuse(format!("was begun with {key} = {was}, so it cannot go on with {is}"));
         }
-        let still_holds = was == is && earlier.episodes == self.episodes;
+        let still_holds =
+            self.config.steps == earlier.config.steps && earlier.episodes == self.episodes;
+        let steps = self.description.remove_entry("steps");
+        self.description = earlier.description.into_iter().chain(steps).collect();
         self.outcome =
             earlier.outcome.filter(|own| still_holds && matches!(own, Outcome::Scored { .. }));
         Ok(true)

@@ -8,11 +8,7 @@ use super::{
     job::{Job, Outcome},
     local::OUTPUT_FILE,
 };
-use crate::{
-    output::{figure, note},
-    progress::bar,
-    signals::Signals,
-};
+use crate::{output::note, progress::bar, signals::Signals};
 
 /// A run fails when this many of its workers in a row were lost with no new save.
 const PATIENCE: usize = 3;
@@ -97,7 +93,9 @@ pub fn complete(
             running.retain(|order| order.run != run);
             let ending = match outcome {
                 Ok(None) => continue,
-                Ok(Some(Outcome::Scored { score, .. })) => format!("scored {}", figure(score)),
+                Ok(Some(Outcome::Scored { score, capped, .. })) => {
+                    format!("scored {}", crate::progress::score(score, capped))
+                }
                 Ok(Some(Outcome::Failed(cause))) => format!("failed: {cause}"),
                 Err(error) => format!("failed: {error}"),
             };

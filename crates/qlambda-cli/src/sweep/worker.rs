@@ -53,6 +53,7 @@ fn train_and_score(job: &Job, arguments: &Work, context: &Context) -> Result<Out
         return Err(Error::Interrupted);
     }
     let trial = Trial { seed: config.seed.unwrap_or(0), ..Trial::of(job.episodes as usize) };
-    let score = agent.evaluate_with(trial, &mut &context.signals)?.mean_return();
-    Ok(Outcome::Scored { steps: agent.steps(), score })
+    let evaluation = agent.evaluate_with(trial, &mut &context.signals)?;
+    let (score, capped) = (evaluation.mean_return(), evaluation.capped > 0);
+    Ok(Outcome::Scored { steps: agent.steps(), score, capped })
 }

@@ -1,9 +1,7 @@
 //! What training does now and then: logging, evaluating, saving and calling back.
 
-use super::{Agent, Goal, State, Stop, no_environment};
-use crate::{
-    Result, behaviour::best_action, evaluation::Player, monitor::Pulse, settings::Interval,
-};
+use super::{Agent, Goal, State, Stop};
+use crate::{Result, monitor::Pulse, settings::Interval};
 
 const STEPS_PER_DIAGNOSIS: u64 = 1_000;
 
@@ -38,7 +36,10 @@ impl Chores {
     pub fn work(&mut self, agent: &mut Agent, pulse: &mut Pulse) -> Result<Option<Stop>> {
         agent.log_diagnostics_if_due()?;
         agent.take_warning().inspect(|warning| pulse.monitor.warn(warning));
-        agent.evaluate_if_due(self.goal, pulse)?;
+        let State { running, judge, .. } = &agent.state;
+        if agent.steps() >= next_multiple(judge.evaluated_at, running.eval_every) {
+            agent.evaluate_now(self.goal, pulse.monitor)?;
+        }
         agent.save_if_due()?;
         if agent.steps() >= self.callback_at {
             self.callback_at = next_multiple(agent.steps(), agent.state.running.callback_every);
@@ -46,7 +47,7 @@ impl Chores {
                 return Ok(Some(Stop::Callback));
             }
         }
-        if agent.state.judge.has_confirmed(self.goal.target_return) {
+        if agent.state.judge.has_confirmed(agent.steps(), self.goal.target_return) {
             return Ok(Some(Stop::Solved));
         }
         self.due_at = agent.next_chore().min(self.callback_at).min(self.goal.steps);
@@ -80,31 +81,6 @@ impl Agent {
         next_multiple(*diagnosed_at, STEPS_PER_DIAGNOSIS)
             .min(next_multiple(judge.evaluated_at, running.eval_every))
             .min(next_multiple(self.timers.saved_steps, save_every))
-    }
-
-    fn evaluate_if_due(&mut self, goal: Goal, pulse: &mut Pulse) -> Result<()> {
-        let (steps, running) = (self.steps(), self.state.running);
-        if steps < next_multiple(self.state.judge.evaluated_at, running.eval_every) {
-            return Ok(());
-        }
-        let progress = self.progress();
-        let State { learner, judge, .. } = &mut self.state;
-        let mut player = Player {
-            runner: self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?,
-            needs_mask: learner.masked,
-            choose: &mut |observation, mask| {
-                Ok(best_action(learner.values(observation)?, Some(mask)))
-            },
-            reports_steps: false,
-            max_steps: running.eval_max_steps,
-            pulse: Pulse::new(pulse.monitor),
-            progress,
-        };
-        let verdict =
-            judge.examine(&mut player, steps, running.eval_episodes, goal.target_return)?;
-        judge.record(&verdict, steps, || learner.policy());
-        self.store.logs.evaluation(steps, &verdict.evaluation);
-        Ok(())
     }
 
     pub(super) fn log_diagnostics_if_due(&mut self) -> Result<()> {

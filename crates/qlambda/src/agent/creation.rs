@@ -1,6 +1,6 @@
 //! Making a new agent, and giving an agent its environments.
 
-use super::{Agent, Envs, Journal, Judge, State, Tally, saving::Timers};
+use super::{Agent, Envs, Evaluator, Journal, State, Tally, saving::Timers};
 use crate::{
     Config, Dataset, Environment, Error, Result, Spaces,
     env::Runner,
@@ -26,7 +26,7 @@ impl Agent {
         let mut agent = Self::for_task(&task, config)?;
         agent.state.learner.schema.clone_from(&training.spec.schema);
         let training = training.stacked_like(agent.spaces())?;
-        agent.connect_runner(environment, training)?;
+        agent.connect_runner(environment, training, false)?;
         Ok(agent)
     }
 
@@ -95,7 +95,7 @@ impl Agent {
             model_checksum: None,
             stacks: Vec::new(),
             tally: Tally::new(),
-            judge: Judge::new(seed),
+            judge: Evaluator::new(seed),
             diagnostics: None,
             diagnosed_at: 0,
             gpu: None,
@@ -135,6 +135,7 @@ impl Agent {
             timers,
             broken: None,
             actors: None,
+            planned: Default::default(),
             reported_episodes: None,
         })
     }
@@ -166,6 +167,12 @@ impl Agent {
             keeps_evaluation || self.state.running.eval_every == 0,
             "this run was evaluated in an environment of its own; pass that `eval_env` again"
         );
+        // Nothing tells whether a function makes the same environment as before. In the run's own
+        // folder it must.
+        let mut may_differ = self.folder().is_none()
+            && (environment.name().is_none()
+                || self.config().env.is_none()
+                || environment.evaluates_elsewhere());
         let config = self.config();
         if let Some((id, args)) = environment.name().filter(|&(id, args)| {
             !config.is_for(id) || config.env.is_some() && *args != config.env_args
@@ -177,8 +184,7 @@ impl Agent {
                 config.env_args.to_string().trim(),
                 args.to_string().trim()
             );
-            // Returns in another task cannot be compared with the new ones.
-            self.state.judge.best = None;
+            may_differ = true;
         }
         if self.state.model_checksum.zip(environment.checksum()).is_some_and(|(was, is)| was != is)
         {
@@ -187,12 +193,17 @@ impl Agent {
                 "{} was changed since this run began, so the run cannot go on in it",
                 environment.name().map_or("the file", |(id, _)| id)
             );
-            self.state.judge.best = None;
+            may_differ = true;
         }
-        self.connect_runner(environment, training)
+        self.connect_runner(environment, training, may_differ)
     }
 
-    fn connect_runner(&mut self, source: Environment, mut training: Runner) -> Result<()> {
+    fn connect_runner(
+        &mut self,
+        source: Environment,
+        mut training: Runner,
+        may_differ: bool,
+    ) -> Result<()> {
         if self.state.learner.needs_model() {
             let model =
                 training.env.model().map_err(Error::user("reading the environment's model"))?;
@@ -219,6 +230,7 @@ impl Agent {
             in_step: false,
             evaluation: None,
             evaluation_lanes: 1,
+            may_differ,
             streams,
         };
         if self.state.running.eval_every > 0 && envs.source.can_evaluate() {

@@ -84,6 +84,6 @@ impl Agent {
     /// Whether evaluation has confirmed the latest goal's target; `None` if it has none.
     pub fn is_solved(&self) -> Option<bool> {
         let target = self.state.config.target_return;
-        target.map(|_| self.state.judge.has_confirmed(target))
+        target.map(|_| self.state.judge.has_confirmed(self.steps(), target))
     }
 }

@@ -3,9 +3,10 @@
 mod actors;
 mod chores;
 mod creation;
+mod evaluating;
+mod evaluator;
 mod goal;
 mod journal;
-mod judge;
 mod own_loop;
 mod saving;
 mod stepping;
@@ -14,9 +15,9 @@ mod training;
 
 use std::path::Path;
 
+use evaluator::Evaluator;
 pub use goal::{Goal, Stop};
 use journal::Journal;
-use judge::Judge;
 use serde::{Deserialize, Serialize};
 use tally::Tally;
 
@@ -28,7 +29,7 @@ use crate::{
     error::invalid,
     learner::Learner,
     plan::Running,
-    policy::{check_situation, require_action_values},
+    policy::{PolicyScratch, check_situation, require_action_values},
     run::Store,
 };
 
@@ -51,6 +52,7 @@ pub struct Agent {
     /// Why the learner stopped in the middle of a step. It can then neither go on nor be saved.
     broken: Option<String>,
     actors: Option<actors::Actors>,
+    planned: Planned,
     /// For an actor, the episodes that its owner has yet to log. An actor logs nothing itself.
     reported_episodes: Option<Vec<tally::Episode>>,
 }
@@ -71,12 +73,25 @@ struct State {
     /// With `frame_stack`, the latest frames of each stream of the user's own loop.
     stacks: Vec<Vec<f32>>,
     tally: Tally,
-    judge: Judge,
+    judge: Evaluator,
     diagnostics: Option<Diagnostics>,
     diagnosed_at: u64,
     /// The one that it was last on.
     gpu: Option<String>,
 }
+
+/// A table's values, planned on all its counts for those who ask for them.
+#[derive(Default)]
+struct Planned {
+    policy: Option<Policy>,
+    scratch: PolicyScratch,
+    /// The step of the last question, unless training has stopped since.
+    asked_at: Option<u64>,
+}
+
+/// A caller that asks more often than this, as in each step of its own loop, gets the values that
+/// training keeps up to date.
+const STEPS_BETWEEN_PLANS: u64 = 1_000;
 
 struct Envs {
     source: Environment,
@@ -86,6 +101,8 @@ struct Envs {
     evaluation: Option<Runner>,
     /// The lanes that were asked for it.
     evaluation_lanes: usize,
+    /// Whether this may be another task than the one in which the scores so far were earned.
+    may_differ: bool,
     /// Which stream each lane feeds in the current step.
     streams: Vec<Option<usize>>,
 }
@@ -163,6 +180,8 @@ impl Agent {
             recent_return: tally.recent_return(),
             eval_return: judge.last_return,
             best_return: judge.best.as_ref().map(|best| best.mean_return),
+            eval_capped: judge.last_capped,
+            best_capped: judge.best.as_ref().is_some_and(|best| best.capped),
             epsilon: learner.epsilon(),
             diagnostics: *diagnostics,
         }
@@ -173,9 +192,10 @@ impl Agent {
         self.state.learner.policy()
     }
 
-    /// The best evaluated policy, if there was an evaluation.
+    /// The policy that the latest evaluation chose, if there was one: the policy of that moment,
+    /// unless an earlier one was better beyond noise.
     pub fn best_policy(&self) -> Option<&Policy> {
-        self.state.judge.best.as_ref().map(|best| &best.policy)
+        self.state.judge.best.as_ref().map(|best| &*best.policy)
     }
 
     /// The value of each action for observations that follow each other in one slice, in the
@@ -183,14 +203,34 @@ impl Agent {
     pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
         require_action_values(self.state.learner.has_action_values())?;
         self.spaces().observations.check_batch(observations)?;
-        self.state.learner.values(observations)
+        if self.plan().is_none() {
+            return self.state.learner.values(observations);
+        }
+        let Planned { policy, scratch, .. } = &mut self.planned;
+        let policy = policy.as_ref().expect("it was just planned");
+        policy.values(observations, scratch).map_err(crate::Error::user("predicting"))
     }
 
     /// The value of one observation: under the setting `policy`, or else the best allowed action's.
     /// With no `mask`, a discrete state takes the one that it had in training.
     pub fn state_value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
         check_situation(self.spaces(), false, observation, mask)?;
-        self.state.learner.state_value(observation, mask)
+        match self.plan() {
+            Some(policy) => policy.state_value(observation, mask),
+            None => self.state.learner.state_value(observation, mask),
+        }
+    }
+
+    fn plan(&mut self) -> Option<&Policy> {
+        let (learner, Planned { policy, asked_at, .. }) = (&self.state.learner, &mut self.planned);
+        let is_due = asked_at
+            .replace(learner.steps)
+            .is_none_or(|at| learner.steps >= at + STEPS_BETWEEN_PLANS);
+        policy.take_if(|policy| policy.steps() != learner.steps);
+        if learner.plans() && is_due {
+            policy.get_or_insert_with(|| learner.policy());
+        }
+        policy.as_ref()
     }
 
     /// The best allowed action under the current weights, in the action space's own numbering.
@@ -211,7 +251,7 @@ impl Agent {
     /// As [`evaluate`](Self::evaluate), with a choice of episodes and a way to stop.
     pub fn evaluate_with(&mut self, trial: Trial, monitor: &mut dyn Monitor) -> Result<Evaluation> {
         let runner = self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?;
-        let max_steps = trial.max_steps.or(self.state.running.eval_max_steps);
+        let max_steps = trial.max_steps.or(self.state.config.settings.eval_max_steps);
         let policy = self.state.learner.policy();
         self.state.learner.settle()?;
         policy.evaluate_in(runner, Trial { max_steps, ..trial }, monitor)

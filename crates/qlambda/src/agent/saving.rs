@@ -124,7 +124,7 @@ impl Agent {
             journal.take_snapshot(&envs.training);
         }
         let saved = Saved { state: &self.state, seconds: self.timers.seconds() };
-        let best = self.state.judge.best.as_ref().map(|best| &best.policy);
+        let best = self.state.judge.saved(self.steps()).map(|best| &*best.policy);
         let contents = Contents {
             state: &saved,
             config: &self.state.config,
@@ -169,7 +169,7 @@ impl Agent {
         running.callback_every = own.settings.callback_every.unwrap_or(running.callback_every);
         own.extensions = config.extensions.clone();
         learner.attach(&own.extensions)?;
-        judge.best.iter_mut().try_for_each(|best| best.policy.attach(&own.extensions))?;
+        judge.policies().try_for_each(|policy| policy.attach(&own.extensions))?;
         Self::assemble(state, store, seconds, config.settings.device.is_some())
     }
 

@@ -5,14 +5,9 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::Step;
+pub(super) use crate::evaluation::Episode;
 
 const RECENT_EPISODES: usize = 100;
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Episode {
-    pub total_reward: f64,
-    pub length: u64,
-}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tally {
@@ -20,6 +15,11 @@ pub(super) struct Tally {
     running: Vec<Episode>,
     recent_returns: VecDeque<f64>,
     pub episodes: u64,
+    #[serde(default)]
+    pub worst_return: Option<f64>,
+    /// The steps of the longest episode.
+    #[serde(default)]
+    pub longest: u64,
 }
 
 impl Tally {
@@ -28,6 +28,8 @@ impl Tally {
             running: Vec::new(),
             recent_returns: VecDeque::with_capacity(RECENT_EPISODES),
             episodes: 0,
+            worst_return: None,
+            longest: 0,
         }
     }
 
@@ -54,6 +56,8 @@ impl Tally {
         }
         self.recent_returns.push_back(episode.total_reward);
         self.episodes += 1;
+        self.worst_return = Some(episode.total_reward.min(self.worst_return.unwrap_or(f64::MAX)));
+        self.longest = self.longest.max(episode.length);
     }
 
     pub fn last_return(&self) -> Option<f64> {

@@ -14,18 +14,25 @@ impl Agent {
     /// saved, so the last good save stays as it is.
     pub fn train(&mut self, goal: Goal, monitor: &mut dyn Monitor) -> Result<Stop> {
         let stop = self.advance(goal, monitor)?;
+        let concluded = if stop == Stop::Interrupted { Ok(()) } else { self.conclude(monitor) };
         self.checkpoint()?;
-        Ok(stop)
+        match concluded {
+            Err(Error::Interrupted) => Ok(Stop::Interrupted),
+            concluded => concluded.map(|()| stop),
+        }
     }
 
-    /// As [`train`](Self::train), but leaves the closing [`checkpoint`](Self::checkpoint) to the
-    /// caller, so that pausing costs nothing.
+    /// As [`train`](Self::train), but leaves [`conclude`](Self::conclude) and
+    /// [`checkpoint`](Self::checkpoint) to the caller, so that pausing costs nothing.
     pub fn advance(&mut self, goal: Goal, monitor: &mut dyn Monitor) -> Result<Stop> {
         self.require_unbroken()?;
         if self.settings().source != Some(Source::Dataset) {
             let envs = self.envs.as_mut().ok_or_else(no_environment)?;
             if self.state.running.eval_every > 0 {
                 envs.for_evaluation()?;
+            }
+            if std::mem::take(&mut envs.may_differ) {
+                self.state.judge.forget_scores();
             }
         }
         self.set_goal(goal)?;

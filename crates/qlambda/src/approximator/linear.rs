@@ -62,6 +62,14 @@ impl LinearModel {
         Ok(())
     }
 
+    /// Gives a table's state these values.
+    pub fn assign(&mut self, observation: &[f32], values: &[f64]) {
+        let mut active = Vec::new();
+        self.encoder.encode(observation, &mut active).expect("a table encodes every state");
+        let row = &mut self.weights[active[0].index * self.outputs..];
+        row.iter_mut().zip(values).for_each(|(weight, value)| *weight = value - self.offset);
+    }
+
     fn push_values(&self, weights: &[f64], active: &[Active], values: &mut Vec<f64>) {
         // With the count of outputs known when compiling, the sums stay in registers.
         let mut first = 0;

@@ -105,7 +105,7 @@ mod tests {
     fn a_support_that_clips_is_reported_once() {
         let mut agent = learn("head = 'categorical'\nv_min = 0\nv_max = 1");
         assert!(agent.learner_mut().clipped_target.is_some_and(|target| target > 1.0));
-        agent.learner_mut().take_warning();
+        assert!(agent.learner_mut().take_warning().is_some_and(|text| text.contains("`v_max`")));
         assert_eq!(agent.learner_mut().take_warning(), None);
     }
 }

@@ -25,7 +25,7 @@ pub use statistics::Diagnostics;
 
 use crate::{
     Error, Extensions, Mdp, Policy, Result, Schema, Spaces, UserError,
-    approximator::{ApproximatorPlan, Estimator, Weights, predict_mean},
+    approximator::{ApproximatorPlan, Estimator, Model, Weights, predict_mean},
     behaviour::{Behaviour, Counts, Mask, Situation, best_value},
     policy::{Facts, KnownMasks, Support},
     random::{self, Rng},
@@ -192,6 +192,11 @@ impl Learner {
         result
     }
 
+    /// Whether [`policy`](Self::policy) plans, and so knows more than the weights that act.
+    pub fn plans(&self) -> bool {
+        matches!(self.source, Source::Model(_))
+    }
+
     pub fn needs_model(&self) -> bool {
         self.rule.use_model && self.model.is_none()
     }
@@ -248,8 +253,19 @@ impl Learner {
         Ok(expectation(probabilities, values))
     }
 
-    /// A copy of the current weights.
+    /// A copy of the current weights. A table with a model is planned on all its counts first.
     pub fn policy(&self) -> Policy {
+        let mut policy = self.acting_policy();
+        if let (Source::Model(counts), Model::Linear(table)) = (&self.source, &mut policy.models[0])
+            && counts.has_counted
+        {
+            counts.plan_fully(|observation, values| table.assign(observation, values));
+        }
+        policy
+    }
+
+    /// A copy of the weights that training acts on.
+    pub fn acting_policy(&self) -> Policy {
         let models = self.estimators.iter().map(|estimator| estimator.model()).collect();
         let facts = Facts {
             spaces: self.spaces.clone(),

@@ -55,8 +55,6 @@ pub(crate) enum Feed<'a> {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Running {
     pub eval_every: u64,
-    pub eval_episodes: usize,
-    pub eval_max_steps: Option<u64>,
     pub checkpoint_every: Interval,
     pub callback_every: u64,
     pub overlap: bool,
@@ -226,16 +224,17 @@ impl Planner<'_> {
 
     fn running(&mut self, has_action_values: bool) -> Result<Running> {
         let seeks_policy = has_action_values && self.in_effect.policy.is_none();
-        let eval_every = take!(
-            self.eval_every,
-            match self.has_large_images() {
-                _ if !(self.task.can_evaluate && seeks_policy) => 0,
-                None => 5_000,
-                // Games are long, and an evaluation plays up to 40.
-                Some(false) => 50_000,
-                Some(true) => 250_000,
-            }
-        );
+        if !(self.task.can_evaluate && seeks_policy) {
+            self.wanted.eval_every.get_or_insert(0);
+        }
+        // Left unset, these follow the length of the episodes.
+        self.in_effect.eval_episodes = self.wanted.eval_episodes;
+        self.in_effect.eval_max_steps = self.wanted.eval_max_steps;
+        let eval_every = take!(self.eval_every).unwrap_or(match self.has_large_images() {
+            None => 5_000,
+            Some(false) => 50_000,
+            Some(true) => 250_000,
+        });
         ensure!(
             eval_every == 0 || self.task.can_evaluate,
             "`eval_every` needs an environment that is not the training one; pass `eval_env`"
@@ -255,8 +254,6 @@ impl Planner<'_> {
         Ok(Running {
             overlap: has_own_envs && take!(self.overlap, false),
             eval_every,
-            eval_episodes: take!(self.eval_episodes, 10),
-            eval_max_steps: take!(self.eval_max_steps),
             checkpoint_every: take!(self.checkpoint_every, Interval::Seconds(30)),
             callback_every: take!(self.callback_every, 1_000),
         })

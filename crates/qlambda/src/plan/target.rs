@@ -254,7 +254,10 @@ impl Planner<'_> {
             || self.wanted.count_bonus.is_some_and(|bonus| bonus > 0.0);
         let between_copies = if seeks_states { 200 } else { 500 };
         let every = take!(self.target_update_interval, if tau < 1.0 { 1 } else { between_copies });
-        Ok(Some(TargetUpdates { clock: take!(self.target_clock, Clock::Steps), every, tau }))
+        let clock = take!(self.target_clock, Clock::Steps);
+        // As in Stable-Baselines3, a step of the whole batch moves the target at most once.
+        let least = if clock == Clock::Steps { self.in_effect.n_envs.unwrap_or(1) } else { 1 };
+        Ok(Some(TargetUpdates { clock, every: every.max(least as u64), tau }))
     }
 
     fn learning_rate(&mut self, returns: &Returns, encoder: Option<&Encoder>) -> Schedule {

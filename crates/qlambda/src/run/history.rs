@@ -57,6 +57,8 @@ pub struct History {
     pub episodes: Series,
     /// The mean returns of evaluations.
     pub evaluations: Series,
+    /// Whether the last evaluation counts episodes that were stopped before their end.
+    pub is_capped: bool,
     /// The time spent in training.
     pub seconds: Series,
     /// The learner's figures, under the names that they have in [`Diagnostics`](crate::Diagnostics).
@@ -69,9 +71,9 @@ impl History {
     pub fn read(run: &Path) -> Self {
         let [episodes, evaluations, events] =
             LOG_FILES.map(|name| File::open(run.join(name)).map(BufReader::new));
-        let [episodes, evaluations] =
+        let [(episodes, _), (evaluations, is_capped)] =
             [episodes, evaluations].map(|file| file.map(read_returns).unwrap_or_default());
-        let mut history = Self { episodes, evaluations, ..Self::default() };
+        let mut history = Self { episodes, evaluations, is_capped, ..Self::default() };
         if let Ok(events) = events {
             read_scalars(events, |tag, step, value| match tag.split_once('/') {
                 _ if !value.is_finite() => {}
@@ -86,17 +88,23 @@ impl History {
     }
 }
 
-fn read_returns(file: impl BufRead) -> Series {
+/// Also says whether the last row has a count of capped episodes above 0.
+fn read_returns(file: impl BufRead) -> (Series, bool) {
     let entry = |line: &str| {
         let mut cells = line.split(',');
         // A third cell shows that the second is whole.
         let (step, value, _) = (cells.next()?, cells.next()?, cells.next()?);
-        Some((step.parse().ok()?, value.parse().ok().filter(|x: &f64| x.is_finite())?))
+        let is_capped = cells.nth(1).is_some_and(|capped| capped != "0");
+        Some((step.parse().ok()?, value.parse().ok().filter(|x: &f64| x.is_finite())?, is_capped))
     };
-    let mut series = Series::default();
-    let entries = file.lines().map_while(Result::ok).filter_map(|line| entry(&line));
-    entries.for_each(|(step, value)| series.push(step, value));
-    series
+    let (mut series, mut last_is_capped) = (Series::default(), false);
+    for (step, value, is_capped) in
+        file.lines().map_while(Result::ok).filter_map(|line| entry(&line))
+    {
+        series.push(step, value);
+        last_is_capped = is_capped;
+    }
+    (series, last_is_capped)
 }
 
 #[cfg(test)]
@@ -115,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_row_that_is_being_written_is_left_out() {
-        let series = read_returns(&b"step,return,length\n10,1.5,10\n30,25"[..]);
+        let (series, _) = read_returns(&b"step,return,length\n10,1.5,10\n30,25"[..]);
         assert_eq!(series.points(), [(10.0, 1.5)]);
     }
 }

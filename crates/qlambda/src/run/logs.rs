@@ -112,7 +112,8 @@ impl Logs {
             "{step},{mean:?},{deviation:?},{episodes},{capped}"
         )
         .ok();
-        self.scalar("evaluation/return", step, mean);
+        let tag = if capped > 0 { "evaluation/capped_return" } else { "evaluation/return" };
+        self.scalar(tag, step, mean);
     }
 
     pub fn scalar(&mut self, tag: &str, step: u64, value: f64) {

@@ -212,12 +212,14 @@ settings! {
         holdout: f64, Within(0.0, 0.5), needs "`fit`";
     }
     "Running" {
-        /// Steps between evaluations of the greedy policy; 0 means never.
+        /// Steps between evaluations of the greedy policy; 0 means never. By default it is 5,000, or
+        /// more where evaluating would take over a quarter as many steps as training.
         eval_every: u64, Any;
-        /// Episodes in each evaluation. A promising policy is then tried on more.
+        /// Episodes in each evaluation; by default 10, or as many of those as fit. Comparing two
+        /// policies and confirming a target take more.
         eval_episodes: usize, Within(1.0, 1e6);
         /// Steps after which an evaluation episode is stopped. The default is the environment's
-        /// own time limit, or 10,000 if it has none.
+        /// own time limit, or a million if it has none.
         eval_max_steps: u64, Positive;
         /// Steps between saves, or a time such as "30s", "5min" or "1h"; 0 saves only when training
         /// stops. A time is stretched so that saving takes at most a twentieth of the time.

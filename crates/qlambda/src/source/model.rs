@@ -12,6 +12,8 @@ use crate::behaviour::{Mask, allows};
 
 /// Each plan goes on from the last, so this many sweeps of value iteration are plenty.
 const SWEEPS: usize = 100;
+/// Bounds the time of planning a policy to a fraction of a second, beyond its first sweeps.
+const MAX_FINAL_BACKUPS: u64 = 100_000_000;
 const MIN_STEPS_BETWEEN_PLANS: u64 = 20;
 /// A state that was reached this often with nothing tried is one where a time limit always falls.
 const VISITS_OF_AN_END: u64 = 3;
@@ -20,7 +22,7 @@ const NOVELTY_DISCOUNT: f64 = 0.99;
 /// circle of those, from far away.
 const UNTRIED_NOVELTY: f64 = 1e4;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct LearnedModel {
     actions: usize,
     gamma: f64,
@@ -34,6 +36,9 @@ pub(crate) struct LearnedModel {
     outcomes: u64,
     planned_at: u64,
     has_new_pairs: bool,
+    /// Whether it has counted steps. Those of a run from before this field are left as they were.
+    #[serde(default)]
+    pub has_counted: bool,
     /// States whose planned values the learner has yet to be given.
     unreported: usize,
     /// The best value and novelty at each arrival.
@@ -41,7 +46,7 @@ pub(crate) struct LearnedModel {
     best: Vec<(Option<f64>, f64)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Arrival {
     /// Empty if all actions are allowed.
     mask: Vec<bool>,
@@ -80,6 +85,7 @@ impl LearnedModel {
             outcomes: 0,
             planned_at: 0,
             has_new_pairs: false,
+            has_counted: false,
             unreported: 0,
             best,
         }
@@ -141,9 +147,11 @@ impl LearnedModel {
     }
 
     /// The sweeps are synchronous, so while values still drift, all actions' drift alike.
-    fn plan(&mut self) {
-        let mut best = std::mem::take(&mut self.best);
-        for _ in 0..SWEEPS {
+    /// Gives the largest change of a value in the last sweep, as a share of the largest value.
+    fn plan(&mut self, sweeps: usize) -> f64 {
+        let (mut best, mut change, mut size) = (std::mem::take(&mut self.best), 0.0, 0.0);
+        for _ in 0..sweeps {
+            (change, size) = (0.0, f64::MIN_POSITIVE);
             best.clear();
             best.extend(
                 self.arrivals.iter().map(|(&(state, _), arrival)| self.best_at(state, arrival)),
@@ -156,11 +164,40 @@ impl LearnedModel {
                     later += count as f64 * value.unwrap_or(pair.value);
                     novelty += count as f64 * own_novelty;
                 }
-                pair.value = pair.mean_reward + self.gamma * share * later;
+                let value = pair.mean_reward + self.gamma * share * later;
+                (change, size) =
+                    (f64::max(change, (value - pair.value).abs()), value.abs().max(size));
+                pair.value = value;
                 pair.novelty = share * (1.0 + NOVELTY_DISCOUNT * novelty);
             }
         }
         self.best = best;
+        change / size
+    }
+
+    /// Plans a copy on all counts until it settles, and shows `visit` each state's values.
+    pub fn plan_fully(&self, mut visit: impl FnMut(&[f32], &[f64])) {
+        let (mut copy, mut values) = (self.clone(), Vec::new());
+        let rounds = MAX_FINAL_BACKUPS / (10 * (self.outcomes + self.pairs.len() as u64 + 1));
+        (0..rounds.clamp(10, 1_000)).find(|_| copy.plan(10) < 1e-8);
+        for (state, observation) in copy.states.values().enumerate() {
+            values.clear();
+            values.extend(copy.values_of(state).into_iter().flatten());
+            visit(observation, &values);
+        }
+    }
+
+    /// Each action's planned value, if any was tried there.
+    fn values_of(&self, state: usize) -> Option<impl Iterator<Item = f64>> {
+        let tried = self.pairs_of(state).iter().filter(|pair| pair.tries > 0);
+        let worst = tried.map(|pair| pair.value).reduce(f64::min)?;
+        // The policy must not prefer an action of which nothing is known.
+        let untried = worst - 1e-6 * worst.abs() - 1e-30;
+        Some(
+            self.pairs_of(state)
+                .iter()
+                .map(move |pair| if pair.tries > 0 { pair.value } else { untried }),
+        )
     }
 }
 
@@ -174,7 +211,7 @@ impl Supply for LearnedModel {
         if pair.tries == 0 {
             (self.has_new_pairs, pair.novelty) = (true, 1.0);
         }
-        pair.tries += 1;
+        (pair.tries, self.has_counted) = (pair.tries + 1, true);
         pair.mean_reward += (record.reward - pair.mean_reward) / pair.tries as f64;
         if let Some(arrival) = arrival {
             match pair.outcomes.binary_search_by_key(&arrival, |outcome| outcome.0) {
@@ -186,7 +223,7 @@ impl Supply for LearnedModel {
             }
         }
         if self.is_due(steps) {
-            self.plan();
+            self.plan(SWEEPS);
             (self.planned_at, self.has_new_pairs, self.unreported) =
                 (steps, false, self.states.len());
         }
@@ -196,17 +233,13 @@ impl Supply for LearnedModel {
 
     /// One state's planned values, as transitions that pay them and end.
     fn fill(&mut self, batch: &mut Batch, _: u64) {
-        let tried = |state| self.pairs_of(state).iter().filter(|pair| pair.tries > 0);
-        let worst = |state| Some((state, tried(state).map(|pair| pair.value).reduce(f64::min)?));
-        let Some((state, worst)) = (0..self.unreported).rev().find_map(worst) else {
+        let planned = |state| Some((state, self.values_of(state)?));
+        let Some((state, values)) = (0..self.unreported).rev().find_map(planned) else {
             self.unreported = 0;
             return;
         };
         let observation = self.states[state][..].into();
-        for (action, pair) in self.pairs_of(state).iter().enumerate() {
-            // The policy must not prefer an action of which nothing is known.
-            let reward =
-                if pair.tries > 0 { pair.value } else { worst - 1e-6 * worst.abs() - 1e-30 };
+        for (action, reward) in values.enumerate() {
             let record = Record { reward, action: action as u16, last: true, ..Record::default() };
             batch.samples.push(action);
             batch.weights.push(self.actions as f64);

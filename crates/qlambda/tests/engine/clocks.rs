@@ -50,3 +50,8 @@ fn schedules_count_steps() {
         1e-12,
     );
 }
+
+#[test]
+fn a_step_of_the_batch_moves_the_target_at_most_once() {
+    assert_eq!(counts("n_envs = 5, tau = 0.1, target_update_interval = 2", 1000)[2], 200);
+}

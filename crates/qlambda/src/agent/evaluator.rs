@@ -1,0 +1,373 @@
+//! Evaluates during training: chooses the policy to save, and confirms a target beyond luck.
+//!
+//! The best of many short evaluations is mostly the luckiest, so a score never wins by itself. It
+//! only makes a policy the *candidate*. The latest policy is saved unless the candidate, played
+//! again on the same fresh seeds, is better beyond noise.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Evaluation, Policy, Result,
+    evaluation::{Episode, Player},
+    policy::PolicyScratch,
+    random::Seeds,
+};
+
+const DEFAULT_EPISODES: usize = 10;
+/// By default, one step of periodic evaluation is earned by this many of training. The comparisons
+/// when training stops get as much again, which makes a quarter in all.
+const TRAINING_STEPS_PER_STEP: u64 = 8;
+/// The most episodes of a comparison, in multiples of `eval_episodes`: in training, and at a stop.
+const COMPARISON_ROUNDS: [usize; 2] = [4, 200];
+/// The fewest episodes that confirm a target, and the most that are ever spent on it.
+const CONFIRMATION_EPISODES: [usize; 2] = [200, 2000];
+/// Near misses after which a confirmation settles for a smaller margin and spends more episodes.
+const PATIENCE: usize = 8;
+/// A difference of this many standard errors is beyond noise.
+const STANDARD_ERRORS: f64 = 3.0;
+/// An episode that has not ended after this many times the usual length is taken to be stuck.
+pub(super) const STUCK_FACTOR: u64 = 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Evaluator {
+    seeds: Seeds,
+    pub evaluated_at: u64,
+    pub last_return: Option<f64>,
+    #[serde(default)]
+    pub last_capped: bool,
+    /// The policy that the latest comparison chose.
+    pub best: Option<Scored>,
+    /// The step of that comparison. It is 0 if `best` was chosen by its score alone.
+    #[serde(default)]
+    compared_at: u64,
+    /// The earlier policy that later ones are compared with.
+    #[serde(default)]
+    candidate: Option<Scored>,
+    /// Confirmations in which the mean passed the target, but not clearly enough.
+    near_misses: usize,
+    /// The steps of all periodic evaluations, confirmations aside.
+    #[serde(default)]
+    spent: u64,
+    /// The budget that the next evaluation waits for.
+    #[serde(default)]
+    needed: u64,
+    /// The steps of comparisons at stops. It is not saved, so a resumed run compares as an
+    /// unbroken one does.
+    #[serde(skip)]
+    spent_at_stops: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Scored {
+    pub policy: Arc<Policy>,
+    pub mean_return: f64,
+    #[serde(default)]
+    pub capped: bool,
+    /// The return that it reaches beyond luck, if it played enough episodes to tell.
+    confirmed_return: Option<f64>,
+}
+
+/// One evaluation of the latest policy.
+pub(super) struct Round<'a> {
+    pub player: Player<'a>,
+    pub latest: Arc<Policy>,
+    /// The user's `eval_episodes`, which are played whole or not at all.
+    pub episodes: Option<usize>,
+    /// The lowest return of any training episode.
+    pub worst_return: f64,
+}
+
+/// A policy and what it has earned in a [`Round`].
+struct Contestant<'a> {
+    policy: &'a Arc<Policy>,
+    scratch: PolicyScratch,
+    result: Evaluation,
+}
+
+impl<'a> Contestant<'a> {
+    fn new(policy: &'a Arc<Policy>) -> Self {
+        Self { policy, scratch: PolicyScratch::default(), result: Evaluation::default() }
+    }
+
+    fn play(&mut self, player: &mut Player, seeds: Seeds, total: usize) -> Result<()> {
+        let mut choose = |observation: &[f32], mask: &[bool]| {
+            let action = self.policy.choose(observation, Some(mask), &mut self.scratch);
+            action.map_err(Error::user("predicting"))
+        };
+        player.play(&mut choose, seeds, total, &mut self.result)
+    }
+
+    /// `None` if leaving out an episode that did not fit into the budget would flatter it.
+    fn scored(&self) -> Option<Scored> {
+        let result = &self.result;
+        let is_stuck = |episode: Episode| episode.length >= STUCK_FACTOR * result.mean_length();
+        let is_fair = result.capped > 0 || !result.unfinished.is_some_and(is_stuck);
+        (!result.returns.is_empty() && is_fair).then(|| Scored {
+            policy: self.policy.clone(),
+            mean_return: result.mean_return(),
+            capped: result.capped > 0,
+            confirmed_return: None,
+        })
+    }
+}
+
+impl Evaluator {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            seeds: Seeds::new(seed, "evaluation"),
+            evaluated_at: 0,
+            last_return: None,
+            last_capped: false,
+            best: None,
+            compared_at: 0,
+            candidate: None,
+            near_misses: 0,
+            spent: 0,
+            needed: 0,
+            spent_at_stops: 0,
+        }
+    }
+
+    /// The policy to save after `steps` in place of the current one: an earlier one that won the
+    /// latest comparison, or the very one that was confirmed.
+    pub fn saved(&self, steps: u64) -> Option<&Scored> {
+        self.best.as_ref().filter(|best| {
+            let is_confirmed = best.policy.steps() == steps && best.confirmed_return.is_some();
+            is_confirmed || best.policy.steps() != self.compared_at
+        })
+    }
+
+    pub fn policies(&mut self) -> impl Iterator<Item = &mut Policy> {
+        self.best
+            .iter_mut()
+            .chain(&mut self.candidate)
+            .map(|scored| Arc::make_mut(&mut scored.policy))
+    }
+
+    pub fn has_confirmed(&self, steps: u64, target: Option<f64>) -> bool {
+        let confirmed = self.saved(steps).and_then(|saved| saved.confirmed_return);
+        confirmed.zip(target).is_some_and(|(confirmed, target)| confirmed >= target)
+    }
+
+    /// Training goes on in an environment that may be another. The candidate stays, since it is
+    /// played again before it can win.
+    pub fn forget_scores(&mut self) {
+        self.candidate = self.candidate.take().or(self.best.take());
+        (self.best, self.last_return, self.last_capped) = (None, None, false);
+    }
+
+    /// The steps that a default evaluation may take now, if they are enough to begin one.
+    pub fn budget(&self, steps: u64, episodes: Option<usize>, usual_length: u64) -> Option<u64> {
+        let budget = (steps / TRAINING_STEPS_PER_STEP).saturating_sub(self.spent);
+        let length = if self.needed > 0 { self.needed } else { usual_length.max(1) };
+        (budget >= length.saturating_mul(episodes.unwrap_or(1) as u64)).then_some(budget)
+    }
+
+    /// Evaluates on the schedule, and gives the result to log. An interruption changes nothing.
+    pub fn evaluate(&mut self, round: Round, target: Option<f64>) -> Result<Option<Evaluation>> {
+        let Round { mut player, latest, episodes: asked, worst_return } = round;
+        let (steps, episodes) = (latest.steps(), asked.unwrap_or(DEFAULT_EPISODES));
+        let (seeds, budget) = (self.seeds.branch(steps), player.limits.budget);
+        let mut latest = Contestant::new(&latest);
+        latest.play(&mut player, seeds.branch(0), episodes)?;
+        let screen = latest.result.clone();
+        let is_complete =
+            screen.returns.len() >= asked.unwrap_or(1) || player.has_given_up(&screen);
+        let mut scored = latest.scored().filter(|_| is_complete);
+        let mut logged = scored.as_ref().map(|_| screen.clone());
+
+        // A task of staying alive can pass its target long before its episode ends.
+        let earned = screen.unfinished.map(|episode| episode.total_reward).filter(|&sum| sum > 0.0);
+        let promise = if screen.returns.is_empty() { earned } else { Some(screen.mean_return()) };
+        let mut is_near_miss = false;
+        if let Some(target) = target.filter(|&target| promise >= Some(target)) {
+            let left = std::mem::replace(&mut player.limits.budget, u64::MAX);
+            let mut fresh = Contestant::new(latest.policy);
+            let confirmed_return =
+                self.confirm(&mut player, &mut fresh, seeds.branch(1), target)?;
+            is_near_miss = confirmed_return < Some(target) && fresh.result.mean_return() >= target;
+            scored = fresh.scored().map(|scored| Scored { confirmed_return, ..scored });
+            (logged, player.limits.budget) = (Some(fresh.result), left);
+        }
+
+        let outcome = match scored {
+            Some(scored) if target.is_some() && scored.confirmed_return >= target => {
+                (Some(scored.clone()), Some(scored))
+            }
+            _ => {
+                let most = COMPARISON_ROUNDS[0] * episodes;
+                self.compare(&mut player, latest, scored, worst_return, most)?
+            }
+        };
+        if let (best @ Some(_), candidate) = outcome {
+            (self.best, self.candidate, self.compared_at) = (best, candidate, steps);
+        }
+        if let Some(result) = &logged {
+            (self.last_return, self.last_capped) = (Some(result.mean_return()), result.capped > 0);
+        }
+        self.near_misses += usize::from(is_near_miss);
+        self.spent += budget - player.limits.budget;
+        self.needed = match screen.unfinished.filter(|_| logged.is_none()) {
+            Some(episode) => 2 * episode.length,
+            None => screen.mean_length(),
+        };
+        Ok(logged)
+    }
+
+    /// The steps that a comparison may take now that training has stopped, if one is called for.
+    pub fn budget_at_stop(&self, steps: u64) -> Option<u64> {
+        let is_settled = self.saved(steps).is_some_and(|saved| saved.policy.steps() == steps);
+        let has_rival = self.candidate.as_ref().or(self.best.as_ref())?.policy.steps() < steps;
+        // Each stop may take half, so that an earlier stop does not change what this one chooses.
+        let budget = self.spent.max(steps / TRAINING_STEPS_PER_STEP) / 2;
+        (has_rival && !is_settled && self.spent_at_stops <= budget).then_some(budget)
+    }
+
+    /// Chooses the policy to save at a stop. Later evaluations go on as if there had been none.
+    pub fn conclude(&mut self, round: Round) -> Result<()> {
+        let Round { mut player, latest, episodes, worst_return } = round;
+        let (steps, episodes) = (latest.steps(), episodes.unwrap_or(DEFAULT_EPISODES));
+        // The candidate needs its share of the budget too.
+        let (budget, mut latest) = (player.limits.budget, Contestant::new(&latest));
+        player.limits.budget = budget / 2;
+        latest.play(&mut player, self.seeds.branch(steps).branch(0), episodes)?;
+        player.limits.budget += budget - budget / 2;
+        let (scored, most) = (latest.scored(), COMPARISON_ROUNDS[1] * episodes);
+        if let (best @ Some(_), _) =
+            self.compare(&mut player, latest, scored, worst_return, most)?
+        {
+            self.candidate = self.candidate.take().or(self.best.take());
+            (self.best, self.compared_at) = (best, steps);
+        }
+        // Copying and planning a policy cost time too, so many stops must not each compare.
+        self.spent_at_stops += (budget - player.limits.budget).max(budget / 16);
+        Ok(())
+    }
+
+    /// Gives the policy to save and the next candidate, or nothing if no score was had. `latest`
+    /// has played its first episodes, and `scored` is its score if it has one.
+    fn compare(
+        &self,
+        player: &mut Player,
+        mut latest: Contestant,
+        scored: Option<Scored>,
+        worst_return: f64,
+        most: usize,
+    ) -> Result<(Option<Scored>, Option<Scored>)> {
+        let is_ahead = |candidate: &&Scored| {
+            scored.as_ref().is_none_or(|scored| candidate.mean_return > scored.mean_return)
+        };
+        let Some(candidate) = self.candidate.as_ref().or(self.best.as_ref()).filter(is_ahead)
+        else {
+            return Ok((scored.clone(), scored));
+        };
+        let seeds = self.seeds.branch(latest.policy.steps()).branch(0);
+        let mut earlier = Contestant::new(&candidate.policy);
+        let advantage = loop {
+            let played = latest.result.returns.len();
+            earlier.play(player, seeds, played.max(1))?;
+            let advantage = Advantage::of(&earlier.result, &latest.result, worst_return);
+            if advantage.is_clear(advantage.pairs) || !advantage.is_clear(most) || played >= most {
+                break advantage;
+            }
+            // Each side gets half of what is left.
+            let reserved = player.limits.budget / 2;
+            player.limits.budget -= reserved;
+            latest.play(player, seeds, most.min(2 * played))?;
+            player.limits.budget += reserved;
+            if latest.result.returns.len() == played {
+                break advantage;
+            }
+        };
+        let scored = scored.and(latest.scored());
+        Ok(match earlier.scored() {
+            replayed @ Some(_)
+                if advantage.is_clear(advantage.pairs)
+                    || is_stuck(&latest.result, &earlier.result) =>
+            {
+                (replayed.clone(), replayed)
+            }
+            Some(_) if advantage.mean <= 0.0 => (scored.clone(), scored),
+            replayed => (scored, replayed.or_else(|| Some(candidate.clone()))),
+        })
+    }
+
+    /// Plays until `target` is confirmed or out of reach. Gives the return that is reached beyond
+    /// luck, if there were enough episodes to tell.
+    fn confirm(
+        &self,
+        player: &mut Player,
+        fresh: &mut Contestant,
+        seeds: Seeds,
+        target: f64,
+    ) -> Result<Option<f64>> {
+        let [fewest, most] = CONFIRMATION_EPISODES;
+        let allowed = (fewest << (self.near_misses / PATIENCE).min(4)).min(most);
+        // At first the margin also covers the luck of a user's own check on 100 episodes, since
+        // training on usually gives a clear pass. If policies keep landing just above the target,
+        // there may be none better.
+        let later_check = if self.near_misses < PATIENCE { 1.0 / 100.0 } else { 0.0 };
+        let assured = |result: &Evaluation, episodes: usize| {
+            let spread = result.deviation() * (1.0 / episodes as f64 + later_check).sqrt();
+            result.mean_return() - STANDARD_ERRORS * spread
+        };
+        let mut total = DEFAULT_EPISODES;
+        loop {
+            fresh.play(player, seeds, total)?;
+            let (result, played) = (&fresh.result, fresh.result.returns.len());
+            let is_last = played >= allowed || player.has_given_up(result);
+            let confirmed = (played >= fewest || is_last).then(|| assured(result, played));
+            if is_last
+                || confirmed >= Some(target)
+                || assured(result, allowed) + result.standard_error() < target
+            {
+                return Ok(confirmed);
+            }
+            total =
+                if played < fewest { fewest.min(played + played.min(50)) } else { played + 100 };
+        }
+    }
+}
+
+/// By how much an earlier policy's returns exceed the latest's, episode by episode.
+struct Advantage {
+    pairs: usize,
+    mean: f64,
+    deviation: f64,
+    /// The most that one of the earlier policy's episodes is known to be able to lose.
+    possible_loss: f64,
+}
+
+impl Advantage {
+    fn of(earlier: &Evaluation, latest: &Evaluation, worst_return: f64) -> Self {
+        let returns = earlier.returns.iter().zip(&latest.returns).map(|(a, b)| a - b).collect();
+        let differences = Evaluation { returns, ..Evaluation::default() };
+        let worst =
+            earlier.returns.iter().chain(&latest.returns).fold(worst_return, |a, &b| a.min(b));
+        Self {
+            pairs: differences.returns.len(),
+            mean: differences.mean_return(),
+            deviation: differences.deviation(),
+            possible_loss: earlier.mean_return() - worst,
+        }
+    }
+
+    /// Whether it is beyond noise, if it holds over `pairs` episodes. A loss that comes once in n
+    /// episodes is often missing from n of them and from their deviation, so two are allowed for.
+    fn is_clear(&self, pairs: usize) -> bool {
+        let pairs = pairs as f64;
+        self.mean
+            > STANDARD_ERRORS * self.deviation / pairs.sqrt() + 2.0 * self.possible_loss / pairs
+    }
+}
+
+/// Whether the latest policy circles, for less, where the earlier one ends its episodes.
+fn is_stuck(latest: &Evaluation, earlier: &Evaluation) -> bool {
+    earlier.capped == 0
+        && latest.unfinished.is_some_and(|Episode { length, total_reward }| {
+            length >= STUCK_FACTOR * earlier.mean_length()
+                && earlier.returns.iter().all(|&other| total_reward < other)
+        })
+}
