@@ -37,6 +37,8 @@ class Actions:
         array = self.combined(mask, batch) if len(self.sizes) > 1 else as_mask(mask)
         if array.shape == shape:
             return array
+        if array.shape == (1, *shape):
+            return np.asarray(array[0])
         if array.shape != shape[-1:]:
             entries = f", or the entries' {sum(self.sizes)} levels in turn" if self.sizes else ""
             raise BadOutput(

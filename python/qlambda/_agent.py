@@ -1,6 +1,7 @@
 """The agent."""
 
 import json
+import os
 import sys
 import warnings
 import weakref
@@ -25,7 +26,7 @@ from qlambda._progress_bar import progress_bar as show_progress
 from qlambda._results import Evaluation, Progress
 from qlambda._settings import split_settings
 from qlambda._signals import sigterm_as_exit
-from qlambda._sources import EnvLike, Source, members, source
+from qlambda._sources import EnvLike, Source, kept_apart, members, source, use_mark
 from qlambda._spaces import Spaces
 from qlambda._values import count, trial
 
@@ -48,6 +49,9 @@ class Agent(Acting):
 
     _values: _native.Agent
     _training_envs: set[int]
+    _mark: object = None
+    """The `use_mark` of the environment as training left it."""
+    _process: int = os.getpid()
     _given: dict[str, Any]
     """The arguments of `load` that make it again."""
 
@@ -68,10 +72,12 @@ class Agent(Acting):
         if resumes(out, resume):
             keys |= {"env": training.id} | ({"env_args": training.args} if training.args else {})
             self._adopt(_native.Agent.resume(Path(out or ""), keys, functions), settings)
+            # A copy that was made to read the spaces may be the only one that can exist.
+            del training, find_spaces
             self._connect(env, env_args, eval_env)
         else:
-            evaluation, folder = evaluation_source(env, eval_env), optional_path(out)
-            self._adopt(_native.Agent.new(training, evaluation, keys, functions, folder), settings)
+            sources, folder = with_evaluation(env, training, eval_env), optional_path(out)
+            self._adopt(_native.Agent.new(*sources, keys, functions, folder), settings)
             self._remember(env, env_args, eval_env)
 
     @classmethod
@@ -97,7 +103,7 @@ class Agent(Acting):
             native = _native.Agent.for_spaces(spaces, keys, functions, optional_path(out))
         made = cls.__new__(cls)._adopt(native, settings)
         # No call marks the end of the user's loop, so its last steps are saved when the agent goes.
-        weakref.finalize(made, native.checkpoint_if_unsaved)
+        weakref.finalize(made, save_at_end, native, os.getpid())
         return made
 
     @classmethod
@@ -154,7 +160,7 @@ class Agent(Acting):
             _native.require_no_import(env)
         if isinstance(env, str) and env == config.get("env"):
             env_args = {**config.get("env_args", {}), **(env_args or {})}
-        self._values.connect(source(env, env_args), evaluation_source(env, eval_env))
+        self._values.connect(*with_evaluation(env, source(env, env_args), eval_env))
         self._remember(env, env_args, eval_env)
 
     def _remember(
@@ -225,7 +231,7 @@ class Agent(Acting):
             with sigterm_as_exit(self._values.has_folder()), bar as show:
                 goes_on, pauses = True, has_bar or callback is not None
                 while goes_on:
-                    goes_on = self._values.advance(total, target_return, pauses)
+                    goes_on = self._advance(total, target_return, pauses)
                     if show is not None:
                         show(self.progress)
                     if goes_on and callback is not None:
@@ -236,6 +242,18 @@ class Agent(Acting):
             raise
         self._values.checkpoint()
         return self
+
+    def _advance(self, total: int, target_return: float | None, pauses: bool) -> bool:
+        env, process = self._given.get("env"), os.getpid()
+        # The program may have played in the instance that it gave, or left its workers in a fork.
+        if use_mark(env) != self._mark or (
+            process != self._process and self.settings.get("processes")
+        ):
+            self._values.mark_disturbed()
+        try:
+            return self._values.advance(total, target_return, pauses)
+        finally:
+            self._mark, self._process = use_mark(env), process
 
     def _conclude(self) -> None:
         try:
@@ -355,11 +373,19 @@ def optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def evaluation_source(env: EnvLike, eval_env: EnvLike | None) -> Source | None:
+def with_evaluation(
+    env: EnvLike, training: Source, eval_env: EnvLike | None
+) -> tuple[Source, Source | None]:
     if eval_env is None:
-        return None
+        return training, None
     require_apart(members(env), eval_env)
-    return source(eval_env)
+    return kept_apart(training, source(eval_env))
+
+
+def save_at_end(agent: _native.Agent, owner: int) -> None:
+    # A forked child would put its stale copy in the place of its parent's save.
+    if os.getpid() == owner:
+        agent.checkpoint_if_unsaved()
 
 
 def require_apart(training_envs: set[int], eval_env: EnvLike) -> None:

@@ -1,6 +1,7 @@
 """Steps Gymnasium's environments, and copies their output into arrays that the engine reads."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -24,6 +25,7 @@ class Demand(NamedTuple):
     thread_limit: int | None
     action_bins: int | None
     renders: bool = False
+    processes: int | None = None
 
 
 class Batch:
@@ -46,24 +48,32 @@ class Batch:
         self.results = np.zeros((lanes, 4))
         self.defaults: dict[str, Any] = {}
         self.masked = False
+        self.has_begun = False
 
     @property
     def parallel_lanes(self) -> int:
         return 1
 
-    def row(self, lane: int) -> Row:
-        arrays = self.observations, self.masks, self.results
-        return *(array[lane].copy() for array in arrays), self.masked
+    def rows(self) -> list[Row]:
+        arrays = self.observations.copy(), self.masks.copy(), self.results.copy()
+        return [(*row, self.masked) for row in zip(*arrays, strict=True)]
 
-    def put_row(self, lane: int, row: Row) -> None:
-        self.observations[lane], self.masks[lane], self.results[lane], masked = row
-        self.masked |= masked
+    def put_rows(self, rows: Mapping[int, Row]) -> bool:
+        for lane, row in rows.items():
+            self.observations[lane], self.masks[lane], self.results[lane], masked = row
+            self.masked |= masked
+        return self.masked
 
     def put_observation(self, lane: int, obs: Any) -> None:
+        resolution = self.spaces.resolution
         # Assignment alone would broadcast a wrong shape.
-        if getattr(obs, "shape", None) != self.shape and not (type(obs) is int and not self.shape):
-            obs = self.spaces.flatten_one(obs).reshape(self.shape)
-        self.observations[lane] = obs
+        if resolution.skips and (
+            getattr(obs, "shape", None) == self.shape or (type(obs) is int and not self.shape)
+        ):
+            resolution.skips -= 1
+            self.observations[lane] = obs
+        else:
+            self.observations[lane] = self.spaces.flatten_one(obs).reshape(self.shape)
 
     def put_mask(self, lane: int, mask: Any, *, ended: bool) -> None:
         if mask is not None:
@@ -83,50 +93,69 @@ class Batch:
 class EnvBatch(Batch):
     """Single environments, stepped one after the other."""
 
-    def __init__(self, envs: Sequence[Env], action_bins: int | None) -> None:
+    def __init__(self, envs: Sequence[Env], action_bins: int | None, lanes: int = 0) -> None:
         first = envs[0]
+        for name in ("observation_space", "action_space"):
+            if not isinstance(getattr(first, name, None), gym.Space):
+                raise BadOutput(f"the environment's `{name}` must be one of `gymnasium.spaces`")
         spaces = Spaces.of(first.observation_space, first.action_space, action_bins)
-        limit = wrapper_attribute(first, "_max_episode_steps")
-        super().__init__(spaces, len(envs), first.spec, limit)
+        limit = getattr(layer_with(first, "_max_episode_steps"), "_max_episode_steps", None)
+        super().__init__(spaces, lanes or len(envs), first.spec, limit)
         self.envs = envs
-        self.mask_methods: list[Callable[[], Any] | None] = [
-            wrapper_attribute(env, "action_masks") for env in envs
-        ]
+        self.mask_owners = [layer_with(env, "action_masks") for env in envs]
 
     def reset(self, seeds: Sequence[int | None]) -> bool:
+        self.has_begun = True
         for lane, seed in enumerate(seeds):
-            if seed is not None:
+            if seed is None:
+                continue
+            try:
                 output = self.envs[lane].reset(seed=seed)
-                if not (isinstance(output, tuple) and len(output) == 2):
-                    raise BadOutput("`reset` must return (observation, info)")
-                self.put(lane, *output, ended=False)
+            except TypeError as error:
+                if not re.search(r"(reset|<lambda>)\(\) .*'(seed|options)'", str(error)):
+                    raise
+                form = "reset(self, *, seed=None, options=None)"
+                raise BadOutput(f"{error}; define it as `{form}`") from None
+            is_pair = isinstance(output, tuple | list) and len(output) == 2
+            if not is_pair or is_number(output[1]):
+                raise BadOutput(f"`reset` must return (observation, info), not {output!r:.200}")
+            self.put(lane, *output, ended=False)
         return self.masked
 
     def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
         return self.reset(seeds)
 
-    def step(self, actions: Sequence[int]) -> bool:
+    def step(self, actions: Sequence[int | None]) -> bool:
         table = self.spaces.actions.table
         for lane, action in enumerate(actions):
+            if action is None:
+                continue
             output = self.envs[lane].step(action if table is None else table[action].copy())
             try:
                 obs, reward, terminated, truncated, info = output
-                self.results[lane] = reward, bool(terminated), bool(truncated), 0
+                if ended := bool(terminated or truncated):
+                    self.results[lane] = reward, as_flag(terminated), as_flag(truncated), 0
+                else:
+                    self.results[lane] = reward, 0, 0, 0
             except (TypeError, ValueError):
-                raise BadOutput(
-                    "`step` must return (observation, reward, terminated, truncated, info) "
-                    f"with a single number for the reward and each flag, not {output!r:.200}"
-                ) from None
-            self.put(lane, obs, info, ended=terminated or truncated)
+                obs, self.results[lane], info = loose_step(output)
+                ended = bool(self.results[lane, 1:].any())
+            self.put(lane, obs, info, ended=ended)
         return self.masked
 
-    def put(self, lane: int, obs: Any, info: dict[str, Any], *, ended: bool) -> None:
+    def put(self, lane: int, obs: Any, info: Any, *, ended: bool) -> None:
         self.put_observation(lane, obs)
-        mask, method = info.get("action_mask") if info else None, self.mask_methods[lane]
+        try:
+            mask = info.get("action_mask")
+        except AttributeError:
+            # Nothing is needed of an info that is no mapping, but a number is something misplaced.
+            if is_number(info):
+                raise BadOutput(f"`info` comes last, and must be a dict, not {info!r}") from None
+            mask = None
         if mask is None and self.spaces.mask_fields:
             mask = self.spaces.mask_in(obs)
-        if mask is None and method is not None:
-            mask = method()
+        if mask is None and (owner := self.mask_owners[lane]) is not None:
+            mask = called(owner.action_masks)
         if mask is not None or self.masked:
             self.put_mask(lane, mask, ended=ended)
 
@@ -146,8 +175,42 @@ class EnvBatch(Batch):
         return played_model(self.envs[0])
 
 
-def wrapper_attribute(env: Env, name: str) -> Any:
+def loose_step(output: Any) -> tuple[Any, tuple[float, bool, bool, int], Any]:
+    """Reads a step whose reward is wrapped in an array or a list, and names any other fault."""
     try:
-        return env.get_wrapper_attr(name)
-    except AttributeError:
-        return None
+        obs, reward, terminated, truncated, info = output
+        return (
+            obs,
+            (float(np.asarray(reward).item()), as_flag(terminated), as_flag(truncated), 0),
+            info,
+        )
+    except (TypeError, ValueError):
+        raise BadOutput(
+            "`step` must return (observation, reward, terminated, truncated, info), with a single "
+            f"number for the reward and True or False for each flag, not {output!r:.200}"
+        ) from None
+
+
+def as_flag(value: Any) -> bool:
+    """Text or a fraction in a flag's place is more likely something else out of order."""
+    if value and value != 1:
+        raise ValueError
+    return bool(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.generic) and not isinstance(value, str)
+
+
+def called(mask: Any) -> Any:
+    """`action_masks` is meant to be a method, but an attribute or a property says the same."""
+    return mask() if callable(mask) else mask
+
+
+def layer_with(env: Any, name: str) -> Any:
+    """The outermost wrapper, or the environment, that has an attribute. No property is run."""
+    while not hasattr(type(env), name) and not hasattr(env, name):
+        if not isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+            return None
+        env = env.env
+    return env

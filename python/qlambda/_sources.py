@@ -6,7 +6,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,13 +18,14 @@ from gymnasium.envs.registration import (
     load_env_creator,
     parse_env_id,
 )
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from qlambda._atari import AtariBatch, is_screen_game
-from qlambda._batches import Batch, Demand, Env, EnvBatch
+from qlambda._batches import Batch, Demand, Env, EnvBatch, layer_with
+from qlambda._copies import Copies
 from qlambda._native import BadOutput, builtin_ids, is_file
-from qlambda._parallel import ParallelBatch
-from qlambda._suites import register_suite, repeatable
+from qlambda._sharing import may_share, require_own_back_ends
+from qlambda._suites import register_suite
 from qlambda._values import plain
 from qlambda._vector import Vector, vector_batch
 
@@ -42,33 +43,68 @@ class Source:
     single_use: bool = False
 
 
-def source(env: EnvLike, args: Mapping[str, Any] | None = None) -> Source:
+def source(env: EnvLike, args: Mapping[str, Any] | None = None, alone: bool = False) -> Source:
+    """`alone` says that this process runs only the command, and no program of the user's."""
     args = dict(args or {})
     if isinstance(env, str) and env in ("MlpPolicy", "CnnPolicy", "MultiInputPolicy"):
         raise ValueError(f'leave out "{env}": the environment comes first, and decides the network')
     if isinstance(env, str | os.PathLike):
-        return from_id(os.fspath(env), args)
+        return from_id(os.fspath(env), args, alone)
     if isinstance(env, gym.Env | VectorEnv):
         if args:
             raise ValueError("`env_args` is for making an environment, and this one is made")
-        if isinstance(env, VectorEnv):
-            return Source(lambda demand: vector_batch(env, demand.action_bins), single_use=True)
-        return Source(lambda demand: EnvBatch([env], demand.action_bins), single_use=True)
+        return Source(partial(given_batch, env), single_use=True)
     if callable(env):
-        return Source(maker(partial(env, **args)))
+        return Source(Copies(partial(env, **args)))
     raise ValueError(
         "`env` must be an id, a function that makes a gymnasium.Env, "
         f"such an environment, or a VectorEnv, not {env!r:.100}"
     )
 
 
-def from_id(env_id: str, args: dict[str, Any]) -> Source:
+def given_batch(env: Env | Vector, demand: Demand) -> Batch:
+    if demand.processes:
+        raise BadOutput("`processes` needs an id or a function, and this environment is made")
+    if isinstance(env, VectorEnv):
+        return vector_batch(env, demand.action_bins)
+    return EnvBatch([env], demand.action_bins)
+
+
+def kept_apart(training: Source, evaluation: Source) -> tuple[Source, Source]:
+    """The same sources, but evaluation refuses a back end that training's copies drive too."""
+    make_training, make_evaluation = training.make, evaluation.make
+    if make_training is None or make_evaluation is None:
+        return training, evaluation
+    in_use: weakref.WeakSet[Batch] = weakref.WeakSet()
+
+    def for_training(demand: Demand) -> Batch:
+        in_use.add(batch := make_training(demand))
+        return batch
+
+    def for_evaluation(demand: Demand) -> Batch:
+        batch = make_evaluation(demand)
+        for other in in_use:
+            if isinstance(batch, EnvBatch) and isinstance(other, EnvBatch) and not other.has_begun:
+                pair = [batch.envs[0], other.envs[0]]
+                is_alike = type(pair[0].unwrapped) is type(pair[1].unwrapped)
+                if is_alike and may_share(pair[0]) and not demand.processes:
+                    require_own_back_ends(EnvBatch(pair, demand.action_bins))
+        return batch
+
+    return replace(training, make=for_training), replace(evaluation, make=for_evaluation)
+
+
+def from_id(env_id: str, args: dict[str, Any], alone: bool) -> Source:
     if env_id in builtin_ids() or is_file(env_id):
         return Source(None, env_id, plain(args, "env_args"))
+
+    copies: dict[bool, Copies] = {}
 
     def make(demand: Demand) -> Batch:
         spec = find_spec(env_id)
         if spec is not None and is_screen_game(spec, args):
+            if demand.processes:
+                raise BadOutput("`processes` has no effect on Atari games, which use `threads`")
             return AtariBatch(spec, args, demand.lanes, demand.threads)
         own = args
         if demand.renders and can_draw(spec):
@@ -76,7 +112,9 @@ def from_id(env_id: str, args: dict[str, Any]) -> Source:
             # pygame would look for a screen and a sound card, and complain where there are none.
             for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
                 os.environ.setdefault(driver, "dummy")
-        return maker(partial(make_by_id, env_id, own, spec))(demand)
+        if demand.renders not in copies:
+            copies[demand.renders] = Copies(partial(make_by_id, env_id, own, spec), may_move=alone)
+        return copies[demand.renders](demand)
 
     try:
         return Source(make, env_id, plain(args, "env_args"))
@@ -89,34 +127,6 @@ def can_draw(spec: EnvSpec | None) -> bool:
     entry = spec.entry_point if spec else None
     creator = load_env_creator(entry) if isinstance(entry, str) else entry
     return "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ())
-
-
-def maker(make: Callable[[], Env]) -> Maker:
-    in_use: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
-
-    def make_new() -> Env:
-        env = make()
-        if not isinstance(env, gym.Env):
-            raise BadOutput(f"the function must make a gymnasium.Env, not {env!r:.100}")
-        if id(env.unwrapped) in in_use:
-            raise BadOutput(
-                "the function gave the same environment twice, but training and evaluation "
-                "each need their own; make a new one in each call"
-            )
-        in_use[id(env.unwrapped)] = env.unwrapped
-        return env
-
-    def make_batch(demand: Demand) -> Batch:
-        envs = [repeatable(make_new()) for _ in range(demand.lanes)]
-        if demand.lanes > 1 and demand.thread_limit != 1:
-            batch: EnvBatch = ParallelBatch(envs, demand, lambda: repeatable(make()))
-        else:
-            batch = EnvBatch(envs, demand.action_bins)
-        for env in batch.envs:
-            weakref.finalize(batch, env.close)
-        return batch
-
-    return make_batch
 
 
 def find_spec(env_id: str) -> EnvSpec | None:
@@ -172,6 +182,20 @@ def members(env: EnvLike | None) -> set[int]:
     if not isinstance(env, gym.Env | VectorEnv):
         return set()
     return {id(env.unwrapped), *(id(one.unwrapped) for one in getattr(env.unwrapped, "envs", []))}
+
+
+def use_mark(env: EnvLike | None) -> object:
+    """Changes when an environment that is already made is played in, or loses a process."""
+    if not isinstance(env, gym.Env | VectorEnv):
+        return None
+    if isinstance(base := env.unwrapped, AsyncVectorEnv):
+        return None if all(process.is_alive() for process in base.processes) else object()
+    marks = []
+    for own in base.envs if isinstance(base, SyncVectorEnv) else [env]:
+        generator = getattr(own.unwrapped._np_random, "bit_generator", None)
+        steps = getattr(layer_with(own, "_elapsed_steps"), "_elapsed_steps", None)
+        marks.append((repr(generator and generator.state), steps))
+    return marks
 
 
 def gymnasium_ids() -> list[str]:

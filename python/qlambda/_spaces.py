@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from qlambda._actions import Actions, describe_actions
 from qlambda._native import BadOutput
+from qlambda._resolution import Resolution
 from qlambda._values import as_numbers
 
 MASK_KEY = "action_mask"
@@ -27,9 +29,13 @@ class Field:
     kind: str
     facts: dict[str, Any]
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.facts.get("shape", ()))
+
+    @cached_property
+    def name(self) -> str:
+        return f"observation's part {'.'.join(self.path)}" if self.path else "observation"
 
     def find(self, obs: Any) -> Any:
         try:
@@ -61,6 +67,7 @@ class Spaces:
         # Of what the environment gives, with any parts joined.
         self.shape = (self.width,) if self.has_parts or not self.width else self.fields[0].shape
         self.mask_fields = [field for field in self.fields if field.path[:1] == (MASK_KEY,)]
+        self.resolution = Resolution()
 
     @classmethod
     def of(
@@ -74,6 +81,8 @@ class Spaces:
         """The numbers of one observation or a batch, and the batch's shape."""
         stack = (self.frames,) if self.frames > 1 else ()
         array, shape = self.joined(obs), (*stack, *self.shape)
+        if array.size == math.prod(shape) == 1 and array.ndim < len(shape):
+            array = array.reshape(shape)
         batch = array.shape[: array.ndim - len(shape)]
         if array.shape != (*batch, *shape) or len(batch) > 1:
             why = f": the last {self.frames} together (`frame_stack`)" if stack else ""
@@ -84,30 +93,44 @@ class Spaces:
 
     def flatten_one(self, obs: Any) -> Floats:
         """The numbers of what the environment gave."""
-        array = self.joined(obs)
-        if array.shape != self.shape:
-            raise BadOutput(
-                f"the observation has shape {array.shape}, but its space has {self.shape}"
-            )
-        return np.ascontiguousarray(array).reshape(-1)
+        flat = np.ascontiguousarray(self.joined(obs, ())).reshape(-1)
+        self.check_resolution(obs)
+        return flat
 
-    def joined(self, obs: Any) -> Floats:
-        """One array, with the parts side by side. Axes before theirs are kept."""
+    def check_resolution(self, obs: Any, lane: int | None = None) -> None:
+        """Of one observation, or of one in a batch."""
+        if self.resolution.skips:
+            self.resolution.skips -= 1
+        else:
+            parts = ((own.name, own.find(obs)) for own in self.fields if own.kind == "Box")
+            self.resolution.check(
+                (name, part if lane is None else part[lane]) for name, part in parts
+            )
+
+    def joined(self, obs: Any, batch: tuple[int, ...] | None = None) -> Floats:
+        """One array, with the parts side by side. Axes before theirs are kept.
+
+        Where those axes are known as `batch`, shapes are checked, and axes of length 1 may be
+        missing or extra.
+        """
         if not self.has_parts:
-            return as_numbers(obs, np.float32, "observation")
-        if isinstance(obs, list) and obs and isinstance(obs[0], Mapping):
+            array = as_numbers(obs, np.float32, "observation")
+            return array if batch is None else shaped(array, (*batch, *self.shape), self.fields[0])
+        if isinstance(obs, list) and obs and isinstance(obs[0], Mapping) and batch is None:
             return np.stack([self.joined(one) for one in obs])
-        parts: list[Floats] = []
-        for field in self.fields:
-            part = as_numbers(field.find(obs), np.float32, "observation")
-            lead = parts[0].shape[:-1] if parts else part.shape[: part.ndim - len(field.shape)]
-            if part.shape != (*lead, *field.shape):
-                raise BadOutput(
-                    f"the observation's part {'.'.join(field.path)} has shape {part.shape}, "
-                    f"but must have {(*lead, *field.shape)}"
-                )
-            parts.append(part.reshape(*lead, math.prod(field.shape)))
-        return np.concatenate(parts, -1)
+        parts = [as_numbers(own.find(obs), np.float32, own.name) for own in self.fields]
+        pairs = list(zip(parts, self.fields, strict=True))
+        if batch is None:
+            # The parts cannot have more axes in common than the one with the fewest has.
+            leads = (part.shape[: max(part.ndim - len(own.shape), 0)] for part, own in pairs)
+            batch = min(leads, key=len)
+        return np.concatenate(
+            [
+                shaped(part, (*batch, *own.shape), own).reshape(*batch, math.prod(own.shape))
+                for part, own in pairs
+            ],
+            -1,
+        )
 
     def mask_in(self, obs: Any, *, is_stack: bool = False) -> Any:
         """The `action_mask` entry of a `Dict` observation, or of each in a batch."""
@@ -139,6 +162,14 @@ class Spaces:
     def example(self) -> Floats:
         frame = np.concatenate([field.example() for field in self.fields])
         return np.tile(frame, self.frames).astype(np.float32)
+
+
+def shaped(array: Floats, shape: tuple[int, ...], field: Field) -> Floats:
+    if array.shape == shape:
+        return array
+    if array.squeeze().shape != tuple(length for length in shape if length != 1):
+        raise BadOutput(f"the {field.name} has shape {array.shape}, but its space has {shape}")
+    return array.reshape(shape)
 
 
 def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:

@@ -52,5 +52,5 @@ def number(value: Any, name: str) -> float:
 def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:
     try:
         return np.asarray(value, dtype)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise BadOutput(f"the {what} is not an array of numbers: {value!r:.200}") from None

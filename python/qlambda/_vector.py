@@ -1,19 +1,34 @@
 """Gymnasium's vector environments, in each of their ways to begin the next episode."""
 
-from collections.abc import Callable, Sequence
+import inspect
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from qlambda._batches import Batch, EnvBatch
+from qlambda._batches import Batch, EnvBatch, called, layer_with
 from qlambda._native import BadOutput
+from qlambda._sharing import may_share, require_own_back_ends
 from qlambda._spaces import Spaces
 
 Vector = VectorEnv[Any, Any, Any]
+# The members of each `AsyncVectorEnv` whose last step ended an episode.
+ENDED: weakref.WeakKeyDictionary[Vector, set[int]] = weakref.WeakKeyDictionary()
 
 
 def vector_batch(env: Vector, action_bins: int | None) -> Batch:
+    base = env.unwrapped
+    if isinstance(base, SyncVectorEnv) and base.num_envs > 1 and may_share(base.envs[0]):
+        try:
+            pair = EnvBatch([base.envs[0], base.envs[-1]], action_bins)
+        except BadOutput:
+            # It may be the vector's wrappers that make spaces which can be used.
+            pass
+        else:
+            require_own_back_ends(pair)
     # Its members can be seeded episode by episode, and are quicker without it.
     if type(env) is SyncVectorEnv:
         return EnvBatch(env.envs, action_bins)
@@ -24,12 +39,18 @@ class VectorBatch(Batch):
     def __init__(self, env: Vector, action_bins: int | None) -> None:
         base = env.unwrapped
         members = base if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else None
-        spec = env.spec or (members.get_attr("spec")[0] if members is not None else None)
+        self.workers = base if isinstance(base, AsyncVectorEnv) else None
+        self.is_in_call = False
+        self.revive()
+        # A member's whole `spec` may hold a function, which its process could not send.
+        limit = getattr(env.spec, "max_episode_steps", None)
+        if members is not None and all_have(members, "_max_episode_steps"):
+            limit = max(members.get_attr("_max_episode_steps"), key=lambda own: own or 0)
         spaces = Spaces.of(env.single_observation_space, env.single_action_space, action_bins)
-        super().__init__(spaces, env.num_envs, spec, getattr(spec, "max_episode_steps", None))
+        super().__init__(spaces, env.num_envs, env.spec, limit)
         self.env, self.takes_seed_list = env, members is not None
         self.mask_method = find_mask_method(env)
-        self.first_frames: tuple[Any, dict[str, Any]] = (None, {})
+        self.first_frames: tuple[Any, Any] = (None, {})
 
         # Metadata can be shared between environments, so the attribute is the better witness.
         mode = getattr(base, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
@@ -44,59 +65,123 @@ class VectorBatch(Batch):
             )
 
     def reset(self, seeds: Sequence[int]) -> bool:
+        self.revive()
         seed: Any = list(seeds) if self.takes_seed_list else seeds[0]
-        return self.put(range(self.lanes), *self.env.reset(seed=seed))
+        self.spend_autoresets(range(self.lanes))
+        return self.put(range(self.lanes), *self.call(self.env.reset, seed=seed))
 
     def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
         if self.restart_kind == "same-step":
             return self.put(lanes, *self.first_frames)
         seed: Any = list(seeds) if self.takes_seed_list else None
         options = {"reset_mask": np.array([seed is not None for seed in seeds])}
-        return self.put(lanes, *self.env.reset(seed=seed, options=options))
+        self.spend_autoresets(lanes)
+        return self.put(lanes, *self.call(self.env.reset, seed=seed, options=options))
 
     def step(self, actions: Sequence[int]) -> bool:
         chosen = np.array(self.spaces.actions.decode(actions))
-        obs, rewards, terminated, truncated, info = self.env.step(chosen)
-        self.results[:, 0], self.results[:, 1], self.results[:, 2] = rewards, terminated, truncated
-        ended = np.logical_or(terminated, truncated)
+        obs, *results, info = self.call(self.env.step, chosen)
+        try:
+            self.results[:, :3] = np.array(results).reshape(3, self.lanes).T
+        except ValueError:
+            raise BadOutput(
+                "`step` must return (observations, rewards, terminations, truncations, infos), "
+                f"with {self.lanes} numbers in each of the middle three, not {results!r:.200}"
+            ) from None
+        ended = self.results[:, 1:3].any(1)
+        if self.workers and not self.workers.shared_memory and self.mode == AutoresetMode.NEXT_STEP:
+            ENDED[self.workers] = set(np.flatnonzero(ended).tolist())
         self.put(range(self.lanes), obs, info, ended)
         if self.mode == AutoresetMode.SAME_STEP and ended.any():
-            if "final_obs" not in info:
-                raise BadOutput('in SameStep mode an ending needs info["final_obs"]')
             self.first_frames = obs, info
             for lane in np.flatnonzero(ended).tolist():
-                last, mask = info["final_obs"][lane], mask_in(info.get("final_info", {}), lane)
+                if (last := entry(info, lane, "final_obs")) is None:
+                    raise BadOutput('in SameStep mode an ending needs info["final_obs"]')
+                mask = entry(info, lane, "final_info", "action_mask")
                 self.put_observation(lane, last)
                 self.put_mask(lane, self.spaces.mask_in(last) if mask is None else mask, ended=True)
         return self.masked
 
-    def put(self, lanes: Sequence[int], obs: Any, info: dict[str, Any], ended: Any = None) -> bool:
-        numbers = self.spaces.joined(obs)
-        if numbers.shape != self.observations.shape:
-            found, shape = numbers.shape, self.observations.shape
-            raise BadOutput(f"the observations have shape {found}, but their space has {shape}")
+    def put(self, lanes: Sequence[int], obs: Any, info: Any, ended: Any = None) -> bool:
         rows: Any = slice(None) if len(lanes) == self.lanes else lanes
-        self.observations[rows] = numbers[rows]
-        masks = None if "action_mask" in info else self.spaces.mask_in(obs)
-        if masks is None and self.mask_method and "action_mask" not in info:
-            masks = self.mask_method()
-        if self.masked or masks is not None or "action_mask" in info:
+        self.observations[rows] = self.spaces.joined(obs, (self.lanes,))[rows]
+        self.spaces.check_resolution(obs, lanes[self.spaces.resolution.samples % len(lanes)])
+        infos = info if isinstance(info, list | tuple) else [info or ()]
+        is_in_info = any("action_mask" in own for own in infos)
+        masks = None if is_in_info else self.spaces.mask_in(obs)
+        if masks is None and self.mask_method and not is_in_info:
+            masks = self.call(self.mask_method)
+        if self.masked or masks is not None or is_in_info:
             for lane in lanes:
-                mask = mask_in(info, lane) if masks is None else masks[lane]
+                mask = entry(info, lane, "action_mask") if masks is None else masks[lane]
                 self.put_mask(lane, mask, ended=ended is not None and bool(ended[lane]))
         return self.masked
 
+    def call(self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Leaves a mark if the call is cut short, since answers may then be left half read."""
+        self.is_in_call = True
+        result = method(*args, **options)
+        self.is_in_call = False
+        return result
 
-def mask_in(info: dict[str, Any], lane: int) -> Any:
-    present = "action_mask" in info and ("_action_mask" not in info or info["_action_mask"][lane])
-    return info["action_mask"][lane] if present else None
+    def spend_autoresets(self, lanes: Sequence[int]) -> None:
+        """Without shared memory, a worker that is reset still spends its next step on a reset."""
+        if self.workers and (due := ENDED.get(self.workers)):
+            for lane in due.intersection(lanes):
+                self.workers.parent_pipes[lane].send(("step", None))
+                _, has_worked = self.call(self.workers.parent_pipes[lane].recv)
+                due.remove(lane)
+                if not has_worked:
+                    self.is_in_call = True
+                    raise self.workers.error_queue.get()[2]
+
+    def revive(self) -> None:
+        """An exception or a signal ends a worker of an `AsyncVectorEnv`, so all are made anew."""
+        if (base := self.workers) is None or base.closed:
+            return
+        is_whole = all(base.parent_pipes) and all(own.is_alive() for own in base.processes)
+        if is_whole and not self.is_in_call:
+            return
+        for process in base.processes:
+            process.kill()
+            process.join()
+        ENDED.pop(base, None)
+        names = list(inspect.signature(AsyncVectorEnv).parameters)
+        AsyncVectorEnv.__init__(base, **{name: getattr(base, name) for name in names})
+        self.is_in_call = False
+        warnings.warn(
+            "the AsyncVectorEnv's workers were started again, without anything that `set_attr` "
+            "or `call` had changed in them",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def entry(info: Any, lane: int, *keys: str) -> Any:
+    """One lane's entry, or None, from a mapping of arrays or from a list of mappings."""
+    is_list = isinstance(info, list | tuple)
+    found = info[lane] if is_list else info
+    for key in keys:
+        if not isinstance(found, Mapping) or key not in found:
+            return None
+        if not is_list and f"_{key}" in found and not found[f"_{key}"][lane]:
+            return None
+        found = found[key]
+    return found if is_list else found[lane]
+
+
+def all_have(members: Any, name: str) -> bool:
+    """Asking a worker for an attribute that it lacks would end it."""
+    return all(members.call("has_wrapper_attr", name))
 
 
 def find_mask_method(env: Vector) -> Callable[[], Any] | None:
     base = env.unwrapped
-    method: Callable[[], Any] | None = getattr(env, "action_masks", None)
-    if method is None and isinstance(base, SyncVectorEnv | AsyncVectorEnv):
-        # Asking a worker for an attribute that it lacks would end it.
-        present = all(base.call("has_wrapper_attr", "action_masks"))
-        return (lambda: base.call("action_masks")) if present else None
-    return method or getattr(base, "action_masks", None)
+    if (owner := layer_with(env, "action_masks")) is not None:
+        return lambda: called(owner.action_masks)
+    if isinstance(base, SyncVectorEnv):
+        owners = [layer_with(own, "action_masks") for own in base.envs]
+        return None if None in owners else lambda: [called(own.action_masks) for own in owners]
+    if isinstance(base, AsyncVectorEnv) and all_have(base, "action_masks"):
+        return lambda: base.call("action_masks")
+    return None

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import qlambda
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.wrappers.vector import DictInfoToList
 from support import Corridor, Faulty, Guarded, rows
 
 EXACT = {"gamma": 0.5, "learning_rate": 1}
@@ -12,6 +13,8 @@ KINDS = {
     "sync": SyncVectorEnv,
     "async": AsyncVectorEnv,
     "wrapped": lambda makers, **options: VectorWrapper(SyncVectorEnv(makers, **options)),
+    "piped": lambda makers, **options: AsyncVectorEnv(makers, shared_memory=False, **options),
+    "listed": lambda makers, **options: DictInfoToList(KINDS["piped"](makers, **options)),
 }
 every_vector = pytest.mark.parametrize(
     ("kind", "mode"), [(kind, mode) for kind in KINDS for mode in AutoresetMode]
@@ -58,6 +61,15 @@ def test_a_natively_vectorised_environment_trains_and_evaluates():
 
     agent = qlambda.Agent(make(), "sarsa-lambda", eval_env=make()).learn(20_000)
     assert agent.evaluate(10).mean_return > 50
+
+
+def test_a_vector_whose_spec_holds_a_function_keeps_its_time_limit():
+    def make():
+        env = gym.make("CliffWalking-v1", max_episode_steps=7)
+        return gym.wrappers.TransformReward(env, lambda _: 2.0)
+
+    policy = qlambda.Agent(make, "q-learning").policy()
+    assert policy.evaluate(AsyncVectorEnv([make] * 2), 3).returns == [14] * 3
 
 
 def test_a_mask_method_is_found_behind_wrappers():
@@ -111,6 +123,8 @@ def test_discrete_spaces_keep_their_start():
         (lambda obs, reward, *rest: (obs, np.inf, *rest), "reward is inf"),
         (lambda obs, reward, *rest: (obs, None, *rest), "reward"),
         (lambda *output: output[:4], "must return"),
+        (lambda obs, _, done, *rest: (obs, done, 0.5, *rest), "True or False"),
+        (lambda obs, reward, done, cut, info: (obs, reward, done, info, cut), "`info` comes last"),
         (lambda *output: (*output[:4], {"action_mask": [0, -np.inf]}), "1 for allowed"),
         (lambda obs, *rest: (obs, 1, False, False, {"action_mask": [0, 0]}), "allows no action"),
         (lambda *output: (*output[:4], {"action_mask": [1]}), "mask has shape"),
@@ -164,6 +178,44 @@ def test_an_environment_that_does_not_repeat_itself_begins_a_new_episode():
     with pytest.warns(RuntimeWarning, match="did not repeat itself"):
         qlambda.Agent(noisy(), out="run", resume=True).learn(3)
     assert [row["step"] for row in rows("run/episodes.csv")] == ["3", "7"]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda obs, *rest: (obs[None], *rest),
+        lambda obs, *rest: [obs.tolist(), *rest],
+        lambda obs, reward, *rest: (obs, np.array([reward]), *rest),
+        lambda obs, reward, done, cut, _: (obs, [reward], np.array([done]), int(cut), None),
+    ],
+)
+def test_a_harmless_slip_gives_the_same_bits(slip):
+    plain, slipped = (qlambda.Agent(Faulty(own), "sarsa") for own in (lambda *out: out, slip))
+    assert slipped.learn(100).fingerprint() == plain.learn(100).fingerprint()
+
+
+def test_a_mask_may_be_a_property():
+    class Fenced(Guarded):
+        action_masks = property(lambda self: self.mask())
+
+        def frame(self):
+            return super().frame()[0], {}
+
+    agent = qlambda.Agent(Fenced, "q-learning", **EXACT).learn(300)
+    np.testing.assert_allclose(agent.q_values([0, 1, 2]), -2 * np.eye(3), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("members", "words"),
+    [
+        ({"reset": lambda self, options=None: (0, {})}, "define it as"),
+        ({"reset": lambda self, seed: (0, 1)}, r"must return \(observation, info\)"),
+        ({"action_space": 3}, "`action_space` must be"),
+    ],
+)
+def test_other_slips_are_named(members, words):
+    with pytest.raises(ValueError, match=words):
+        qlambda.Agent(type("Slipped", (Corridor,), members)).learn(3)
 
 
 def test_none_is_not_an_ending():

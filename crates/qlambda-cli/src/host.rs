@@ -32,6 +32,12 @@ pub trait Host {
         Err(Error::Invalid("--ray needs the Python package, with its extra \"ray\"".into()))
     }
 
+    /// A function that makes an environment's call return with an error. After a signal, it is
+    /// called from another thread for as long as the command has not stopped.
+    fn interrupter(&self) -> fn() {
+        || ()
+    }
+
     /// Prints what it knows about an error beyond its message, such as a traceback.
     fn explain(&self, _error: &Error) {}
 }

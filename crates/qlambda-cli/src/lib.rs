@@ -24,6 +24,7 @@ use std::ffi::OsString;
 use arguments::{Arguments, Command};
 use clap::Parser;
 pub use host::{Host, RustOnly, require_no_import};
+pub use output::keep_standard_output;
 use output::{Report, note};
 use qlambda::{Error, Result};
 use signals::Signals;
@@ -44,7 +45,7 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
             return usage.exit_code() as u8;
         }
     };
-    let context = Context { host, signals: Signals::install() };
+    let context = Context { host, signals: Signals::install(host.interrupter()) };
     match execute(arguments.command, arguments.json, &context) {
         Ok(report) => {
             report.inspect(|report| report.print(arguments.json));

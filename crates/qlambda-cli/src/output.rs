@@ -2,9 +2,23 @@
 
 use std::{
     fmt::Display,
+    fs::File,
     io::{self, Write},
     path::Path,
+    sync::OnceLock,
 };
+
+static KEPT_OUTPUT: OnceLock<Option<File>> = OnceLock::new();
+
+/// Keeps what is now standard output for the result. A [`Host`](crate::Host) may then point that
+/// descriptor elsewhere, so that nothing a simulator prints can reach the result's reader.
+pub fn keep_standard_output() {
+    #[cfg(unix)]
+    let copy = || std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+    #[cfg(windows)]
+    let copy = || std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+    KEPT_OUTPUT.get_or_init(|| copy().ok().map(File::from));
+}
 
 /// A command's result, for people and for programs.
 pub struct Report {
@@ -16,7 +30,11 @@ impl Report {
     /// A closed pipe is the reader's choice, so errors of writing are ignored.
     pub fn print(&self, as_json: bool) {
         let shown: &dyn Display = if as_json { &self.json } else { &self.text.trim_end() };
-        writeln!(io::stdout(), "{shown}").and_then(|()| io::stdout().flush()).ok();
+        let mut out: Box<dyn Write> = match KEPT_OUTPUT.get() {
+            Some(Some(kept)) => Box::new(kept),
+            _ => Box::new(io::stdout()),
+        };
+        out.write_all(format!("{shown}\n").as_bytes()).and_then(|()| out.flush()).ok();
     }
 }
 

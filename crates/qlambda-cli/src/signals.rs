@@ -16,10 +16,13 @@ use signal_hook::{
 
 pub struct Signals {
     received: Arc<AtomicUsize>,
+    /// Tells the watching thread when the command is over.
+    _alive: Arc<()>,
 }
 
 impl Signals {
-    pub fn install() -> Self {
+    /// `interrupt` is called twice a second while a signal has gone unheeded for over a second.
+    pub fn install(interrupt: fn()) -> Self {
         let (received, impatient) =
             (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
         for signal in [SIGINT, SIGTERM] {
@@ -27,17 +30,22 @@ impl Signals {
             flag::register_conditional_shutdown(signal, 128 + signal, impatient.clone()).ok();
             flag::register_usize(signal, received.clone(), signal as usize).ok();
         }
-        // A second signal ends the process at once, for an environment that hangs. It must come
+        // A second signal ends the process at once, for a hang that nothing interrupts. It must come
         // a while after the first, since `timeout` and others deliver each signal twice.
-        let watched = Arc::downgrade(&received);
+        let alive = Arc::new(());
+        let (watched, running) = (received.clone(), Arc::downgrade(&alive));
         thread::spawn(move || {
-            while watched.upgrade().is_some_and(|received| received.load(Relaxed) == 0) {
+            while running.strong_count() > 0 && watched.load(Relaxed) == 0 {
                 thread::sleep(Duration::from_millis(200));
             }
             thread::sleep(Duration::from_secs(1));
             impatient.store(true, Relaxed);
+            while running.strong_count() > 0 {
+                interrupt();
+                thread::sleep(Duration::from_millis(500));
+            }
         });
-        Self { received }
+        Self { received, _alive: alive }
     }
 
     /// Takes the end of standard input for SIGTERM, so that a worker never outlives its sweep.

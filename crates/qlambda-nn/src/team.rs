@@ -3,6 +3,7 @@
 
 use std::{
     cell::Cell,
+    process,
     sync::{Mutex, PoisonError},
 };
 
@@ -14,7 +15,11 @@ thread_local! {
 /// Threads over which large passes and optimiser steps are spread. Work that is not
 /// [run](Self::run) in a team stays on the calling thread.
 #[derive(Debug, Default)]
-pub struct Team(Option<rayon::ThreadPool>);
+pub struct Team {
+    pool: Option<rayon::ThreadPool>,
+    /// The process that has the threads. A forked child has none of them, and works alone.
+    process: u32,
+}
 
 impl Team {
     /// Starts this many threads. For one, or if the system gives none, the caller works alone.
@@ -23,16 +28,23 @@ impl Team {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
             builder.start_handler(move |_| TEAM_SIZE.set(threads)).build().ok()
         };
-        Self((threads > 1).then(start).flatten())
+        Self { pool: (threads > 1).then(start).flatten(), process: process::id() }
     }
 
     /// Calls `work`, and helps with what it asks of this crate.
     #[inline]
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        match &self.0 {
-            Some(pool) => pool.install(work),
-            None => work(),
+        match &self.pool {
+            Some(pool) if self.process == process::id() => pool.install(work),
+            _ => work(),
         }
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        // Ending the pool takes locks that its threads may have held at the fork.
+        std::mem::forget(self.pool.take_if(|_| self.process != process::id()));
     }
 }
 

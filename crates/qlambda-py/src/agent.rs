@@ -212,6 +212,10 @@ impl Agent {
         self.with(py, |agent| if agent.has_unsaved_steps() { agent.checkpoint() } else { Ok(()) })
     }
 
+    fn mark_disturbed(&self) -> PyResult<()> {
+        self.lock().map(|mut agent| agent.mark_disturbed())
+    }
+
     fn has_folder(&self) -> PyResult<bool> {
         Ok(self.lock()?.folder().is_some())
     }

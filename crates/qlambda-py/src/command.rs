@@ -19,9 +19,12 @@ struct PythonHost;
 impl Host for PythonHost {
     fn environment(&self, id: &str, args: &Table) -> qlambda::Result<Environment> {
         set_up("finding the environment", |py| {
+            // Compiled simulators and their children print to the descriptor itself.
+            qlambda_cli::keep_standard_output();
+            py.import("os")?.call_method1("dup2", (2, 1)).ok();
             let source = py
                 .import("qlambda._sources")?
-                .call_method1("source", (id, from_table(py, args)?))?;
+                .call_method1("source", (id, from_table(py, args)?, true))?;
             Ok(source.extract::<Source>()?.into_environment())
         })?
     }
@@ -45,6 +48,14 @@ impl Host for PythonHost {
 
     fn cluster(&self, address: &str) -> qlambda::Result<Box<dyn Workers>> {
         Ok(Box::new(Cluster::connect(address)?))
+    }
+
+    fn interrupter(&self) -> fn() {
+        || {
+            Python::try_attach(|py| {
+                py.import("qlambda._signals")?.call_method0("interrupt_simulator").map(drop)
+            });
+        }
     }
 
     fn explain(&self, error: &Error) {

@@ -34,10 +34,13 @@ impl Source<'_> {
         };
         let mut environment = Environment::from_batches(move |demand| {
             set_up("making the environment", |py| {
-                let Demand { lanes, threads, thread_limit, action_bins, renders, .. } = demand;
-                let demand = py
-                    .import("qlambda._batches")?
-                    .call_method1("Demand", (lanes, threads, thread_limit, action_bins, renders))?;
+                let Demand {
+                    lanes, threads, thread_limit, action_bins, renders, processes, ..
+                } = demand;
+                let demand = py.import("qlambda._batches")?.call_method1(
+                    "Demand",
+                    (lanes, threads, thread_limit, action_bins, renders, processes),
+                )?;
                 Ok(Box::new(Batch::new(make.bind(py).call1((demand,))?)?) as _)
             })
         });

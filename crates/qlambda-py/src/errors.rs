@@ -2,10 +2,10 @@
 
 use pyo3::{
     create_exception,
-    exceptions::{PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError},
+    exceptions::{PyException, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError},
     prelude::*,
 };
-use qlambda::{Error, UserError};
+use qlambda::{Error, Interruption, UserError};
 
 create_exception!(qlambda, DivergenceError, PyRuntimeError, "The values grew without bound.");
 create_exception!(
@@ -26,7 +26,7 @@ pub fn to_python(error: Error) -> PyErr {
             Some(code) if cfg!(unix) => PyOSError::new_err((code, message)),
             _ => PyOSError::new_err(message),
         },
-        Error::User { place, source } => match source.downcast::<PyErr>() {
+        Error::User { place, source } => match unwrapped(source).downcast::<PyErr>() {
             Ok(raised) => Python::attach(|py| {
                 raised.value(py).call_method1("add_note", (format!("qlambda: {place}"),)).ok();
                 *raised
@@ -37,13 +37,20 @@ pub fn to_python(error: Error) -> PyErr {
     }
 }
 
+fn unwrapped(error: UserError) -> UserError {
+    error.downcast::<Interruption>().map_or_else(|other| other, |stop| stop.0)
+}
+
 /// Runs Python code on behalf of the engine.
 pub fn call<T>(code: impl FnOnce(Python) -> PyResult<T>) -> Result<T, UserError> {
     Python::attach(|py| {
         code(py).map_err(|raised| -> UserError {
-            match raised.is_instance_of::<BadOutput>(py) {
-                true => qlambda::BadOutput(raised.value(py).to_string()).into(),
-                false => raised.into(),
+            if raised.is_instance_of::<BadOutput>(py) {
+                qlambda::BadOutput(raised.value(py).to_string()).into()
+            } else if raised.is_instance_of::<PyException>(py) {
+                raised.into()
+            } else {
+                Interruption(raised.into()).into()
             }
         })
     })

@@ -84,6 +84,12 @@ impl Error {
 #[error("{0}")]
 pub struct BadOutput(pub String);
 
+/// The [`UserError`] of an environment that was stopped from outside, as by Ctrl-C. It is no
+/// fault of the step, so going on never steps around it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Interruption(pub UserError);
+
 /// An [`Error::Invalid`] with a formatted message.
 macro_rules! invalid {
     ($($message:tt)*) => { $crate::Error::Invalid(format!($($message)*)) };

@@ -56,7 +56,7 @@ pub use env::{
     BUILTIN_ENVS, Builtin, Demand, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Reset,
     Restart, Screen, Step, VecEnv,
 };
-pub use error::{BadOutput, Error, Result, UserError, suggestion};
+pub use error::{BadOutput, Error, Interruption, Result, UserError, suggestion};
 pub use evaluation::{Evaluation, Trial};
 pub use extensions::{Extensions, Features, PolicyFunction};
 pub use fit::{Coverage, Estimate, Fit, FitOptions, FitReport, LOG_COLUMNS, fit};

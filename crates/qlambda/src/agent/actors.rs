@@ -24,6 +24,8 @@ const SHIFT: Duration = Duration::from_millis(100);
 pub(super) struct Actors {
     actors: Vec<Actor>,
     pool: rayon::ThreadPool,
+    /// The process that has the pool's threads. A forked child has none of them.
+    process: u32,
     /// Steps between an actor's exchanges.
     rollout: u64,
 }
@@ -66,6 +68,8 @@ impl Actor {
 impl Agent {
     /// Lets the actors take up to this many steps between them, and enters their results as its own.
     pub(super) fn run_actors(&mut self, steps: u64) -> Result<()> {
+        // Dropping the pool would wait on locks that those threads may have held at the fork.
+        std::mem::forget(self.actors.take_if(|team| team.process != std::process::id()));
         let mut team = self.actors.take().map_or_else(|| self.hire_actors(), Ok)?;
         let (shared, left) =
             (Mutex::new(self.state.learner.shared_weights()), AtomicU64::new(steps));
@@ -139,6 +143,11 @@ impl Agent {
             actors.push(Actor { agent, taken, ended: Vec::new() });
         }
         let pool = machine::pool(settings.threads, actors.len())?;
-        Ok(Actors { actors, pool, rollout: (settings.train_freq.unwrap_or(1) * lanes) as u64 })
+        Ok(Actors {
+            actors,
+            pool,
+            process: std::process::id(),
+            rollout: (settings.train_freq.unwrap_or(1) * lanes) as u64,
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Making a new agent, and giving an agent its environments.
 
-use super::{Agent, Envs, Evaluator, Journal, State, Tally, saving::Timers};
+use super::{Agent, Envs, Evaluator, Journal, State, Tally, bounds::Bounds, saving::Timers};
 use crate::{
     Config, Dataset, Environment, Error, Result, Spaces,
     env::Runner,
@@ -129,6 +129,7 @@ impl Agent {
         }));
         let timers = Timers::new(seconds, state.learner.steps);
         Ok(Self {
+            bounds: Bounds::new(&state.learner.spaces.observations, &state.config.settings),
             state,
             envs: None,
             store,

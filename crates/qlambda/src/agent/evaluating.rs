@@ -4,6 +4,7 @@ use super::{
     Agent, Goal, State,
     evaluator::{Evaluator, Round, STUCK_FACTOR},
     no_environment,
+    recovery::is_fault,
 };
 use crate::{
     Monitor, Policy, Result,
@@ -27,9 +28,17 @@ impl Agent {
     pub fn conclude(&mut self, monitor: &mut dyn Monitor) -> Result<()> {
         self.planned.asked_at = None;
         let evaluates = self.state.running.eval_every > 0 && self.envs.is_some();
-        match self.state.judge.budget_at_stop(self.steps()).filter(|_| evaluates) {
-            Some(budget) => self.play_round(self.policy(), budget, monitor, Evaluator::conclude),
-            None => Ok(()),
+        let Some(budget) = self.state.judge.budget_at_stop(self.steps()).filter(|_| evaluates)
+        else {
+            return Ok(());
+        };
+        match self.play_round(self.policy(), budget, monitor, Evaluator::conclude) {
+            // Training has reached its goal, and calling it again would meet the same fault.
+            Err(error) if is_fault(&error) => {
+                monitor.warn(&format!("{error}; the closing comparison of policies is left out"));
+                Ok(())
+            }
+            result => result,
         }
     }
 

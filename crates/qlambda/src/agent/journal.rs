@@ -23,6 +23,12 @@ pub(super) struct Journal {
     pub has_chosen: bool,
     /// The state of environments that can give theirs, as of the last save.
     snapshot: Option<(ByteBuf, Frames)>,
+    /// The step at which an environment last failed.
+    #[serde(default)]
+    pub failed_at: Option<u64>,
+    /// Whether the failure that is being handled was in these episodes, and not in an evaluation.
+    #[serde(skip)]
+    pub is_at_fault: bool,
 }
 
 /// All since the lane's last seeded reset. For lanes that restart themselves, that is the start.
@@ -76,6 +82,8 @@ impl Journal {
             actions,
             has_chosen: false,
             snapshot: None,
+            failed_at: None,
+            is_at_fault: false,
         }
     }
 
@@ -98,6 +106,12 @@ impl Journal {
         runner.reset(&(0..self.lanes()).map(|lane| self.seed(lane, ahead)).collect::<Vec<_>>())?;
         (0..self.lanes()).for_each(|lane| self.open(runner, lane, ahead));
         Ok(())
+    }
+
+    /// Moves every lane on to its next seed, from which [`synchronize`](Self::synchronize) begins.
+    pub fn give_up_episodes(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.episode += 1);
+        (self.has_begun, self.has_chosen) = (false, false);
     }
 
     /// Begins the next episode of each lane that has ended.

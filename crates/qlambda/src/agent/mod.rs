@@ -1,6 +1,7 @@
 //! An agent: a learner with its environments, its records and its folder.
 
 mod actors;
+mod bounds;
 mod chores;
 mod creation;
 mod evaluating;
@@ -8,6 +9,7 @@ mod evaluator;
 mod goal;
 mod journal;
 mod own_loop;
+mod recovery;
 mod saving;
 mod stepping;
 mod tally;
@@ -51,6 +53,7 @@ pub struct Agent {
     timers: saving::Timers,
     /// Why the learner stopped in the middle of a step. It can then neither go on nor be saved.
     broken: Option<String>,
+    bounds: bounds::Bounds,
     actors: Option<actors::Actors>,
     planned: Planned,
     /// For an actor, the episodes that its owner has yet to log. An actor logs nothing itself.
@@ -114,8 +117,12 @@ impl Envs {
         let has_enough = std::mem::replace(&mut self.evaluation_lanes, lanes) == lanes;
         let runner = match self.evaluation.take().filter(|_| has_enough) {
             Some(runner) => runner,
-            None => Runner::new(self.source.make_for_evaluation(lanes)?)?
-                .stacked_like(&self.training.spec.spaces)?,
+            None => {
+                // A copy that is refused for sharing training's back end has already stepped it.
+                let made = self.source.make_for_evaluation(lanes);
+                self.in_step &= made.is_ok() || !self.source.can_evaluate();
+                Runner::new(made?)?.stacked_like(&self.training.spec.spaces)?
+            }
         };
         self.training.spec.spaces.require_same(&runner.spec.spaces)?;
         Ok(self.evaluation.insert(runner))

@@ -28,6 +28,7 @@ impl Agent {
         let (frame, masked) = (self.spaces().observations.frames().0, self.state.learner.masked);
         frame.check(observation).map_err(|problem| invalid!("{problem}"))?;
         check_choice(self.spaces(), masked, mask)?;
+        self.bounds.check(observation, &mut self.store.warnings)?;
         let is_new =
             !self.state.stacks.get(stream).is_some_and(|stack| stack.ends_with(observation));
         self.stacked(stream, observation, is_new.then_some(true), |agent, observation| {

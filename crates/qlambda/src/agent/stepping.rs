@@ -1,6 +1,6 @@
 //! One step of every environment, in parts between which the learner can work.
 
-use super::{Agent, Envs, State, tally::Episode};
+use super::{Agent, Envs, Journal, State, tally::Episode};
 use crate::{
     Error, Result, Step,
     learner::{Learner, Outcome, failure},
@@ -19,9 +19,12 @@ impl Agent {
         if journal.has_chosen {
             return Ok(());
         }
-        attempt(in_step, learner, || journal.restart_ended(training))?;
+        attempt(journal, in_step, learner, |journal| journal.restart_ended(training))?;
         for (lane, stream) in streams.iter_mut().enumerate() {
             *stream = (!training.has_ended(lane)).then_some(lane);
+            if stream.is_some() {
+                self.bounds.check(training.observation(lane), &mut self.store.warnings)?;
+            }
         }
         let masks = training.frames.masked.then_some(&training.frames.masks[..]);
         learner
@@ -33,9 +36,11 @@ impl Agent {
 
     /// Lets environments that work on their own begin.
     pub(super) fn send_actions(&mut self) -> Result<()> {
-        match (&self.state.journal, &mut self.envs) {
+        match (&mut self.state.journal, &mut self.envs) {
             (Some(journal), Some(Envs { training, in_step, .. })) if !training.is_stepping => {
-                attempt(in_step, &self.state.learner, || training.send(&journal.actions))
+                attempt(journal, in_step, &self.state.learner, |journal| {
+                    training.send(&journal.actions)
+                })
             }
             _ => Ok(()),
         }
@@ -50,7 +55,7 @@ impl Agent {
             state.learner.rehearse();
             return Ok(());
         };
-        attempt(in_step, &state.learner, || journal.step(training))?;
+        attempt(journal, in_step, &state.learner, |journal| journal.step(training))?;
         for lane in 0..training.lanes() {
             if let Some(step) = training.transition(lane) {
                 let mask = training.frames.masked.then(|| training.mask(lane));
@@ -71,26 +76,26 @@ impl Agent {
         let lost = journal.synchronize(&mut envs.training, &mut || {
             !pulse.is_due() || pulse.poll(&progress).is_ok()
         });
+        journal.is_at_fault = lost.is_err();
         let lost = lost.map_err(failure(progress.steps))?.ok_or(Error::Interrupted)?;
         envs.in_step = true;
-        for &lane in &lost.lanes {
-            self.state.learner.abandon(lane);
-            self.state.tally.abandon(lane);
-        }
         let Some(warning) = lost.warning() else { return Ok(()) };
         pulse.monitor.warn(&warning);
-        self.guarded(Learner::catch_up)
+        self.abandon_episodes(lost.lanes)
     }
 }
 
 /// If the environments fail halfway through `work`, they are rebuilt before they are used again.
 #[inline(always)]
 fn attempt(
+    journal: &mut Journal,
     in_step: &mut bool,
     learner: &Learner,
-    work: impl FnOnce() -> Result<(), crate::UserError>,
+    work: impl FnOnce(&mut Journal) -> Result<(), crate::UserError>,
 ) -> Result<()> {
-    work().inspect_err(|_| *in_step = false).map_err(failure(learner.steps + 1))
+    work(journal)
+        .inspect_err(|_| (*in_step, journal.is_at_fault) = (false, true))
+        .map_err(failure(learner.steps + 1))
 }
 
 impl State {

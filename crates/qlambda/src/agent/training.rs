@@ -10,8 +10,8 @@ impl Agent {
         Ok(self)
     }
 
-    /// Trains toward `goal`, then saves if the agent has a folder. After an error nothing is
-    /// saved, so the last good save stays as it is.
+    /// Trains toward `goal`, then saves if the agent has a folder. It also saves when an
+    /// environment fails, and can then be called again. Any other error leaves the last save as it is.
     pub fn train(&mut self, goal: Goal, monitor: &mut dyn Monitor) -> Result<Stop> {
         let stop = self.advance(goal, monitor)?;
         let concluded = if stop == Stop::Interrupted { Ok(()) } else { self.conclude(monitor) };
@@ -39,13 +39,22 @@ impl Agent {
         self.store.acquire()?;
         self.store.warnings.drain(..).for_each(|warning| monitor.warn(&warning));
         self.timers.set_running(true);
-        let result = self.run(goal, &mut Pulse::new(monitor));
+        let result = self.run_and_recover(goal, monitor);
         let result =
             result.and_then(|stop| self.guarded(|learner| learner.settle()).map(|()| stop));
         self.timers.set_running(false);
         match result {
             Err(Error::Interrupted) => Ok(Stop::Interrupted),
             result => result.inspect_err(|_| self.store.release()),
+        }
+    }
+
+    fn run_and_recover(&mut self, goal: Goal, monitor: &mut dyn Monitor) -> Result<Stop> {
+        loop {
+            match self.run(goal, &mut Pulse::new(monitor)) {
+                Ok(stop) => return Ok(stop),
+                Err(error) => self.recover(error, monitor)?,
+            }
         }
     }
 

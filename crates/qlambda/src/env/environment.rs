@@ -3,7 +3,7 @@
 use super::{Builtin, Env, VecEnv, lanes::Lanes};
 use crate::{
     Policy, Settings,
-    error::{Result, invalid},
+    error::{Result, ensure, invalid},
     machine,
     settings::Table,
 };
@@ -22,6 +22,8 @@ pub struct Demand {
     pub action_bins: Option<usize>,
     /// Whether it will be asked to [`render`](VecEnv::render).
     pub renders: bool,
+    /// The processes that it should step in, if the user chose. With 0 it stays in this one.
+    pub processes: Option<usize>,
 }
 
 type Maker = Box<dyn FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send>;
@@ -36,6 +38,7 @@ pub struct Environment {
     is_single_use: bool,
     thread_limit: Option<usize>,
     action_bins: Option<usize>,
+    processes: Option<usize>,
 }
 
 enum Evaluation {
@@ -72,7 +75,8 @@ impl Environment {
     pub(crate) fn from_boxed_fn(
         mut make: impl FnMut() -> Result<Box<dyn Env>> + Send + 'static,
     ) -> Self {
-        Self::from_batches(move |Demand { lanes, .. }| {
+        Self::from_batches(move |Demand { lanes, processes, .. }| {
+            ensure!(processes <= Some(0), "`processes` needs an environment written in Python");
             Ok(Box::new(Lanes::new((0..lanes).map(|_| make()).collect::<Result<_>>()?)))
         })
     }
@@ -89,6 +93,7 @@ impl Environment {
             is_single_use: false,
             thread_limit: None,
             action_bins: None,
+            processes: None,
         }
     }
 
@@ -126,6 +131,7 @@ impl Environment {
     /// Makes later batches as an agent with these settings needs them.
     pub fn adapt_to(&mut self, settings: &Settings) {
         (self.thread_limit, self.action_bins) = (settings.threads, settings.action_bins);
+        self.processes = settings.processes;
     }
 
     /// The same for a policy.
@@ -134,13 +140,14 @@ impl Environment {
     }
 
     fn demand(&self, lanes: usize) -> Demand {
-        let Self { thread_limit, action_bins, .. } = *self;
+        let Self { thread_limit, action_bins, processes, .. } = *self;
         Demand {
             lanes,
             threads: machine::threads(thread_limit),
             thread_limit,
             action_bins,
             renders: false,
+            processes,
         }
     }
 

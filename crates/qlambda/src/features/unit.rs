@@ -31,6 +31,18 @@ impl Unit {
         low.iter().zip(high).map(unit).collect()
     }
 
+    /// The numbers that are told apart. Beyond them, all fall within a hundredth of the range.
+    pub fn resolved(low: f32, high: f32) -> std::ops::RangeInclusive<f32> {
+        // The squash is 0.99 here.
+        const REACH: f32 = 100.0;
+        match (low > -NO_BOUND, high < NO_BOUND) {
+            (true, true) => low - (high - low) / 100.0..=high + (high - low) / 100.0,
+            (true, false) => low - 0.01..=low + REACH,
+            (false, true) => high - REACH..=high + 0.01,
+            (false, false) => -REACH..=REACH,
+        }
+    }
+
     pub fn apply(self, number: f32) -> f64 {
         let (number, squash) = (f64::from(number), |x: f64| x / (1.0 + x.abs()));
         match self {

@@ -86,6 +86,7 @@ impl Planner<'_> {
                 "`n_envs` is {asked}, but the environment that was given has {lanes}; give an id or a function to have more made"
             );
             self.wanted.n_envs = Some(lanes);
+            self.in_effect.processes = self.wanted.processes;
         }
         Ok(take!(self.n_envs, 1))
     }

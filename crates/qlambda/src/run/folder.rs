@@ -1,12 +1,16 @@
 //! A folder that one process at a time writes to, file by whole file.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, error::invalid};
+use super::lock::Lock;
+use crate::{
+    Error, Result,
+    error::{ensure, invalid},
+};
 
 pub(super) const CHUNKS_FOLDER: &str = "checkpoint/chunks";
 const LOCK_FILE: &str = "checkpoint/lock";
@@ -15,7 +19,7 @@ const PARTIAL_FILE: &str = "checkpoint/partial";
 /// The right to write to a run's folder. The system ends it with the process, however that ends.
 pub(super) struct LockedFolder {
     pub path: PathBuf,
-    _lock: File,
+    lock: Lock,
 }
 
 impl LockedFolder {
@@ -26,14 +30,10 @@ impl LockedFolder {
         if lock.is_symlink() {
             fs::remove_file(&lock).map_err(Error::io(path))?;
         }
-        let lock = File::create(lock).map_err(Error::io(path))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                Err(invalid!("{} is being written by another process or agent", path.display()))
-            }
-            // Some network file systems have no locks, and runs on them should still work.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self { path: path.to_owned(), _lock: lock }),
-        }
+        let lock = Lock::take(path, LOCK_FILE).map_err(Error::io(path))?.ok_or_else(|| {
+            invalid!("{} is being written by another process or agent", path.display())
+        })?;
+        Ok(Self { path: path.to_owned(), lock })
     }
 
     /// After a crash at any moment, the file is either as it was or whole.
@@ -42,6 +42,11 @@ impl LockedFolder {
         name: &str,
         write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> Result<()> {
+        ensure!(
+            self.lock.is_own(),
+            "{} is being written by the process that forked this one",
+            self.path.display()
+        );
         let (partial, path) = (self.path.join(PARTIAL_FILE), self.path.join(name));
         // A kill may have left one, and it too could be a link.
         fs::remove_file(&partial).ok();

@@ -4,6 +4,7 @@ mod checkpoint;
 mod chunks;
 mod folder;
 mod history;
+mod lock;
 mod logs;
 mod record;
 mod store;

@@ -22,7 +22,8 @@ const FOREIGN_KEYS: [(&str, &str); 13] = [
 
 impl Settings {
     /// Those that say only how a run is carried out. It may go on with other values of them.
-    pub const FREE_KEYS: [&str; 4] = ["checkpoint_every", "callback_every", "threads", "device"];
+    pub const FREE_KEYS: [&str; 5] =
+        ["checkpoint_every", "callback_every", "threads", "processes", "device"];
 
     /// A key in its usual spelling. Letter case does not count, and a hyphen is an underscore.
     pub fn spelled(key: &str) -> String {

@@ -228,6 +228,9 @@ settings! {
         callback_every: u64, Positive;
         /// An upper limit on threads. Without `actors`, it never changes the result.
         threads: usize, Within(1.0, 4096.0);
+        /// Steps the copies of a Python environment in this many processes, where they share no
+        /// variables with the program. With 0 they stay in it, as they do by default in Python.
+        processes: usize, Within(0.0, 4096.0), needs "environments of the agent's own";
         /// Where a network learns. `auto` takes a real GPU if there is one and the network is large
         /// enough to gain. A GPU rounds differently from the CPU, so a seed gives another run there.
         device: Device, Any;

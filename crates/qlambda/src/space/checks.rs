@@ -76,7 +76,9 @@ impl Space {
                         .map_err(|problem| format!("at index {at}, {problem}"))
                 })
             }
-            Self::Discrete(_) | Self::Box { .. } => check_each(observation, f32::is_finite, ""),
+            Self::Discrete(_) | Self::Box { .. } => {
+                check_each(observation, f32::is_finite, ", but each must be a finite 32-bit float")
+            }
             // These may index a table.
             Self::Bytes { max: 1, .. } => check_each(
                 observation,
