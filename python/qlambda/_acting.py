@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from qlambda import _native
 from qlambda._spaces import Spaces
-from qlambda._tables import is_table, table
+from qlambda._tables import Table, column_names, is_table, table
 
 # Where the ε of Stable-Baselines3's DQN ends.
 PREDICT_EPSILON = 0.05
@@ -69,6 +69,8 @@ class Acting:
         """
         spaces = self._spaces
         if self._names and self._names.is_fitted:
+            if not deterministic:
+                raise ValueError("a fitted policy keeps to its log, so it is always deterministic")
             return np.asarray(self.act(observation, action_masks)), None
         numbers, rank = spaces.joined(observation), len(spaces.shape)
         batch = numbers.shape[: numbers.ndim - rank]
@@ -97,6 +99,10 @@ class Acting:
     def _masks(
         self, obs: Any, mask: Any, batch: tuple[int, ...] = (), *, is_stack: bool = True
     ) -> NDArray[np.bool_] | None:
+        if self._names and mask is None and is_table(obs) and has_mask_columns(obs):
+            columns = self._names.masks(as_rows(obs)[0])
+            given = [own or [True] * (batch[0] if batch else 1) for own in columns]
+            mask = np.transpose(given).reshape(*batch, -1)
         mask = self._spaces.mask_in(obs, is_stack=is_stack) if mask is None else mask
         return None if mask is None else self._spaces.actions.masks(mask, batch).flatten()
 
@@ -114,7 +120,18 @@ class Acting:
             if rows.shape[-1:] != (len(features),) or rows.ndim > 2:
                 raise ValueError(f"an observation has shape {rows.shape}, but needs {features}")
             obs = {name: rows[..., at] for at, name in enumerate(features)}
-        if hasattr(obs, "columns") or all(np.ndim(cells) for _, cells in obs.items()):
-            flat = self._names.encode(table(obs))
-            return flat, (flat.size // self._spaces.width,)
-        return self._names.encode(table({name: [cell] for name, cell in obs.items()})), ()
+        columns, is_batch = as_rows(obs)
+        flat = self._names.encode(columns)
+        return flat, (flat.size // self._spaces.width,) if is_batch else ()
+
+
+def as_rows(obs: Any) -> tuple[Table, bool]:
+    """A table of one observation or many, and whether it is the latter."""
+    if hasattr(obs, "columns") or all(np.ndim(cells) for _, cells in obs.items()):
+        return table(obs), True
+    return table({name: [cell] for name, cell in obs.items()}), False
+
+
+def has_mask_columns(obs: Any) -> bool:
+    names = column_names(obs) if hasattr(obs, "columns") else obs.keys()
+    return any(str(name).lower().startswith("mask") for name in names)

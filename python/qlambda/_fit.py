@@ -1,6 +1,5 @@
 """Learning from a log of decisions."""
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,13 +31,13 @@ def fit(
         basis: The setting `features` of a linear approximator, whose name is taken here.
         settings: Any of `qlambda list settings`, `seed`, and `steps`, which counts updates.
     """
-    names = features.split(",") if isinstance(features, str) else list(map(str, features or []))
+    names = (
+        features.split(",") if isinstance(features, str) else [] if features is None else features
+    )
     keys = {key: plain(value, key) for key, value in {**settings, "features": basis}.items()}
-    options = names, order_by, None if out is None else Path(out)
-    values, report = _native.fit(logged(data), options, keys, Functions())
-    policy = Policy(values)
-    policy.report = json.loads(report)
-    return policy
+    order = None if order_by is None else str(order_by)
+    options = list(map(str, names)), order, None if out is None else Path(out)
+    return Policy(_native.fit(logged(data), options, keys, Functions()))
 
 
 def logged(data: Any) -> Table:

@@ -1,5 +1,6 @@
 """Finite Markov decision processes."""
 
+import copyreg
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -7,12 +8,12 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from qlambda import _native
 from qlambda._models import model_columns, with_model
 from qlambda._sources import make_by_id
-from qlambda._tables import table
+from qlambda._tables import dense, paths_among, table
 
 
 class Mdp:
@@ -39,25 +40,32 @@ class Mdp:
             if (env := with_model(source)) is None:
                 raise ValueError(f"{source} has no model `P`, or a wrapper changes what it says")
             source = model_columns(env, masked=False)
-        names = [terminal] if isinstance(terminal, str | int) else terminal
+        names: Any = [terminal] if np.isscalar(terminal) else terminal
+        self._inputs = paths_among(source)
         self._model = _native.Mdp(table(source), [str(name) for name in names], [])
 
     @classmethod
-    def from_arrays(cls, P: Any, R: ArrayLike) -> Self:
-        """From `P[action][state, next_state]`, dense or SciPy sparse, and `R[state, action]`.
+    def from_arrays(cls, P: Any, R: Any) -> Self:
+        """From `P[action][state, next_state]` and `R[state, action]`, each dense or SciPy sparse.
 
-        `R` may also be by state, or `R[action, state, next_state]`. A reward of minus infinity
-        means that the state does not offer the action.
+        `R` may also be by state, or `R[action][state, next_state]`. A reward of minus infinity
+        means that the state does not offer the action. States and actions keep their indices.
         """
-        matrices = [p if hasattr(p, "tocoo") else np.asarray(p, float) for p in P]
-        states = matrices[0].shape[0] if matrices and matrices[0].ndim else 0
-        if not states or any(matrix.shape != (states, states) for matrix in matrices):
+        moves = matrices(P)
+        states, actions = moves[0].shape[0] if moves and moves[0].ndim else 0, len(moves)
+        if not states or any(matrix.shape != (states, states) for matrix in moves):
             raise ValueError("`P` must hold one square matrix for each action, all of one size")
-        rewards, actions = np.asarray(R, float), len(matrices)
-        if rewards.shape not in [(states,), (states, actions), (actions, states, states)]:
-            raise ValueError(f"`R` must have shape {(states, actions)}, not {rewards.shape}")
-        parts = [action_rows(action, matrix, rewards) for action, matrix in enumerate(matrices)]
-        return cls({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+        rewards = rewards_by_action(R, states, actions)
+        parts = [
+            action_rows(action, *own) for action, own in enumerate(zip(moves, rewards, strict=True))
+        ]
+        rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if not (offers := np.bincount(rows["state"], minlength=states)).all():
+            raise ValueError(f"state {offers.argmin()} offers no action: all its rewards are -inf")
+        mdp = cls(rows)
+        if not all(len(part["state"]) for part in parts):
+            mdp._model = mdp._model.with_actions(actions)
+        return mdp
 
     @cached_property
     def states(self) -> list[Any]:
@@ -70,7 +78,37 @@ class Mdp:
         return self._model.actions()
 
 
-def action_rows(action: int, matrix: Any, rewards: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def _from_bytes(contents: bytes) -> _native.Mdp:
+    return _native.Mdp.from_bytes(contents)
+
+
+copyreg.pickle(_native.Mdp, lambda model: (_from_bytes, (model.to_bytes(),)))
+
+
+def matrices(stack: Any) -> list[Any]:
+    """One for each action. Sparse ones stay sparse."""
+    if hasattr(stack, "tocoo") and stack.ndim == 3:
+        stack = [stack[action] for action in range(stack.shape[0])]
+    elif isinstance(stack, Mapping):
+        stack = [stack[action] for action in range(len(stack))]
+    return [own if hasattr(own, "tocoo") else np.asarray(own, float) for own in stack]
+
+
+def rewards_by_action(R: Any, states: int, actions: int) -> list[Any]:
+    """For each action, a vector by state, or a matrix by state and next state."""
+    is_listed = isinstance(R, list | tuple) or getattr(R, "dtype", None) == np.dtype(object)
+    if np.ndim(next(iter(R), 0)) == 2 if is_listed else np.ndim(R) == 3:
+        each = matrices(R)
+        shapes = {(len(each), *own.shape) for own in each}
+    else:
+        array = np.asarray(dense(R), float)
+        each, shapes = list(array.T) if array.ndim == 2 else [array] * actions, {array.shape}
+    for shape in shapes - {(states,), (states, actions), (actions, states, states)}:
+        raise ValueError(f"`R` must have shape {(states, actions)}, not {shape}")
+    return each
+
+
+def action_rows(action: int, matrix: Any, rewards: Any) -> dict[str, NDArray[Any]]:
     if hasattr(matrix, "tocoo"):
         listed = matrix.tocoo()
         state, after, chance = listed.row, listed.col, listed.data
@@ -81,13 +119,14 @@ def action_rows(action: int, matrix: Any, rewards: NDArray[Any]) -> dict[str, ND
     empty = np.flatnonzero(np.bincount(state, minlength=matrix.shape[0]) == 0)
     state, after = np.append(state, empty), np.append(after, empty)
     chance = np.append(chance.astype(float), np.zeros(len(empty)))
-    where = [(state,), (state, action), (action, state, after)][rewards.ndim - 1]
+    rewards = rewards.tocsr() if hasattr(rewards, "tocsr") else rewards
+    paid = rewards[state] if rewards.ndim == 1 else rewards[state, after]
     columns = {
         "state": state.astype(np.int32),
         "action": np.full(len(state), action, np.int32),
         "next_state": after.astype(np.int32),
         "probability": chance,
-        "reward": rewards[where],
+        "reward": np.asarray(dense(paid), float).ravel(),
     }
     offered = columns["reward"] != -np.inf
     return {name: cells[offered] for name, cells in columns.items()}

@@ -8,8 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from qlambda._native import BadOutput
-from qlambda._spaces import Spaces
 from qlambda._tables import Table, table
+
+OUTCOMES = ("episode", "action", "reward", "cost", "terminated", "truncated")
 
 
 def find(name: str | Path) -> Table | None:
@@ -30,16 +31,15 @@ def find(name: str | Path) -> Table | None:
 
 
 def read(dataset: Any) -> Table:
-    spaces = Spaces.of(dataset.observation_space, dataset.action_space)
-    if spaces.has_parts or spaces.actions.sizes:
-        raise BadOutput("`fit` takes Minari datasets with Discrete actions and no Dict or Tuple")
+    if not isinstance(dataset.action_space, gym.spaces.Discrete):
+        raise BadOutput("`fit` takes Minari datasets with Discrete actions")
     name = "state" if isinstance(dataset.observation_space, gym.spaces.Discrete) else "obs"
     episodes = [
         {
             "episode": np.full(len(episode.actions), index),
             # An episode of T steps has T + 1 observations.
-            name: episode.observations[:-1],
-            f"next_{name}": episode.observations[1:],
+            **{key: part[:-1] for key, part in parts(episode.observations, name).items()},
+            **{f"next_{key}": part[1:] for key, part in parts(episode.observations, name).items()},
             "action": episode.actions,
             "reward": episode.rewards,
             "terminated": episode.terminations,
@@ -50,3 +50,17 @@ def read(dataset: Any) -> Table:
     if not episodes:
         raise BadOutput("the dataset has no episodes")
     return table({key: np.concatenate([part[key] for part in episodes]) for key in episodes[0]})
+
+
+def parts(observations: Any, name: str, depth: int = 0) -> dict[str, Any]:
+    """A Dict's or Tuple's arrays, each under its keys. An `action_mask` is no feature."""
+    if not isinstance(observations, dict | tuple):
+        # A part must not take the place of one of the log's own columns.
+        return {f"obs_{name}" if name in OUTCOMES else name: observations}
+    is_dict = isinstance(observations, dict)
+    prefix = "" if is_dict and depth == 0 else f"{name}_"
+    entries = observations.items() if isinstance(observations, dict) else enumerate(observations)
+    found = [
+        parts(own, f"{prefix}{key}", depth + 1) for key, own in entries if key != "action_mask"
+    ]
+    return {key: part for own in found for key, part in own.items()}

@@ -1,6 +1,8 @@
 """Learned values on their own."""
 
+import json
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +16,7 @@ from qlambda._functions import Functions, UserFunction
 from qlambda._results import Evaluation
 from qlambda._sources import EnvLike, source
 from qlambda._spaces import Spaces
+from qlambda._tables import paths_among, require_no_input
 from qlambda._values import trial
 
 PathLike = str | os.PathLike[str]
@@ -23,13 +26,14 @@ class Policy(Acting):
     """A greedy policy. It needs no environment, never changes, and is safe between threads."""
 
     _values: _native.Policy
-    report: dict[str, Any] | None = None
-    """What `fit` found, on the policy that it returns."""
+    report: dict[str, Any] | None
+    """What `fit` found. None for any other policy, and for one that was trained further since."""
 
     def __init__(self, values: _native.Policy, features: UserFunction | None = None) -> None:
         """Use `Policy.load` or `Agent.policy`."""
         self._spaces, self._features = Spaces(values.spaces()), features
-        self._names = values.names()
+        self._names, self.report = values.names(), json.loads(values.report() or "null")
+        self._inputs: list[Path] = []
         self._values = values.with_functions(Functions.of(values.spaces, features))
 
     @classmethod
@@ -39,7 +43,9 @@ class Policy(Acting):
         `run` may also be a policy file. If it was trained on `features` from a function, pass
         that function again.
         """
-        return cls(_native.Policy.load(Path(run), last), features)
+        policy = cls(_native.Policy.load(Path(run), last), features)
+        policy._inputs = paths_among(run)
+        return policy
 
     @property
     def steps(self) -> int:
@@ -85,7 +91,17 @@ class Policy(Acting):
 
         It also takes a `mask` if it was trained with one, and gives `q_values` and `action`.
         """
+        require_no_input(Path(path), self._inputs)
         self._values.export_onnx(Path(path))
+
+    def _flatten(self, obs: Any) -> tuple[NDArray[np.float32], tuple[int, ...]]:
+        flat, batch = super()._flatten(obs)
+        if self._names and self._values.count_unseen(flat):
+            message = (
+                "a state that the log never showed takes the values of the nearest that it did"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return flat, batch
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self._values.to_bytes(), self._features)

@@ -1,5 +1,7 @@
 """Exact planning."""
 
+import copyreg
+import math
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from qlambda import _native
 from qlambda._mdp import Mdp
 from qlambda._policy import PathLike, Policy
-from qlambda._tables import table
+from qlambda._tables import dense, paths_among, require_no_input, table
 from qlambda._values import count, number
 
 
@@ -29,21 +31,21 @@ class Solution:
     values: NDArray[np.float64]
     """Each state's value."""
 
-    def __init__(self, found: _native.Solution, mdp: Mdp, horizon: int | None) -> None:
+    def __init__(self, found: _native.Solution, inputs: list[Path], horizon: int | None) -> None:
         """Use `solve`."""
-        self._found, self._mdp = found, mdp
+        self._found, self._inputs = found, inputs
         self.error_bound, self.iterations, states = found.outcome()
         self.values = found.values().reshape((states,) if horizon is None else (horizon, states))
 
-    @property
+    @cached_property
     def states(self) -> list[Any]:
         """The label of each state."""
-        return self._mdp.states
+        return self._found.states()
 
-    @property
+    @cached_property
     def actions(self) -> list[Any]:
         """The label of each action."""
-        return self._mdp.actions
+        return self._found.actions()
 
     @cached_property
     def q(self) -> NDArray[np.float64]:
@@ -59,14 +61,22 @@ class Solution:
         return labels[chosen]
 
     def write(self, path: PathLike) -> None:
-        """Writes `state`, `value` and `action` as CSV, after `period` if there is a horizon."""
+        """Writes `state`, `value` and `action` as CSV or TSV, after `period` with a horizon."""
+        require_no_input(Path(path), self._inputs)
         self._found.write(Path(path))
+
+
+def _from_bytes(contents: bytes) -> _native.Solution:
+    return _native.Solution.from_bytes(contents)
+
+
+copyreg.pickle(_native.Solution, lambda found: (_from_bytes, (found.to_bytes(),)))
 
 
 def solve(
     mdp: Any,
     gamma: float = 0.99,
-    tolerance: float = 1e-6,
+    tolerance: float | None = None,
     horizon: int | None = None,
     policy: Any = None,
     *,
@@ -79,7 +89,8 @@ def solve(
     Args:
         mdp: An `Mdp`, or whatever `Mdp(...)` takes.
         gamma: The discount, from 0 to 1.
-        tolerance: How far from the true values the result may be.
+        tolerance: How far from the true values the result may be. By default 1e-6, or less
+            where values are small. If it is not met, a `RuntimeWarning` says so.
         horizon: The number of periods, if they are not endless.
         policy: "uniform", an action for each state (a sequence or a mapping), an array of
             probabilities by state and action, a `Policy`, or a table of `state` and `action`.
@@ -91,19 +102,20 @@ def solve(
     periods = None if horizon is None else count(horizon, "horizon")
     options = {
         "gamma": number(gamma, "gamma"),
-        "tolerance": number(tolerance, "tolerance"),
+        "tolerance": math.inf if tolerance is None else number(tolerance, "tolerance"),
         "horizon": periods,
         "policy": None if policy is None else given_policy(policy, model),
         "method": str(method),
         "max_iterations": count(max_iterations, "max_iterations"),
         "threads": None if threads is None else count(threads, "threads"),
     }
-    return Solution(model._model.solve(options), model, periods)
+    return Solution(model._model.solve(options), model._inputs + paths_among(policy), periods)
 
 
 def given_policy(policy: Any, mdp: Mdp) -> Any:
     if isinstance(policy, Policy):
         return policy._values
+    policy = dense(policy)
     is_columns = hasattr(policy, "columns") or (isinstance(policy, Mapping) and "action" in policy)
     if is_columns or isinstance(policy, str | os.PathLike):
         return table(policy)

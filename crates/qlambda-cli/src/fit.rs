@@ -50,6 +50,8 @@ fn summary(report: &FitReport, folder: &Path) -> String {
     let feature = |name: &String| {
         if report.categorical.contains(name) {
             format!("{name} (categories)")
+        } else if report.outliers.contains(name) {
+            format!("{name} (has outliers)")
         } else {
             name.clone()
         }
@@ -74,13 +76,12 @@ fn summary(report: &FitReport, folder: &Path) -> String {
             figure(estimate.log_value),
         )
     });
-    let closing = match report.closing_rows {
-        0 => String::new(),
-        rows => format!(
-            "Last rows that are not `terminated`, and only supplied a next state: {}.\n",
-            HumanCount(rows as u64)
-        ),
-    };
+    let counts = [
+        ("Last rows that are not `terminated`, and show no next state", report.closing_rows),
+        ("Steps to a state with no logged action, valued as the nearest", report.unseen_next_states),
+    ];
+    let line = |&(what, count): &(&str, usize)| format!("{what}: {}.\n", HumanCount(count as u64));
+    let closing: String = counts.iter().filter(|(_, count)| *count > 0).map(line).collect();
     format!(
         "Fitted on {steps} steps in {episodes} episodes, with approximator = {}.\n{closing}Features: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n{estimate}\nNext:\n  qlambda predict {} STATES.csv",
         report.approximator,

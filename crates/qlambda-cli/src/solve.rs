@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use qlambda::{
-    DataTable, Environment, Error, Mdp, Policy, Problem, Result, Solution, StatePolicy,
+    DataTable, Environment, Error, Mdp, Policy, Problem, Result, Solution, StatePolicy, TableWriter,
     settings::Table,
 };
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     Context,
     arguments::Solve,
-    output::{Report, counted, figure, grid, note, require_distinct},
+    output::{Report, counted, figure, grid, require_distinct},
 };
 
 /// A larger solution is only shown in part.
@@ -21,9 +21,10 @@ pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
     if let Some(out) = &arguments.out {
         require_distinct(out, Path::new(&arguments.mdp))?;
     }
+    arguments.out.as_deref().map(TableWriter::separator_for).transpose()?;
     let mdp = read_model(&arguments, context)?;
     let problem = Problem {
-        tolerance: arguments.tolerance,
+        tolerance: arguments.tolerance.unwrap_or(f64::INFINITY),
         horizon: arguments.horizon.map(|periods| periods as usize),
         policy: arguments.policy.as_deref().map(|policy| read_policy(policy, &mdp)).transpose()?,
         method: arguments.method,
@@ -42,11 +43,6 @@ pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
             text += "\n--out values.csv writes them all."
         }
         None => {}
-    }
-    if let Some(bound) = solution.error_bound.filter(|&bound| bound > problem.tolerance) {
-        note(format_args!(
-            "warning: the error bound {bound:.1e} is above the tolerance, because of rounding or --max-iterations"
-        ));
     }
     let json = json!({
         "error_bound": solution.error_bound,

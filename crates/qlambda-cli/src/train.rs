@@ -60,6 +60,10 @@ pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
             &EnvArgs::default(),
             agent.config(),
         )?)?;
+    } else if arguments.env.is_some() {
+        return Err(Error::Invalid(
+            "--env would have no effect: a fitted run goes on with its log; `eval --env` plays it".into(),
+        ));
     } else if agent.config().steps.is_none() {
         return Err(Error::Invalid(
             "a fitted table is exact, so there is nothing to go on with".into(),

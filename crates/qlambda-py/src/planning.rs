@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use pyo3::{prelude::*, types::PyDict};
+use pyo3::{exceptions::PyValueError, prelude::*, types::PyDict};
 use qlambda::{FitOptions, LOG_COLUMNS, MDP_COLUMNS, Problem, StatePolicy};
 
 use crate::{
@@ -17,6 +17,10 @@ use crate::{
 
 #[pyclass(frozen)]
 pub struct Mdp(pub Arc<qlambda::Mdp>);
+
+fn pickling_error(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
 
 #[derive(FromPyObject)]
 enum GivenPolicy<'py> {
@@ -52,6 +56,19 @@ impl Mdp {
                 .and_then(|mdp| if starts.is_empty() { Ok(mdp) } else { mdp.with_starts(&starts) })
         });
         Ok(Self(Arc::new(mdp.map_err(to_python)?)))
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        rmp_serde::from_slice(bytes).map(Self).map_err(pickling_error)
+    }
+
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        rmp_serde::to_vec(&self.0).map_err(pickling_error)
+    }
+
+    fn with_actions(&self, count: usize) -> PyResult<Self> {
+        Ok(Self(Arc::new((*self.0).clone().with_actions(count).map_err(to_python)?)))
     }
 
     fn states<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -93,6 +110,23 @@ pub struct Solution(qlambda::Solution);
 
 #[pymethods]
 impl Solution {
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        rmp_serde::from_slice(bytes).map(Self).map_err(pickling_error)
+    }
+
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        rmp_serde::to_vec(&self.0).map_err(pickling_error)
+    }
+
+    fn states<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        labels(py, self.0.mdp().state_labels())
+    }
+
+    fn actions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        labels(py, self.0.mdp().action_labels())
+    }
+
     fn outcome(&self) -> (Option<f64>, u64, usize) {
         (self.0.error_bound, self.0.iterations, self.0.mdp().states())
     }
@@ -118,7 +152,6 @@ impl Solution {
     }
 }
 
-/// Gives the policy, and the report as JSON.
 #[pyfunction]
 pub fn fit(
     py: Python,
@@ -126,7 +159,7 @@ pub fn fit(
     options: (Vec<String>, Option<String>, Option<PathBuf>),
     keys: &Bound<PyDict>,
     functions: Functions,
-) -> PyResult<(Policy, String)> {
+) -> PyResult<Policy> {
     let ((features, order_by, out), config) = (options, config(keys, functions)?);
     let (table, mut monitor) = (data.read(py, LOG_COLUMNS)?, PythonMonitor::default());
     let fitted = py.detach(|| {
@@ -134,5 +167,5 @@ pub fn fit(
     });
     monitor
         .finish(fitted)
-        .map(|fit| (Policy(fit.agent.policy()), serde_json::json!(fit.report).to_string()))
+        .map(|fit| Policy(fit.agent.policy()))
 }

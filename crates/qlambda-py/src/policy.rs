@@ -77,6 +77,15 @@ impl Policy {
         Names::of(self.0.schema(), self.0.spaces())
     }
 
+    /// As JSON.
+    fn report(&self) -> Option<String> {
+        self.0.report().map(|report| serde_json::json!(report).to_string())
+    }
+
+    fn count_unseen(&self, observations: Floats) -> PyResult<usize> {
+        Ok(self.0.count_unseen(observations.as_slice()?))
+    }
+
     fn steps(&self) -> u64 {
         self.0.steps()
     }
@@ -163,6 +172,10 @@ impl Names {
     }
 
     fn encode<'py>(&self, py: Python<'py>, data: Data) -> PyResult<Bound<'py, PyArray1<f32>>> {
-        Ok(self.schema.encode(&data.read(py, &[])?).map_err(to_python)?.into_pyarray(py))
+        Ok(self.schema.encode(&data.read(py, &self.features())?).map_err(to_python)?.into_pyarray(py))
+    }
+
+    fn masks(&self, py: Python, data: Data) -> PyResult<Vec<Option<Vec<bool>>>> {
+        self.schema.masks(&data.read(py, &self.features())?).map_err(to_python)
     }
 }

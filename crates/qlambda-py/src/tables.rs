@@ -12,6 +12,8 @@ pub enum Column<'py> {
     Singles(PyReadonlyArray1<'py, f32>),
     Numbers(PyReadonlyArray1<'py, f64>),
     Text(Vec<String>),
+    /// Why it is no column.
+    Fault(String),
 }
 
 /// What `qlambda._tables.table` gives.
@@ -29,13 +31,14 @@ impl Data<'_> {
                 Column::Singles(array) => Cells::from_singles(array.as_array().iter().copied()),
                 Column::Numbers(array) => Cells::Numbers(array.as_array().to_vec()),
                 Column::Text(texts) => Cells::from_texts(texts),
+                Column::Fault(problem) => return (name, Err(problem)),
             };
-            (name, cells)
+            (name, Ok(cells))
         };
         match self {
             Self::File(path) => py.detach(|| DataTable::read(&path, expected)),
             Self::Columns(columns) => {
-                DataTable::new("the table", columns.into_iter().map(cells).collect())
+                DataTable::with_faults("the table", columns.into_iter().map(cells).collect(), expected)
             }
         }
         .map_err(to_python)

@@ -16,9 +16,9 @@ pub struct Solve {
     /// The discount, from 0 to 1
     #[arg(long, value_name = "G")]
     pub gamma: f64,
-    /// How far from the true values the result may be
-    #[arg(long, default_value = "1e-6")]
-    pub tolerance: f64,
+    /// How far from the true values the result may be [default: 1e-6, or less for small values]
+    #[arg(long)]
+    pub tolerance: Option<f64>,
     /// The number of periods [default: endless]
     #[arg(long, value_name = "H", value_parser = count)]
     pub horizon: Option<u64>,
@@ -39,7 +39,7 @@ pub struct Solve {
     pub threads: Option<usize>,
     #[command(flatten)]
     pub env_args: EnvArgs,
-    /// Write state, value and action to this CSV file
+    /// Write state, value and action to this .csv or .tsv file
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }

@@ -4,6 +4,10 @@ use std::borrow::Cow;
 
 use indexmap::IndexSet;
 
+use super::spelling::{
+    has_leading_zero, is_missing, is_placeholder, may_part_thousands, minor_version, number,
+};
+
 /// The row of a bad cell, and what is wrong with it.
 pub(super) type Problem = (usize, String);
 
@@ -99,6 +103,24 @@ impl Cells {
         self.push(text);
     }
 
+    /// Text as numbers, if every cell is one or is missing.
+    pub(super) fn narrowed(self) -> Self {
+        let Self::Text(indices, words) = &self else { return self };
+        let mut distinct = Self::default();
+        for word in words {
+            distinct.push(if is_missing(word) || is_placeholder(word) { "" } else { word });
+        }
+        let has_number = words.iter().any(|word| !is_missing(word) && !is_placeholder(word));
+        let rows = indices.iter().map(|&word| word as usize);
+        match distinct {
+            Self::Whole(numbers) => Self::Whole(rows.map(|word| numbers[word]).collect()),
+            Self::Numbers(numbers) if has_number || !words.iter().any(|word| is_placeholder(word)) => {
+                Self::Numbers(rows.map(|word| numbers[word]).collect())
+            }
+            _ => self,
+        }
+    }
+
     /// One cell as text.
     pub fn text(&self, row: usize) -> Cow<'_, str> {
         match self {
@@ -107,6 +129,18 @@ impl Cells {
             Self::Numbers(cells) => cells[row].to_string().into(),
             Self::Text(cells, words) => words[cells[row] as usize].as_str().into(),
         }
+    }
+
+    pub(crate) fn is_missing(&self, row: usize) -> bool {
+        is_missing(&self.text(row))
+    }
+
+    /// The row of a cell such as 3.10, if others such as 3.9 show that it may come after them.
+    pub(crate) fn find_version(&self) -> Option<usize> {
+        let Self::Text(cells, words) = self else { return None };
+        let minors: Vec<u8> = words.iter().map(|word| minor_version(word)).collect::<Option<_>>()?;
+        minors.iter().find(|minor| (1..10).contains(*minor))?;
+        cells.iter().position(|&word| minors[word as usize] == 10)
     }
 
     /// Whether most cells that hold anything begin like a number. The rest are then mistakes,
@@ -120,12 +154,13 @@ impl Cells {
         let is_range = |word: &str| {
             word.ends_with('+')
                 || word.starts_with(['<', '>'])
-                || word.trim_start_matches('-').contains(['-', ':']) && word.parse::<f64>().is_err()
+                || word.matches('.').count() > 1 && word.split('.').nth(1).map(str::len) != Some(3)
+                || word.trim_start_matches('-').contains(['-', ':', '/']) && word.parse::<f64>().is_err()
         };
         let votes: Vec<i64> = words
             .iter()
             .map(|word| {
-                if word.is_empty() {
+                if is_missing(word) || is_placeholder(word) {
                     0
                 } else if looks_numeric(word) && !is_range(word) {
                     1
@@ -137,13 +172,14 @@ impl Cells {
         cells.iter().map(|&word| votes[word as usize]).sum::<i64>() > 0
     }
 
-    pub(crate) fn into_numbers(self) -> Result<Vec<f64>, Problem> {
+    /// A missing value is NaN. Only with `fractions` is 3/2024 a quotient.
+    pub(crate) fn into_numbers(self, fractions: bool) -> Result<Vec<f64>, Problem> {
         match self {
             Self::Whole(cells) => Ok(cells.into_iter().map(f64::from).collect()),
             Self::Numbers(cells) => Ok(cells),
             Self::Text(ref cells, ref words) => {
                 let decimal_comma = self.has_decimal_commas();
-                by_word(cells, words, |word| number(word, decimal_comma))
+                by_word(cells, words, |word| number(word, decimal_comma, fractions))
             }
         }
     }
@@ -152,44 +188,29 @@ impl Cells {
     pub(super) fn has_decimal_commas(&self) -> bool {
         let Self::Text(_, words) = self else { return false };
         let is_plain_decimal = |word: &String| {
-            word.contains(',') && !may_part_thousands(word, b',') && number(word, true).is_ok()
+            word.contains(',') && !may_part_thousands(word, ',') && number(word, true, false).is_ok()
         };
         words.iter().any(is_plain_decimal) && !words.iter().any(|word| word.contains('.'))
     }
 
-    pub(super) fn to_flags(&self) -> Result<Vec<bool>, Problem> {
+    /// A missing value is `None`.
+    pub(super) fn to_flags(&self) -> Result<Vec<Option<bool>>, Problem> {
         let flag = |word: &str| match word.to_lowercase().as_str() {
-            "1" | "1.0" | "true" | "t" | "yes" | "y" => Ok(true),
-            "0" | "0.0" | "false" | "f" | "no" | "n" | "" => Ok(false),
+            "1" | "1.0" | "true" | "t" | "yes" | "y" => Ok(Some(true)),
+            "0" | "0.0" | "false" | "f" | "no" | "n" => Ok(Some(false)),
+            _ if is_missing(word) => Ok(None),
             _ => Err(format!("`{word}` is neither true nor false")),
         };
         match self {
             Self::Text(cells, words) => by_word(cells, words, flag),
             Self::Whole(cells) if cells.iter().all(|cell| (0..=1).contains(cell)) => {
-                Ok(cells.iter().map(|&cell| cell == 1).collect())
+                Ok(cells.iter().map(|&cell| Some(cell == 1)).collect())
             }
             _ => (0..self.len())
                 .map(|row| flag(&self.text(row)).map_err(|problem| (row, problem)))
                 .collect(),
         }
     }
-}
-
-/// Whether `text` has the shape of 1,250, with `mark` for the comma.
-pub(super) fn may_part_thousands(text: &str, mark: u8) -> bool {
-    let is_digits = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_digit);
-    matches!(
-        text.as_bytes().split_last_chunk::<4>(),
-        Some((_, [own, part @ ..])) if *own == mark && is_digits(part)
-    ) && {
-        let whole = text[..text.len() - 4].trim_start_matches(['-', '+', '−', '0']);
-        (1..=3).contains(&whole.len()) && is_digits(whole.as_bytes())
-    }
-}
-
-/// Whether `text` begins like 007, which as a number would lose its zeros.
-pub(super) fn has_leading_zero(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 
 /// Reads each distinct word once.
@@ -204,29 +225,4 @@ fn by_word<T: Clone>(
         .enumerate()
         .map(|(row, &word)| readings[word as usize].clone().map_err(|problem| (row, problem)))
         .collect()
-}
-
-/// Takes `0.25`, `25%` and `1/4`, and with `decimal_comma` also `0,25`.
-fn number(word: &str, decimal_comma: bool) -> Result<f64, String> {
-    let plain = |text: &str| {
-        text.trim()
-            .replace('−', "-")
-            .replace(',', if decimal_comma { "." } else { "," })
-            .parse::<f64>()
-            .ok()
-    };
-    let read = match (word.strip_suffix('%'), word.split_once('/')) {
-        _ if word.is_empty() => Some(f64::NAN),
-        (Some(percent), _) => plain(percent).map(|percent| percent / 100.0),
-        (_, Some((above, below))) => {
-            plain(above).zip(plain(below)).map(|(above, below)| above / below)
-        }
-        _ => plain(word),
-    };
-    read.ok_or_else(|| match word.contains(',') {
-        true => {
-            format!("the comma in `{word}` may part thousands or decimals; write numbers as 1234.5")
-        }
-        false => format!("`{word}` is not a number"),
-    })
 }

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cells, cells::has_leading_zero, write::unescaped};
+use super::{Cells, spelling::{has_leading_zero, is_missing, is_placeholder, may_part_thousands}, write::unescaped};
 use crate::Discrete;
 
 /// Stands for an empty cell among indices.
@@ -74,8 +74,9 @@ impl Labels {
 
     /// The labels that occur in some columns, and each cell's index among them.
     pub(crate) fn of<const N: usize>(columns: [Cells; N]) -> Result<(Self, [Vec<u32>; N]), String> {
+        // Numbers that came as text are still ordered as numbers.
         let columns =
-            if is_spelling_a_name(&columns) { columns } else { columns.map(as_numbers_if_all_are) };
+            if is_spelling_a_name(&columns) || columns.iter().any(has_names) { columns } else { columns.map(Cells::narrowed) };
         if columns.iter().any(|cells| matches!(cells, Cells::Text(..))) {
             return Self::of_names(columns);
         }
@@ -147,7 +148,7 @@ impl Labels {
             };
             let Cells::Text(cells, words) = texts else { unreachable!("it was just made text") };
             let index = |word: &String| {
-                if word.is_empty() {
+                if is_missing(word) {
                     MISSING
                 } else {
                     names.insert_full(unescaped(word).nfc().collect::<String>()).0 as u32
@@ -174,7 +175,7 @@ impl Labels {
     }
 }
 
-/// Whether reading the words as numbers would rename 007, or merge 1.1 with 1.10.
+/// Whether reading the words as numbers would rename 007, or merge 1.1 with 1.10, or 1 with 1.000.
 fn is_spelling_a_name(columns: &[Cells]) -> bool {
     let mut spellings = HashMap::new();
     let words = columns.iter().filter_map(|cells| match cells {
@@ -183,25 +184,18 @@ fn is_spelling_a_name(columns: &[Cells]) -> bool {
     });
     words.flatten().any(|word| {
         let is_respelt = |number: f64| {
-            number.fract() != 0.0
-                && spellings.insert(number.to_bits(), word).is_some_and(|other| other != word)
+            let other = spellings.insert(number.to_bits(), word).filter(|other| *other != word);
+            other.is_some_and(|other| {
+                number.fract() != 0.0 || [word, other].iter().any(|own| may_part_thousands(own, '.'))
+            })
         };
-        has_leading_zero(word) || word.parse().is_ok_and(is_respelt)
+        has_leading_zero(word) || !is_missing(word) && word.parse().is_ok_and(is_respelt)
     })
 }
 
-/// Numbers that came as text are still ordered as numbers.
-fn as_numbers_if_all_are(cells: Cells) -> Cells {
-    let Cells::Text(indices, words) = &cells else { return cells };
-    let mut distinct = Cells::default();
-    words.iter().for_each(|word| distinct.push(word));
-    match distinct {
-        Cells::Whole(numbers) => {
-            Cells::Whole(indices.iter().map(|&word| numbers[word as usize]).collect())
-        }
-        Cells::Numbers(numbers) => {
-            Cells::Numbers(indices.iter().map(|&word| numbers[word as usize]).collect())
-        }
-        Cells::Text(..) => cells,
-    }
+fn has_names(cells: &Cells) -> bool {
+    let is_name = |word: &String| {
+        !is_missing(word) && !is_placeholder(word) && word.parse::<f64>().is_err()
+    };
+    matches!(cells, Cells::Text(_, words) if words.iter().any(is_name))
 }

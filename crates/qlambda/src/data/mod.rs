@@ -1,10 +1,12 @@
 //! Tables as users bring them: CSV files, `.npz` files, and columns in memory.
 
 mod cells;
+mod endings;
 mod labels;
 mod read_csv;
 mod read_npz;
 mod schema;
+mod spelling;
 mod write;
 
 use std::collections::HashMap;
@@ -14,6 +16,7 @@ pub use cells::Cells;
 pub use labels::Labels;
 pub(crate) use schema::Feature;
 pub use schema::Schema;
+pub(crate) use spelling::is_placeholder;
 pub use write::TableWriter;
 
 use crate::{
@@ -23,8 +26,6 @@ use crate::{
 
 const MAX_ROWS: usize = 1 << 29;
 const MAX_COLUMNS: usize = 1 << 14;
-const OTHER_ENDINGS: [&str; 8] =
-    ["done", "dones", "is_done", "terminal", "terminals", "is_terminal", "terminations", "ended"];
 
 /// Named columns of equal length.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +35,8 @@ pub struct DataTable {
     columns: Vec<(String, Cells)>,
     /// Of each column, by its key.
     positions: HashMap<String, usize>,
+    /// Why the column at a position cannot be used. That is an error only if it is needed.
+    faults: HashMap<usize, String>,
     rows: usize,
     /// Pairs of a row and its line in the file, wherever the two stop advancing together.
     lines: Vec<(usize, u64)>,
@@ -47,26 +50,44 @@ pub(crate) fn column_key(name: &str) -> String {
 impl DataTable {
     /// A table of columns in memory, which messages call `source`.
     pub fn new(source: &str, columns: Vec<(String, Cells)>) -> Result<Self> {
-        let rows = columns.first().map_or(0, |(_, cells)| cells.len());
+        let columns = columns.into_iter().map(|(name, cells)| (name, Ok(cells)));
+        Self::with_faults(source, columns.collect(), &["action"])
+    }
+
+    /// As [`new`](Self::new), with a reason in place of each column that could not be read.
+    /// The table is as long as its first column among `expected`.
+    pub fn with_faults(
+        source: &str,
+        columns: Vec<(String, Result<Cells, String>)>,
+        expected: &[&str],
+    ) -> Result<Self> {
+        let lengths = columns.iter().filter_map(|(name, own)| Some((name, own.as_ref().ok()?.len())));
+        let is_expected = |name| expected.iter().any(|own| column_key(own) == column_key(name));
+        let (measure, rows) = lengths
+            .min_by_key(|(name, _)| !is_expected(name))
+            .map(|(name, rows)| (name.clone(), rows))
+            .unwrap_or_default();
         ensure!(
             rows <= MAX_ROWS && columns.len() <= MAX_COLUMNS,
             "{source} has over {MAX_ROWS} rows or {MAX_COLUMNS} columns"
         );
-        let mut positions = HashMap::new();
-        for (position, (name, cells)) in columns.iter().enumerate() {
-            ensure!(
-                cells.len() == rows,
-                "{source}: `{name}` has {} rows, but `{}` has {rows}",
-                cells.len(),
-                columns[0].0
-            );
-            ensure!(
-                name.is_empty() || positions.insert(column_key(name), position).is_none(),
-                "{source} has two columns named `{name}`"
-            );
+        let mut table = Self { source: source.into(), rows, ..Self::default() };
+        for (position, (name, cells)) in columns.into_iter().enumerate() {
+            let is_repeated =
+                !name.is_empty() && table.positions.insert(column_key(&name), position).is_some();
+            let fault = match &cells {
+                Err(problem) => Some(format!("{source}, column `{name}`: {problem}")),
+                _ if is_repeated => Some(format!("{source} has two columns named `{name}`")),
+                Ok(cells) => (cells.len() != rows).then(|| {
+                    format!("{source}: `{name}` has {} rows, but `{measure}` has {rows}", cells.len())
+                }),
+            };
+            table.faults.extend(fault.map(|fault| (position, fault)));
+            table.columns.push((name, cells.unwrap_or_default()));
         }
-        ensure!(rows > 0, "{source} has no rows");
-        Ok(Self { source: source.into(), columns, positions, rows, lines: Vec::new() })
+        let cause = table.faults.get(&0).filter(|_| measure.is_empty());
+        ensure!(rows > 0, "{}", cause.cloned().unwrap_or(format!("{source} has no rows")));
+        Ok(table)
     }
 
     /// Reads an `.npz` file, or else CSV. Its header is the first line that names all of
@@ -83,7 +104,7 @@ impl DataTable {
     fn read_as(path: &Path, expected: &[&str], empty: Cells) -> Result<Self> {
         match path.extension().and_then(|ending| ending.to_str()).map(str::to_lowercase).as_deref()
         {
-            Some("npz") => read_npz::read(path),
+            Some("npz") => read_npz::read(path, expected),
             Some("xlsx" | "xls" | "ods" | "parquet") => {
                 Err(invalid!("{} must be saved as CSV or .npz first", path.display()))
             }
@@ -96,9 +117,15 @@ impl DataTable {
         self.rows
     }
 
-    /// Each column with its name.
+    /// Each column that has a cell for every row, with its name.
     pub fn columns(&self) -> impl Iterator<Item = (&str, &Cells)> + Clone {
-        self.columns.iter().map(|(name, cells)| (name.as_str(), cells))
+        let whole = self.columns.iter().filter(|(_, cells)| cells.len() == self.rows);
+        whole.map(|(name, cells)| (name.as_str(), cells))
+    }
+
+    /// Of all columns, also those that cannot be used.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(|(name, _)| name.as_str())
     }
 
     fn position(&self, name: &str) -> Option<usize> {
@@ -110,8 +137,8 @@ impl DataTable {
     }
 
     fn require(&self, name: &str) -> Result<usize> {
-        self.position(name).ok_or_else(|| {
-            let names = self.columns().map(|(name, _)| name);
+        let position = self.position(name).ok_or_else(|| {
+            let names = self.names();
             let shown: Vec<_> = names.clone().take(30).collect();
             invalid!(
                 "{} has no column `{name}` (it has {}){}",
@@ -119,7 +146,8 @@ impl DataTable {
                 shown.join(", "),
                 suggestion(name, names)
             )
-        })
+        })?;
+        self.faults.get(&position).map_or(Ok(position), |fault| Err(invalid!("{fault}")))
     }
 
     pub(crate) fn column(&self, name: &str) -> Result<&Cells> {
@@ -134,38 +162,29 @@ impl DataTable {
 
     /// Takes a column of numbers. An empty cell is NaN.
     pub(crate) fn take_numbers(&mut self, name: &str) -> Result<Vec<f64>> {
-        self.take(name)?.into_numbers().map_err(|(row, problem)| self.error(row, name, problem))
+        let numbers = self.take(name)?.into_numbers(name == "probability");
+        numbers.map_err(|(row, problem)| self.error(row, name, problem))
+    }
+
+    /// A copy of a column of numbers. An empty cell is NaN.
+    pub(crate) fn numbers(&self, name: &str) -> Result<Vec<f64>> {
+        let numbers = self.column(name)?.clone().into_numbers(false);
+        numbers.map_err(|(row, problem)| self.error(row, name, problem))
     }
 
     /// A column of true and false, if there is one. An empty cell is false where the column never
     /// says so itself, or where the row's `action` is empty too.
     pub(crate) fn flags(&self, name: &str) -> Result<Option<Vec<bool>>> {
-        let Ok(cells) = self.column(name) else { return Ok(None) };
-        let flags = cells.to_flags().map_err(|(row, problem)| self.error(row, name, problem))?;
-        if !matches!(cells, Cells::Whole(_)) {
-            let (actions, mut unset) =
-                (self.column("action").ok(), (0..self.rows).filter(|&row| !flags[row]));
-            let is_closing = |row| actions.is_some_and(|actions| actions.text(row).is_empty());
-            let gap = unset.clone().find(|&row| cells.text(row).is_empty() && !is_closing(row));
-            if let Some(row) = gap.filter(|_| unset.any(|row| !cells.text(row).is_empty())) {
-                return Err(self.error(row, name, "the value is missing"));
-            }
+        if !self.has(name) {
+            return Ok(None);
         }
-        Ok(Some(flags))
-    }
-
-    /// Endings under another name would be passed over, and every value would be wrong.
-    pub(crate) fn refuse_other_endings(&self, features: &[String]) -> Result<()> {
-        let is_ending = |name: &&str| {
-            self.column(name).is_ok_and(|cells| cells.to_flags().is_ok())
-                && !features.iter().any(|feature| column_key(feature) == *name)
-        };
-        match OTHER_ENDINGS.into_iter().filter(|_| !self.has("terminated")).find(is_ending) {
-            Some(name) => Err(invalid!(
-                "{}: `{name}` could mean that nothing follows, or that only the record ends; rename it `terminated` for the first, or `truncated` for the second",
-                self.source
-            )),
-            None => Ok(()),
+        let flags = self.column(name)?.to_flags();
+        let flags = flags.map_err(|(row, problem)| self.error(row, name, problem))?;
+        let actions = self.column("action").ok();
+        let is_closing = |row| actions.is_some_and(|actions| actions.is_missing(row));
+        match (0..self.rows).find(|&row| flags[row].is_none() && !is_closing(row)) {
+            Some(row) if flags.contains(&Some(false)) => Err(self.missing(row, name)),
+            _ => Ok(Some(flags.into_iter().map(|flag| flag == Some(true)).collect())),
         }
     }
 
@@ -198,11 +217,16 @@ impl DataTable {
         invalid!("{}, {place}, column `{column}`: {problem}", self.source)
     }
 
+    /// The error for a cell that is needed, but holds no value.
+    pub(crate) fn missing(&self, row: usize, column: &str) -> Error {
+        self.error(row, column, "the value is missing (empty, or NA, N/A, NaN, null or the like)")
+    }
+
     /// The error for a number that is needed, but is empty or infinite.
     pub(crate) fn require_finite(&self, row: usize, column: &str, number: f64) -> Result<f64> {
         match number {
             _ if number.is_finite() => Ok(number),
-            _ if number.is_nan() => Err(self.error(row, column, "the value is missing")),
+            _ if number.is_nan() => Err(self.missing(row, column)),
             _ => Err(self.error(row, column, "the value is too large")),
         }
     }

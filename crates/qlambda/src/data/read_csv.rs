@@ -9,7 +9,7 @@ use std::{
 use csv::{ReaderBuilder, StringRecord};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Cells, DataTable, MAX_COLUMNS, MAX_ROWS, cells::may_part_thousands, column_key};
+use super::{Cells, DataTable, MAX_COLUMNS, MAX_ROWS, column_key, spelling::{Points, minor_version}};
 use crate::{
     Result,
     error::{ensure, invalid},
@@ -82,21 +82,14 @@ pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<Data
     };
     (0..=header_index).try_for_each(|_| next(&mut record).map(drop))?;
     ensure!(record.len() <= MAX_COLUMNS, "{shown} has over {MAX_COLUMNS} columns");
-    let mut columns: Vec<_> =
-        record.iter().map(|name| (cell(name).to_owned(), empty.clone())).collect();
-    let named = columns.iter().rposition(|(name, _)| !name.is_empty()).map_or(0, |last| last + 1);
+    let mut columns: Vec<_> = record.iter().map(|name| Column::new(cell(name), empty)).collect();
+    let named = columns.iter().rposition(|own| !own.name.is_empty()).map_or(0, |last| last + 1);
     columns.truncate(named);
 
-    let holds_labels: Vec<bool> = columns
-        .iter()
-        .map(|(name, _)| LABEL_COLUMNS.contains(&column_key(name).as_str()))
-        .collect();
-    // The first cell of each column that looks like 1.250.
-    let mut grouped: Vec<Option<(usize, String)>> = vec![None; named];
     let (mut rows, mut lines) = (0, Vec::<(usize, u64)>::new());
     while next(&mut record)? {
         let line = record.position().map_or(0, csv::Position::line);
-        let is_header = || record.iter().zip(&columns).all(|(text, (name, _))| cell(text) == name);
+        let is_header = || record.iter().zip(&columns).all(|(text, own)| cell(text) == own.name);
         if record.iter().all(|text| text.trim().is_empty()) || is_header() {
             continue;
         }
@@ -111,31 +104,74 @@ pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<Data
         if lines.last().is_none_or(|&(first, start)| start + (rows - first) as u64 != line) {
             lines.push((rows, line));
         }
-        for (index, ((_, cells), text)) in
-            columns.iter_mut().zip(record.iter().map(cell)).enumerate()
-        {
-            if holds_labels[index] {
-                cells.push_label(text);
-                continue;
-            }
-            cells.push(text);
-            if grouped[index].is_none() && may_part_thousands(text, b'.') {
-                grouped[index] = Some((rows, text.into()));
-            }
-        }
+        columns.iter_mut().zip(&record).for_each(|(column, text)| column.push(rows, cell(text)));
         rows += 1;
     }
-    let table = DataTable { lines, ..DataTable::new(&shown.to_string(), columns)? };
-    let has_commas =
-        |((_, cells), is_label): ((&str, &Cells), &bool)| !is_label && cells.has_decimal_commas();
-    if let Some(((name, _), (row, text))) =
-        table.columns().zip(grouped).find_map(|(column, cell)| Some((column, cell?)))
-        && table.columns().zip(&holds_labels).any(has_commas)
-    {
+    let doubts = doubtful_points(&columns, separator);
+    let columns = columns.into_iter().map(|column| (column.name, column.cells)).collect();
+    let mut table = DataTable { lines, ..DataTable::new(&shown.to_string(), columns)? };
+    for (position, (row, text)) in doubts {
         let problem = format_args!(
-            "other numbers have a decimal comma, so the point in `{text}` may part thousands; write numbers with no thousands mark"
+            "the point in `{text}` may part thousands or decimals; write numbers with no thousands mark, or give one of them a fourth decimal"
         );
-        return Err(table.error(row, name, problem));
+        let fault = table.error(row, &table.columns[position].0, problem).to_string();
+        table.faults.insert(position, fault);
     }
     Ok(table)
+}
+
+/// A column while it is read.
+struct Column {
+    name: String,
+    cells: Cells,
+    holds_labels: bool,
+    /// Until a cell rules it out, 3.10 keeps its zero.
+    may_hold_versions: bool,
+    points: Points,
+}
+
+impl Column {
+    fn new(name: &str, empty: &Cells) -> Self {
+        Self {
+            name: name.into(),
+            cells: empty.clone(),
+            holds_labels: LABEL_COLUMNS.contains(&column_key(name).as_str()),
+            may_hold_versions: !matches!(empty, Cells::Text(..)),
+            points: Points::default(),
+        }
+    }
+
+    fn push(&mut self, row: usize, text: &str) {
+        if self.holds_labels {
+            return self.cells.push_label(text);
+        }
+        self.points.notice(row, text);
+        if self.may_hold_versions && text.as_bytes().contains(&b'.') {
+            match minor_version(text) {
+                Some(10 | 20) => return self.cells.push_label(text),
+                Some(_) => {}
+                None => {
+                    (self.cells, self.may_hold_versions) =
+                        (std::mem::take(&mut self.cells).narrowed(), false)
+                }
+            }
+        }
+        self.cells.push(text);
+    }
+}
+
+/// The columns in which 1.250 may be a thousand and a quarter, each with its first such cell.
+fn doubtful_points(columns: &[Column], separator: u8) -> Vec<(usize, (usize, String))> {
+    // A probability has no thousands.
+    let is_decimal = |own: &Column| {
+        own.points.are_decimal
+            || own.points.grouped.is_some() && column_key(&own.name) == "probability"
+    };
+    let has_commas = columns.iter().any(|own| !own.holds_labels && own.cells.has_decimal_commas());
+    let has_points = columns.iter().any(is_decimal);
+    let doubt = |(position, own): (usize, &Column)| {
+        let is_open = has_commas || !has_points && (separator != b',' || own.points.are_uneven());
+        Some((position, own.points.grouped.clone().filter(|_| is_open && !is_decimal(own))?))
+    };
+    columns.iter().enumerate().filter_map(doubt).collect()
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cells, DataTable, Labels};
-use crate::Result;
+use super::{Cells, DataTable, Labels, column_key};
+use crate::{FitReport, Result, error::ensure};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Feature {
@@ -20,6 +20,9 @@ pub struct Schema {
     pub(crate) one_hot: bool,
     pub(crate) actions: Labels,
     pub(crate) has_costs: bool,
+    /// What a fit found, and the steps of training that the weights had then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) report: Option<(FitReport, u64)>,
 }
 
 impl Schema {
@@ -38,7 +41,7 @@ impl Schema {
         self.has_costs
     }
 
-    fn width_of(&self, feature: &Feature) -> usize {
+    pub(crate) fn width_of(&self, feature: &Feature) -> usize {
         feature.categories.as_ref().filter(|_| self.one_hot).map_or(1, Labels::count)
     }
 
@@ -64,6 +67,25 @@ impl Schema {
         Ok(observations)
     }
 
+    /// For each action, the rows that its column `mask_NAME` allows it in, if there is one.
+    pub fn masks(&self, table: &DataTable) -> Result<Vec<Option<Vec<bool>>>> {
+        let names = (0..self.actions.count()).map(|at| format!("mask_{}", self.actions.text(at)));
+        let names: Vec<String> = names.collect();
+        let masks: Vec<_> = names.iter().map(|name| table.flags(name)).collect::<Result<_>>()?;
+        let known = names.iter().chain(self.features.iter().map(|feature| &feature.name));
+        for name in table.names().filter(|name| column_key(name).starts_with("mask_")) {
+            ensure!(
+                !masks.contains(&None)
+                    || known.clone().any(|own| column_key(own) == column_key(name))
+                    || table.flags(name).is_err(),
+                "{}: `{name}` masks none of the policy's actions, whose columns are {}",
+                table.source(),
+                names.join(", ")
+            );
+        }
+        Ok(masks)
+    }
+
     /// Reads the columns whose names have `prefix` before the features'. An empty cell is NaN.
     pub(crate) fn encode_columns(&self, table: &DataTable, prefix: &str) -> Result<Vec<f32>> {
         let (width, mut offset) = (self.width(), 0);
@@ -75,10 +97,7 @@ impl Schema {
                 observations.chunks_mut(width).map(|row| &mut row[offset..]),
             );
             let Some(categories) = &feature.categories else {
-                let numbers = cells
-                    .clone()
-                    .into_numbers()
-                    .map_err(|(row, problem)| table.error(row, &name, problem))?;
+                let numbers = table.numbers(&name)?;
                 slots.zip(numbers).for_each(|(slot, number)| slot[0] = number as f32 + 0.0);
                 offset += 1;
                 continue;
@@ -95,7 +114,7 @@ impl Schema {
                     categories.find(&cells.text(row))
                 } {
                     Some(index) => self.write_category(categories, index, slot),
-                    None if cells.text(row).is_empty() => slot[0] = f32::NAN,
+                    None if cells.is_missing(row) => slot[0] = f32::NAN,
                     None => {
                         return Err(table.error(
                             row,

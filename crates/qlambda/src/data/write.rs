@@ -5,10 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, error::ensure, output::open_beside};
+use crate::{Error, Result, error::invalid, output::open_beside};
 
 /// A spreadsheet would run text that begins with one of these.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+/// Endings that promise no more than text.
+const TEXT_ENDINGS: [&str; 8] = ["csv", "txt", "text", "dat", "data", "out", "log", "tmp"];
 
 /// Undoes the apostrophe that [`TableWriter`] puts before such text.
 pub(super) fn unescaped(text: &str) -> &str {
@@ -24,12 +27,24 @@ pub struct TableWriter {
 }
 
 impl TableWriter {
-    /// Writes to a file, making its folder if need be.
+    /// Writes to a file, making its folder if need be. A `.tsv` file gets tabs.
     pub fn create(path: &Path) -> Result<Self> {
-        let is_npz = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
-        ensure!(!is_npz, "tables are written as CSV, so {} needs another ending", path.display());
+        let separator = Self::separator_for(path)?;
         let (file, partial) = open_beside(path)?;
-        Ok(Self { writer: csv::Writer::from_writer(Box::new(file)), path: path.into(), partial })
+        let writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Box::new(file) as _);
+        Ok(Self { writer, path: path.into(), partial })
+    }
+
+    /// What parts the cells in a file of this name, or an error if it names another format.
+    pub fn separator_for(path: &Path) -> Result<u8> {
+        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "tsv" | "tab" => Ok(b'\t'),
+            own if TEXT_ENDINGS.contains(&own) || !own.contains(char::is_alphabetic) => Ok(b','),
+            _ => Err(invalid!(
+                "tables are written as CSV, so {} needs another ending: .csv or .tsv",
+                path.display()
+            )),
+        }
     }
 
     /// Writes to any stream, which messages call `name`.

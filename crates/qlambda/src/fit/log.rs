@@ -1,16 +1,17 @@
 //! From a table of logged steps to episodes of transitions.
 
-use std::{collections::HashSet, ops::Range, sync::Arc};
+use std::{collections::HashSet, iter::repeat_n, ops::Range, sync::Arc};
 
 use rand::seq::SliceRandom;
 
 use super::{
-    FitOptions,
-    order::{Link, links},
+    FitOptions, censoring,
+    features::{feature, feature_names},
+    order::{Link, Next, links},
+    outliers,
 };
 use crate::{
-    Agent, Cells, DataTable, Dataset, Ending, Error, Labels, Result, Schema, Space, Spaces,
-    data::{Feature, column_key},
+    Agent, DataTable, Dataset, Ending, Error, Labels, Result, Schema, Settings, Spaces,
     error::{ensure, invalid},
     features::Lookup,
     policy::{Support, SupportScratch},
@@ -19,9 +20,6 @@ use crate::{
     source::{Layout, Record, Transition, Transitions},
 };
 
-/// These describe what happened, so a policy cannot know them when it acts.
-const OUTCOME_COLUMNS: [&str; 6] =
-    ["action", "reward", "cost", "terminated", "truncated", "episode"];
 const MAX_CATEGORIES: usize = 1000;
 /// With fewer episodes than this, pieces of episodes are held out instead.
 const MIN_EPISODES_TO_SPLIT: usize = 10;
@@ -31,16 +29,20 @@ pub(super) struct Log {
     pub spaces: Spaces,
     /// Stored with γ = 1, and with `last` set at the end of each episode.
     pub rows: Transitions,
-    /// Rows of the table that are no transition, and only supplied a next state.
+    /// Rows of the table that show no next state of their own.
     pub closing_rows: usize,
+    /// Those of them that are among `rows`, completed from similar steps.
+    pub completed_rows: usize,
+    /// The features that have values beyond the bounds of `spaces`.
+    pub outliers: Vec<String>,
 }
 
 impl Log {
-    /// Also says which approximator suits the log, unless one is `wanted`.
+    /// Also says which approximator suits the log, unless `settings` name one.
     pub fn read(
         mut table: DataTable,
         options: &FitOptions,
-        wanted: Option<Approximator>,
+        settings: &Settings,
         gamma: f64,
     ) -> Result<(Self, Approximator)> {
         let source = table.source().to_owned();
@@ -52,18 +54,19 @@ impl Log {
                 "{source} has a `next_` column for some features, but no `next_{name}`; add it, or remove the others to take next states from the next rows"
             ));
         }
-        let links = links(&table, options, has_twins, gamma)?;
-        ensure!(
-            !links.is_empty(),
-            "{source} has no transition: an episode's last row only supplies the next state unless it is `terminated`"
-        );
+        let links = links(&table, &names, options.order_by.as_deref(), has_twins, gamma)?;
         let features = names
             .into_iter()
             .map(|name| feature(&table, name, has_twins))
             .collect::<Result<_>>()?;
         let (actions, [taken]) = Labels::of([table.take("action")?])
-            .map_err(|problem| invalid!("{source}: {problem}"))?;
+            .map_err(|problem| invalid!("{source}, column `action`: {problem}"))?;
         let (rewards, has_costs) = table.take_rewards()?;
+        let reward_column = if has_costs { "cost" } else { "reward" };
+        let closing_rows = links.iter().filter(|link| link.next == Next::Censored).count();
+        let links = informative(links, &taken, &source)?;
+        let steps = links.iter().map(|link| (link.row, link.ending == Ending::Terminated));
+        outliers::check_rewards(&table, reward_column, &rewards, steps, settings.max_reward)?;
 
         let build = |schema: Schema| {
             let (width, actions) = (schema.width(), schema.actions.numbering());
@@ -76,27 +79,27 @@ impl Log {
             let twins =
                 if has_twins { schema.encode_columns(&table, "next_")? } else { Vec::new() };
             let mut rows = Transitions::new(Layout::flat(width, actions.n));
-            for &Link { row, next_row, ending } in &links {
+            let mut censored = Vec::new();
+            for &Link { row, next, ending } in &links {
                 let observation = &observations[row * width..][..width];
                 schema.require_whole(&table, "", row, observation)?;
-                let (columns, prefix, next_row) = match next_row {
-                    Some(next_row) => (&observations, "", next_row),
-                    // Nothing follows a termination, so its next state may be left empty.
-                    None if ending == Ending::Terminated => (&observations, "", row),
-                    None => (&twins, "next_", row),
+                let (columns, prefix, next_row) = match next {
+                    Next::Row(next_row) => (&observations, "", next_row),
+                    Next::Twins => (&twins, "next_", row),
+                    Next::Censored => (&observations, "", row),
                 };
                 let next_observation = &columns[next_row * width..][..width];
                 schema.require_whole(&table, prefix, next_row, next_observation)?;
-                let reward = table.require_finite(
-                    row,
-                    if has_costs { "cost" } else { "reward" },
-                    rewards[row],
-                )?;
+                if next == Next::Censored {
+                    censored.push(rows.len());
+                } else {
+                    table.require_finite(row, reward_column, rewards[row])?;
+                }
                 if taken[row] == Labels::MISSING {
-                    return Err(table.error(row, "action", "the value is missing"));
+                    return Err(table.missing(row, "action"));
                 }
                 let record = Record {
-                    reward,
+                    reward: rewards[row],
                     discount: ending.discount(1.0),
                     action: taken[row] as u16,
                     last: ending.ends_episode(),
@@ -109,18 +112,26 @@ impl Log {
                     next_mask: None,
                 });
             }
-            let spaces = Spaces::numbered(bounds(&rows), actions);
+            if !censored.is_empty() {
+                censoring::complete(&mut rows, &censored);
+            }
+            let (bounds, has_outliers) = outliers::bounds(&rows);
+            let spaces = Spaces::numbered(bounds, actions);
             spaces.validate()?;
+            let names = schema.features.iter().flat_map(|own| repeat_n(own, schema.width_of(own)));
+            let outliers = names.zip(has_outliers).filter(|own| own.1).map(|own| own.0.name.clone());
             Ok(Self {
+                outliers: outliers.collect(),
                 schema: Arc::new(schema),
                 spaces,
                 rows,
-                closing_rows: table.rows() - links.len(),
+                closing_rows,
+                completed_rows: censored.len(),
             })
         };
-        let schema = Schema { features, one_hot: false, actions, has_costs };
+        let schema = Schema { features, one_hot: false, actions, has_costs, report: None };
         let log = build(schema.clone())?;
-        let approximator = wanted.unwrap_or_else(|| log.suitable_approximator());
+        let approximator = settings.approximator.unwrap_or_else(|| log.suitable_approximator());
         if approximator == Approximator::Table
             || schema.features().all(|(_, categories)| categories.is_none())
         {
@@ -149,7 +160,12 @@ impl Log {
     }
 
     pub fn lookup(&self) -> Lookup {
-        Lookup::new(&self.rows.observations.numbers, self.rows.layout.width)
+        let mut lookup = Lookup::new(&self.rows.observations.numbers, self.rows.layout.width);
+        let [low, high] = self.spaces.observations.bounds();
+        for (scale, (low, high)) in lookup.scales.iter_mut().zip(low.into_iter().zip(high)) {
+            *scale = scale.max(1.0 / (high - low).max(1e-6));
+        }
+        lookup
     }
 
     pub fn transitions(&self) -> impl Iterator<Item = Transition<'_>> + Clone {
@@ -222,93 +238,30 @@ impl Log {
                 piece.clone().for_each(|row| rows.push(self.rows.get(row)));
                 rows.cut();
             }
-            Self { schema: self.schema.clone(), spaces: self.spaces.clone(), rows, closing_rows: 0 }
+            let (schema, spaces) = (self.schema.clone(), self.spaces.clone());
+            Self { schema, spaces, rows, closing_rows: 0, completed_rows: 0, outliers: Vec::new() }
         };
         (part(&pieces[held..]), (held > 0).then(|| part(&pieces[..held])))
     }
 }
 
-fn bounds(rows: &Transitions) -> Space {
-    let (mut low, mut high) =
-        (vec![f32::MAX; rows.layout.width], vec![f32::MIN; rows.layout.width]);
-    for observation in rows
-        .observations
-        .numbers
-        .chunks(low.len())
-        .chain(rows.next_observations.numbers.chunks(low.len()))
-    {
-        for ((low, high), &number) in low.iter_mut().zip(&mut high).zip(observation) {
-            (*low, *high) = (low.min(number), high.max(number));
+/// Drops the censored rows that add nothing: all in a log where no episode terminates, and those
+/// whose action is missing or is taken in no other row.
+fn informative(mut links: Vec<Link>, taken: &[u32], source: &str) -> Result<Vec<Link>> {
+    let is_whole = |link: &&Link| link.next != Next::Censored;
+    let ends = |link: &Link| link.ending == Ending::Terminated;
+    let (mut actions, has_endings) = (HashSet::new(), links.iter().any(ends));
+    actions.extend(links.iter().filter(is_whole).map(|link| taken[link.row]).filter(|_| has_endings));
+    let is_kept = |link: &Link| is_whole(&link) || actions.contains(&taken[link.row]);
+    for at in 1..links.len() {
+        if !is_kept(&links[at]) && links[at - 1].ending == Ending::Continuing {
+            links[at - 1].ending = Ending::Truncated;
         }
     }
-    Space::vector(&low, &high)
-}
-
-/// Never guessed, since ids and outcomes would leak in.
-fn feature_names(table: &DataTable, named: &[String]) -> Result<Vec<String>> {
-    let columns = || table.columns().map(|(name, _)| name);
-    let is_outcome = |name: &str| OUTCOME_COLUMNS.contains(&column_key(name).as_str());
-    let mut names: Vec<String> = Vec::new();
-    for name in named {
-        ensure!(
-            !is_outcome(name)
-                && !column_key(name).strip_prefix("next_").is_some_and(|own| table.has(own)),
-            "`{name}` is not known when an action is chosen, so it cannot be a feature"
-        );
-        // An array's columns are its name with a number.
-        let prefix = column_key(name) + "_";
-        let is_part = |own: &&str| {
-            !table.has(name)
-                && column_key(own)
-                    .strip_prefix(&prefix)
-                    .is_some_and(|rest| rest.parse::<usize>().is_ok())
-        };
-        let before = names.len();
-        names.extend(
-            columns()
-                .filter(|own| is_part(own) || column_key(own) == column_key(name))
-                .map(str::to_owned),
-        );
-        if names.len() == before {
-            table.column(name)?;
-        }
-    }
-    let mut seen = HashSet::new();
-    names.retain(|name| seen.insert(name.clone()));
-    if named.is_empty() {
-        names.extend(
-            columns()
-                .filter(|name| !is_outcome(name) && table.has(&format!("next_{name}")))
-                .map(str::to_owned),
-        );
-    }
-    let candidates = columns().filter(|name| !is_outcome(name)).collect::<Vec<_>>().join(", ");
+    links.retain(is_kept);
     ensure!(
-        !names.is_empty(),
-        "no column of {} has a `next_` twin, so name the features with --features; there are {candidates}",
-        table.source()
+        links.iter().filter(is_whole).any(|link| !ends(link)) || has_endings && links.iter().all(ends),
+        "{source} has no transition to a next state: an episode's last row only supplies that unless it is `terminated`"
     );
-    Ok(names)
-}
-
-/// Whether these are whole numbers so long and so close that, as `f32`, many would become one.
-fn are_long_codes(cells: &Cells) -> bool {
-    let mut long = cells.clone().into_numbers().unwrap_or_default();
-    long.retain(|number| number.abs() >= f64::from(1 << f32::MANTISSA_DIGITS));
-    long.sort_by(f64::total_cmp);
-    long.dedup();
-    let lost = long.windows(2).filter(|pair| pair[0] as f32 == pair[1] as f32).count();
-    10 * lost > long.len() && long.iter().all(|number| number.fract() == 0.0)
-}
-
-fn feature(table: &DataTable, name: String, has_twins: bool) -> Result<Feature> {
-    let cells = table.column(&name)?;
-    if cells.is_mostly_numbers() && !are_long_codes(cells) {
-        return Ok(Feature { name, categories: None });
-    }
-    let twin =
-        if has_twins { table.column(&format!("next_{name}"))?.clone() } else { Cells::default() };
-    let (labels, _) = Labels::of([cells.clone(), twin])
-        .map_err(|problem| invalid!("{}, column `{name}`: {problem}", table.source()))?;
-    Ok(Feature { name, categories: Some(labels) })
+    Ok(links)
 }

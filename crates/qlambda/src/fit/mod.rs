@@ -3,19 +3,23 @@
 //! Each regression is an ordinary agent on a dataset: its target network holds the last
 //! iteration's values. For a table the regression is a mean, so its fixed point is solved exactly.
 
+mod censoring;
+mod features;
 mod log;
 mod order;
+mod outliers;
 mod regression;
 mod report;
 mod table;
+mod times;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use log::Log;
 pub use report::{Coverage, Estimate, FitReport};
 
 use crate::{
-    Agent, Config, DataTable, Monitor, Result, Settings,
+    Agent, Config, DataTable, Monitor, Result, Schema, Settings,
     error::ensure,
     run::Store,
     settings::{Approximator, Preset},
@@ -43,6 +47,10 @@ pub struct Fit {
 /// The columns by which the header of a log is found.
 pub const LOG_COLUMNS: &[&str] = &["action", "reward", "cost"];
 
+const DEFAULT_AGENT: &str = "q-learning";
+/// Keys that a run may hold, but that need an environment or a longer life than a fit has.
+const IDLE_KEYS: [&str; 7] = ["env", "env_args", "target_return", "eval_episodes", "eval_max_steps", "checkpoint_every", "callback_every"];
+
 /// What the stages of one fit share.
 struct Fitting<'a> {
     config: Config,
@@ -62,12 +70,17 @@ pub fn fit(
     let mut config = config.clone();
     let settings = config.chosen();
     settings.check_ranges()?;
-    ensure!(
-        config.target_return.is_none(),
-        "`target_return` would have no effect here: a log gives no environment to evaluate in"
-    );
-    let preset = Preset::named(config.agent.get_or_insert("q-learning".into()))?;
-    let settings = settings.or(preset.settings());
+    let given = config.to_table();
+    for key in IDLE_KEYS.into_iter().filter(|&key| !config.is_record || key == "target_return") {
+        ensure!(
+            !given.contains_key(key),
+            "`{key}` would have no effect here: a log is fitted in one go, with no environment"
+        );
+    }
+    // It is about the log, which the agent never reads.
+    config.settings.max_reward = None;
+    let preset = Preset::named(config.agent.get_or_insert(DEFAULT_AGENT.into()))?;
+    let mut settings = settings.or(preset.settings());
     ensure!(
         settings.policy.is_none()
             && settings
@@ -82,9 +95,13 @@ pub fn fit(
     let gamma = settings.gamma.unwrap_or(0.99);
     let implied = (settings.features.is_some() || config.extensions.features.is_some())
         .then_some(Approximator::Linear);
-    let (log, approximator) = Log::read(data, options, settings.approximator.or(implied), gamma)?;
+    settings.approximator = settings.approximator.or(implied);
+    let (log, approximator) = Log::read(data, options, &settings, gamma)?;
     let holdout = settings.holdout.unwrap_or(0.2);
     let (training, held_out) = log.split(holdout, config.seed.unwrap_or(0));
+    if held_out.is_none() && config.settings.holdout > Some(0.0) {
+        monitor.warn("`holdout` has no effect, since the log is too short to be split");
+    }
     config.inherited = config.inherited.or(Settings {
         approximator: Some(approximator),
         holdout: Some(holdout),
@@ -101,8 +118,10 @@ pub fn fit(
         Approximator::Table => fitting.fit_table(&log, &training, held_out.as_ref())?,
         _ => fitting.fit_by_regression(&training, held_out.as_ref())?,
     };
-    fitting.save(&mut agent)?;
     let report = FitReport::new(&log, &agent.policy(), approximator, gamma, estimate)?;
+    let schema = Schema { report: Some((report.clone(), agent.steps())), ..(*log.schema).clone() };
+    agent.learner_mut().schema = Some(Arc::new(schema));
+    fitting.save(&mut agent)?;
     Ok(Fit { agent, report })
 }
 

@@ -1,6 +1,6 @@
 //! What a fit took from the data, and how far its policy can be trusted.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Log;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 const MAX_EXAMINED: usize = 200_000;
 
 /// What [`fit`](crate::fit) took from the data, and how far its policy can be trusted.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FitReport {
     /// The columns that the policy sees.
@@ -24,8 +24,12 @@ pub struct FitReport {
     pub transitions: usize,
     /// Episodes that they make.
     pub episodes: usize,
-    /// Unterminated last rows, which only supplied a next state. Their rewards were not used.
+    /// Unterminated last rows, which show no next state of their own.
     pub closing_rows: usize,
+    /// Steps that lead to a state which a table never saw an action in, and so to the nearest one.
+    pub unseen_next_states: usize,
+    /// The features that have values far from all others, which were kept out of their scale.
+    pub outliers: Vec<String>,
     /// `table`, `tiles`, `linear` or `network`.
     pub approximator: String,
     /// The discount.
@@ -41,7 +45,7 @@ pub struct FitReport {
 }
 
 /// How well the log covers one action. Each figure is a share of the logged steps.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Coverage {
     /// The action's name.
@@ -55,7 +59,7 @@ pub struct Coverage {
 }
 
 /// Discounted values from the first states of episodes that the policy was not fitted on.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Estimate {
     /// How many episodes were held out.
@@ -127,9 +131,15 @@ impl FitReport {
                 .filter(|(_, categories)| categories.is_some())
                 .map(|(name, _)| name.into())
                 .collect(),
-            transitions: log.rows.len(),
+            transitions: log.rows.len() - log.completed_rows,
             episodes: log.episodes().len(),
             closing_rows: log.closing_rows,
+            unseen_next_states: log
+                .transitions()
+                .filter(|step| step.record.last && step.record.discount > 0.0)
+                .map(|step| policy.count_unseen(step.next_observation.numbers))
+                .sum(),
+            outliers: log.outliers.clone(),
             approximator: approximator.to_value().as_str().unwrap_or_default().into(),
             gamma,
             costs: schema.has_costs,

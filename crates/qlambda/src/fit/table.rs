@@ -1,8 +1,6 @@
 //! Fitting a table: value iteration on the log's own transition counts.
 
-use std::sync::Arc;
-
-use super::{Estimate, Fitting, Log};
+use super::{DEFAULT_AGENT, Estimate, Fitting, Log};
 use crate::{
     Agent, Mdp, MdpRow, Problem, Result,
     approximator::{LinearModel, Model},
@@ -10,7 +8,7 @@ use crate::{
     error::{ensure, invalid},
     features::{Encoder, Lookup},
     policy::Support,
-    solve,
+    solve::find,
     source::Transition,
 };
 
@@ -50,13 +48,15 @@ impl Fitting<'_> {
         training: &Log,
         held_out: Option<&Log>,
     ) -> Result<(Agent, Option<Estimate>)> {
+        let has_agent = !self.config.is_record && self.config.preset()?.name != DEFAULT_AGENT;
         let mut given = self
             .config
             .settings
             .to_table()
             .into_iter()
             .map(|(key, _)| key)
-            .chain(self.config.steps.map(|_| "steps".into()));
+            .chain(self.config.steps.map(|_| "steps".into()))
+            .chain(has_agent.then(|| "agent".into()));
         if let Some(key) = given.find(|key| !SETTINGS.contains(&key.as_str())) {
             return Err(invalid!(
                 "`{key}` would have no effect here: this log is fitted with a table, which is solved exactly; set approximator = \"network\" to change that"
@@ -147,11 +147,11 @@ impl Fitting<'_> {
             .iter()
             .fold(f64::MIN_POSITIVE, |largest, outcome| largest.max(outcome.reward.abs()));
         let problem = Problem {
-            tolerance: 1e-10 * largest,
+            tolerance: (1e-10 * largest).min(1e-6),
             threads: self.config.settings.threads,
             ..Problem::new(self.gamma)
         };
-        Ok(solve(&Arc::new(Mdp::new(outcomes)?), &problem, self.monitor)?.values)
+        Ok(find(&Mdp::new(outcomes)?, &problem, self.monitor)?.values)
     }
 
     fn estimate_table(

@@ -86,10 +86,16 @@ impl Dataset {
 impl Learner {
     /// Fills the source of a learner whose plan was made for `dataset`.
     pub fn load(&mut self, dataset: &Dataset) {
-        let (mut discounted_return, mut rooms) = (0.0, <[Observations; 2]>::default());
+        let (mut discounted_return, mut rooms) = (0.0, <[Observations; 3]>::default());
+        let ([low, high], mut bounded) = (dataset.spaces.observations.bounds(), Vec::new());
         for row in 0..dataset.len() {
             let mut transition = dataset.rows.get(row);
-            let [room, next_room] = &mut rooms;
+            let [room, next_room, bounded_room] = &mut rooms;
+            // An outlier beyond the space's bounds must not set the scale of the inputs.
+            let numbers = transition.observation.numbers.iter().zip(low.iter().zip(&high));
+            bounded.clear();
+            bounded.extend(numbers.map(|(number, (low, high))| number.max(*low).min(*high)));
+            let noticed = self.packing.pack(&bounded, bounded_room);
             transition.observation = self.packing.pack(transition.observation.numbers, room);
             transition.next_observation =
                 self.packing.pack(transition.next_observation.numbers, next_room);
@@ -98,7 +104,7 @@ impl Learner {
             discounted_return = self.rule.gamma * discounted_return + record.reward;
             self.scale = self.scale.max(record.reward.abs());
             for estimator in &mut self.estimators {
-                estimator.notice(transition.observation, discounted_return);
+                estimator.notice(noticed, discounted_return);
             }
             if record.last {
                 discounted_return = 0.0;

@@ -2,7 +2,7 @@
 
 use super::{Mdp, MdpRow};
 use crate::{
-    Cells, DataTable, Labels,
+    Cells, DataTable, Discrete, Labels,
     error::{Result, ensure, invalid, suggestion},
 };
 
@@ -36,8 +36,10 @@ impl Mdp {
     pub fn from_table(mut table: DataTable, terminal: &[String]) -> Result<Self> {
         let source = table.source().to_owned();
         let in_source = |problem: String| invalid!("{source}: {problem}");
-        table.refuse_other_endings(&[])?;
         let ended = table.flags("terminated")?;
+        let ends = |row: usize| ended.as_ref().is_some_and(|ended| ended[row]);
+        let going_on = (0..table.rows()).filter(|&row| !ends(row));
+        table.refuse_other_endings(&[], going_on.map(|row| (row, row)))?;
         let (state_labels, [states, mut successors]) =
             Labels::of([table.take("state")?, table.take("next_state")?]).map_err(in_source)?;
         let (action_labels, [actions]) = Labels::of([table.take("action")?]).map_err(in_source)?;
@@ -45,15 +47,14 @@ impl Mdp {
             (table.take_numbers("probability")?, table.take_rewards()?);
         let is_terminal = terminal_states(&state_labels, terminal)?;
         for (row, successor) in successors.iter_mut().enumerate() {
-            let ends = ended.as_ref().is_some_and(|ended| ended[row]);
-            if ends && *successor == Labels::MISSING {
+            if ends(row) && *successor == Labels::MISSING {
                 *successor = states[row];
             }
             for (name, index) in
                 [("state", states[row]), ("action", actions[row]), ("next_state", *successor)]
             {
                 if index == Labels::MISSING {
-                    return Err(table.error(row, name, "the value is missing"));
+                    return Err(table.missing(row, name));
                 }
             }
             table.require_finite(row, if has_costs { "cost" } else { "reward" }, rewards[row])?;
@@ -68,7 +69,7 @@ impl Mdp {
                     format_args!("{} is not from 0 to 1", probabilities[row]),
                 ));
             }
-            if ends || is_terminal[*successor as usize] {
+            if ends(row) || is_terminal[*successor as usize] {
                 *successor += state_labels.count() as u32;
             }
         }
@@ -93,6 +94,17 @@ impl Mdp {
         mdp.merge_outcomes().map_err(in_source)?;
         mdp.check_reached_states().map_err(in_source)?;
         Ok(mdp)
+    }
+
+    /// Makes the actions the numbers from 0 to `count - 1`, also those that no state offers.
+    pub fn with_actions(mut self, count: usize) -> Result<Self> {
+        let all = Labels::Range(Discrete::new(count));
+        let numbers = (0..self.actions()).map(|own| all.require(&self.action_labels.text(own), "action"));
+        let numbers: Vec<usize> = numbers.collect::<Result<_>>()?;
+        ensure!(numbers.is_sorted(), "the model's actions are names, not numbers");
+        self.choice_action.iter_mut().for_each(|own| *own = numbers[*own as usize] as u32);
+        self.restricts_actions |= count > numbers.len();
+        Ok(Self { action_labels: all, ..self })
     }
 
     /// Sets where episodes begin: each state of `starts` in proportion to its weight.

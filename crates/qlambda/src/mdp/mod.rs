@@ -6,6 +6,7 @@ mod derive;
 use std::{ops::Range, path::Path};
 
 pub(crate) use build::SUM_TOLERANCE;
+use serde::{Deserialize, Serialize};
 
 use crate::{DataTable, Labels, Result, Schema, Space, Spaces, data::Feature};
 
@@ -46,7 +47,7 @@ pub struct Outcome {
 ///
 /// States and actions are indices into their [`Labels`]. A *choice* is an action that a state
 /// offers, and choices are numbered through all states. A state with none is terminal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mdp {
     pub(crate) state_labels: Labels,
     pub(crate) action_labels: Labels,
@@ -123,6 +124,7 @@ impl Mdp {
             one_hot: false,
             actions: self.action_labels.clone(),
             has_costs: self.has_costs,
+            report: None,
         }
     }
 

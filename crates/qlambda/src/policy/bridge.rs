@@ -1,11 +1,11 @@
 //! Lets a policy act in an environment. One that came from a table is matched by its names, so
 //! the environment may number things otherwise, or have actions that the table never showed.
 
-use super::{Policy, PolicyScratch};
+use super::{Policy, PolicyScratch, parts::find_features};
 use crate::{
     EnvSpec, Error, Result, StatePolicy,
     behaviour::{Mask, allows},
-    error::{ensure, invalid},
+    error::invalid,
 };
 
 pub(crate) struct Bridge<'a> {
@@ -13,6 +13,8 @@ pub(crate) struct Bridge<'a> {
     spec: &'a EnvSpec,
     /// The environment's index of each of the policy's actions.
     actions: Vec<usize>,
+    /// Where each of the policy's features is in a frame of the environment's.
+    features: Vec<usize>,
     frame: Vec<f32>,
     observation: Vec<f32>,
     mask: Vec<bool>,
@@ -23,12 +25,9 @@ impl<'a> Bridge<'a> {
     pub fn new(policy: &'a Policy, spec: &'a EnvSpec) -> Result<Self> {
         policy.require_action_values()?;
         let mut actions: Vec<usize> = (0..policy.spaces().actions.n).collect();
+        let mut features = Vec::new();
         if let Some(schema) = policy.schema() {
-            let (own, given) = (schema.features.len(), spec.spaces.observations.frames().0.width());
-            ensure!(
-                own == given,
-                "the policy takes {own} features, but the environment's observations have {given} numbers"
-            );
+            features = find_features(schema, spec.spaces.observations.frames().0)?;
             for (index, action) in actions.iter_mut().enumerate() {
                 let name = schema.actions.text(index);
                 let by_number = || spec.spaces.actions.index(name.parse().ok()?);
@@ -45,6 +44,7 @@ impl<'a> Bridge<'a> {
             policy,
             spec,
             actions,
+            features,
             frame: Vec::new(),
             observation: Vec::new(),
             mask: Vec::new(),
@@ -57,10 +57,9 @@ impl<'a> Bridge<'a> {
         let mut observation = observation;
         if let Some(schema) = self.policy.schema() {
             self.observation.clear();
-            for frame in observation.chunks(schema.features.len()) {
-                schema
-                    .encode_texts(self.spec.describe(frame), &mut self.frame)
-                    .map_err(Error::Invalid)?;
+            for frame in observation.chunks(self.spec.spaces.observations.frames().0.width()) {
+                let texts = self.features.iter().flat_map(|&at| self.spec.describe(&frame[at..=at]));
+                schema.encode_texts(texts, &mut self.frame).map_err(Error::Invalid)?;
                 self.observation.extend(&self.frame);
             }
             observation = &self.observation;

@@ -3,6 +3,7 @@
 mod bridge;
 mod file;
 mod masks;
+mod parts;
 mod predict;
 mod support;
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use support::{SHARE_OF_COMMONEST, Support, SupportScratch};
 
 use crate::{
-    Error, Extensions, Result, Schema, Spaces, UserError,
+    Error, Extensions, FitReport, Result, Schema, Spaces, UserError,
     approximator::{Model, ModelScratch, predict_mean},
     behaviour::{Mask, best_action},
     error::{ensure, invalid},
@@ -58,6 +59,12 @@ impl Policy {
     /// The user's names for its features and actions, if it came from a table.
     pub fn schema(&self) -> Option<&Schema> {
         self.facts.schema.as_deref()
+    }
+
+    /// What [`fit`](crate::fit) found, unless the weights have been trained further since.
+    pub fn report(&self) -> Option<&FitReport> {
+        let (report, steps) = self.schema()?.report.as_ref()?;
+        (*steps == self.steps()).then_some(report)
     }
 
     pub(crate) fn into_model(mut self) -> Model {

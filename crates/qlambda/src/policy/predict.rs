@@ -22,7 +22,7 @@ impl Schema {
                 .map(|at| Feature { name: format!("obs_{at}"), categories: None })
                 .collect(),
         };
-        Self { features, one_hot: false, actions: Labels::Range(spaces.actions), has_costs: false }
+        Self { features, one_hot: false, actions: Labels::Range(spaces.actions), has_costs: false, report: None }
     }
 }
 
@@ -40,14 +40,13 @@ impl Policy {
         let (schema, mut scratch) = (self.table_schema(), PolicyScratch::default());
         let names = || (0..schema.actions.count()).map(|action| schema.actions.text(action));
         let observations = schema.encode(states)?;
-        let mut masks = Vec::new();
-        for name in names().map(|name| format!("mask_{name}")) {
+        let masks = schema.masks(states)?;
+        for (name, mask) in names().zip(&masks) {
             ensure!(
-                states.has(&name) || !self.needs_mask() || self.known_masks.is_known(),
-                "this policy was trained with action masks, so {} needs a column `{name}` of 0 and 1",
+                mask.is_some() || !self.needs_mask() || self.known_masks.is_known(),
+                "this policy was trained with action masks, so {} needs a column `mask_{name}` of 0 and 1",
                 states.source()
             );
-            masks.push(states.flags(&name)?);
         }
 
         let (word, sign) = if schema.has_costs { ("cost", -1.0) } else { ("value", 1.0) };
@@ -83,10 +82,16 @@ impl Policy {
                     .chain(values),
             )?;
         }
-        let Model::Linear(LinearModel { encoder: Encoder::Lookup(table), .. }) = &self.models[0]
-        else {
-            return Ok(0);
-        };
-        Ok(observations.chunks(schema.width()).filter(|row| !table.contains(row)).count())
+        Ok(self.count_unseen(&observations))
+    }
+
+    /// How many of these observations a fitted table never saw. Each takes the nearest one's values.
+    pub fn count_unseen(&self, observations: &[f32]) -> usize {
+        match &self.models[0] {
+            Model::Linear(LinearModel { encoder: Encoder::Lookup(table), width, .. }) => {
+                observations.chunks(*width).filter(|row| !table.contains(row)).count()
+            }
+            _ => 0,
+        }
     }
 }

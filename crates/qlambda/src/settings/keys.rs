@@ -210,6 +210,9 @@ settings! {
         min_support: f64, Within(0.0, 1e9), needs "`fit`";
         /// The share of episodes, by default 0.2, that are kept aside to estimate the policy's value.
         holdout: f64, Within(0.0, 0.5), needs "`fit`";
+        /// The largest size of a real reward or cost in the log. By default, one that would outweigh
+        /// all others is refused as a likely slip.
+        max_reward: f64, PositiveOrInfinite, needs "`fit`";
     }
     "Running" {
         /// Steps between evaluations of the greedy policy; 0 means never. By default it is 5,000, or

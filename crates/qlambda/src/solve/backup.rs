@@ -167,6 +167,11 @@ impl Rounding {
         Self { per_unit, largest_reward: Span::of(&mdp.choice_reward).largest_size() }
     }
 
+    /// The part that the rewards have no share in.
+    pub fn within(self, values: &[f64]) -> f64 {
+        self.per_unit * Span::of(values).largest_size()
+    }
+
     pub fn at(self, values: &[f64]) -> f64 {
         self.per_unit * (self.largest_reward + Span::of(values).largest_size())
     }

@@ -8,6 +8,7 @@ use super::{
     Counter, Found, Method, NO_CHOICE, Problem,
     accelerator::Accelerator,
     backup::{Rounding, first_sweep, sweep},
+    tolerance::Tolerance,
 };
 use crate::{Mdp, Result};
 
@@ -21,6 +22,7 @@ pub(super) fn solve(mdp: &Mdp, problem: &Problem, counter: &mut Counter) -> Resu
     let (mut values, mut next, mut choices) =
         (vec![0.0; 2 * states], vec![0.0; 2 * states], vec![NO_CHOICE; states]);
     let (mut accelerator, mut least_bound, mut stalled) = (None, f64::INFINITY, 0);
+    let mut tolerance = Tolerance::new(problem.tolerance);
     let mut changes = first_sweep(mdp, &mut next, &mut choices);
     loop {
         let may_go_on = counter.tick()?;
@@ -29,7 +31,7 @@ pub(super) fn solve(mdp: &Mdp, problem: &Problem, counter: &mut Counter) -> Resu
             changes = changes.with(0.0);
         }
         // Values that have settled are left as they are, so that an exact zero stays one.
-        let is_settled = is_plain || changes.largest_size() * reach <= problem.tolerance / 2.0;
+        let is_settled = is_plain || changes.largest_size() * reach <= tolerance.target / 2.0;
         let shift = if is_settled { 0.0 } else { reach * (changes.low + changes.high) / 2.0 };
         let noise = (rounding.at(&next[..states]) + 4.0 * f64::EPSILON * changes.largest_size())
             / (1.0 - gamma);
@@ -38,7 +40,12 @@ pub(super) fn solve(mdp: &Mdp, problem: &Problem, counter: &mut Counter) -> Resu
         stalled = if bound < least_bound || distance > 8.0 * noise { 0 } else { stalled + 1 };
         least_bound = bound.min(least_bound);
 
-        if bound <= problem.tolerance || !bound.is_finite() || !may_go_on || stalled == PATIENCE {
+        if bound <= tolerance.target {
+            let live = next.iter().zip(&choices).filter(|(_, choice)| **choice != NO_CHOICE);
+            let floor = || noise + rounding.within(&next[..states]) / (1.0 - gamma);
+            tolerance.follow(live.map(|(value, _)| value + shift), floor);
+        }
+        if bound <= tolerance.target || !bound.is_finite() || !may_go_on || stalled == PATIENCE {
             next.truncate(states);
             next.iter_mut()
                 .zip(&choices)
@@ -50,6 +57,7 @@ pub(super) fn solve(mdp: &Mdp, problem: &Problem, counter: &mut Counter) -> Resu
                 choices,
                 error_bound,
                 iterations: counter.iterations,
+                was_cut_short: !may_go_on && bound > tolerance.target,
             });
         }
         changes = counter.pool.install(|| {
@@ -62,7 +70,7 @@ pub(super) fn solve(mdp: &Mdp, problem: &Problem, counter: &mut Counter) -> Resu
                     &mut next,
                     &choices,
                     changes,
-                    problem.tolerance / bound,
+                    tolerance.target / bound,
                 );
             }
             sweep(mdp, gamma, &values, &mut next, &mut choices)

@@ -8,12 +8,14 @@ mod discounted;
 mod elimination;
 mod finite;
 mod given;
+mod tolerance;
 mod undiscounted;
 
 use std::{path::Path, sync::Arc};
 
 pub use finite::ExactReturns;
 pub use given::StatePolicy;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Mdp, Monitor, Progress, Result, TableWriter,
@@ -21,6 +23,8 @@ use crate::{
     machine,
     monitor::Pulse,
 };
+
+const DEFAULT_MAX_ITERATIONS: u64 = 10_000_000;
 
 /// How a discounted problem with no horizon is solved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,7 +53,8 @@ impl std::str::FromStr for Method {
 pub struct Problem {
     /// The discount, from 0 to 1.
     pub gamma: f64,
-    /// How far from the true values the result may be.
+    /// How far from the true values the result may be. Infinity leaves that to the solver, which
+    /// takes 1e-6, or a millionth of the smallest value if that is less, as far as rounding allows.
     pub tolerance: f64,
     /// The number of periods, if they are not endless.
     pub horizon: Option<usize>,
@@ -64,22 +69,22 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// The best policy for an endless horizon, to within 1e-6.
+    /// The best policy for an endless horizon, to a tolerance that suits the values.
     pub fn new(gamma: f64) -> Self {
         Self {
             gamma,
-            tolerance: 1e-6,
+            tolerance: f64::INFINITY,
             horizon: None,
             policy: None,
             method: Method::Auto,
-            max_iterations: 10_000_000,
+            max_iterations: DEFAULT_MAX_ITERATIONS,
             threads: None,
         }
     }
 }
 
 /// Values and a policy. With a horizon, both run through all states for each period in turn.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Solution {
     /// Each state's value; for a model of costs, its expected cost.
     pub values: Vec<f64>,
@@ -99,11 +104,28 @@ pub struct Solution {
 const NO_CHOICE: u32 = u32::MAX;
 
 /// What the algorithms find: values as rewards, and the policy as choices.
-struct Found {
-    values: Vec<f64>,
+pub(crate) struct Found {
+    pub values: Vec<f64>,
     choices: Vec<u32>,
     error_bound: Option<f64>,
     iterations: u64,
+    /// Whether the limit on iterations came before the tolerance.
+    was_cut_short: bool,
+}
+
+impl Found {
+    /// Why the values are less accurate than was asked for, if they are.
+    fn shortfall(&self, given: f64) -> Option<String> {
+        let size = || backup::Span::of(&self.values).largest_size().max(1.0);
+        let allowed = if given.is_finite() { given } else { tolerance::DEFAULT * size() };
+        let cause = if self.was_cut_short { "`max_iterations`" } else { "rounding" };
+        match self.error_bound {
+            Some(bound) => (self.was_cut_short || bound > allowed).then(|| {
+                format!("the error bound {bound:.1e} is above the tolerance, because of {cause}")
+            }),
+            None => Some("no error bound could be proved, so the tolerance may not be met".into()),
+        }
+    }
 }
 
 /// Counts iterations, and lets a monitor stop them.
@@ -138,7 +160,8 @@ impl<'a> Counter<'a> {
     }
 }
 
-/// Finds the best values and policy of `mdp`, or the values of `problem.policy`.
+/// Finds the best values and policy of `mdp`, or the values of `problem.policy`. `monitor` is
+/// warned if the tolerance is not met.
 ///
 /// ```
 /// use qlambda::{Mdp, MdpRow, Problem, solve};
@@ -156,18 +179,19 @@ pub fn solve(mdp: &Arc<Mdp>, problem: &Problem, monitor: &mut dyn Monitor) -> Re
         problem.threads != Some(0) && problem.max_iterations > 0,
         "`threads` and `max_iterations` must be above 0"
     );
-    let followed = problem.policy.as_ref().map(|policy| policy.follow(mdp)).transpose()?;
-    let (model, mut counter) =
-        (followed.as_ref().unwrap_or(mdp), Counter::new(mdp, problem, monitor)?);
-    let Found { mut values, choices, error_bound, iterations } = match horizon {
-        Some(periods) => finite::solve(model, gamma, periods, &mut counter)?,
-        None if gamma < 1.0 => discounted::solve(model, problem, &mut counter)?,
-        None => undiscounted::solve(model, tolerance, &mut counter)?,
-    };
+    let limit = problem.max_iterations;
     ensure!(
-        values.iter().all(|value| value.is_finite()),
-        "the values overflow; scale the rewards down"
+        limit == DEFAULT_MAX_ITERATIONS || horizon.is_none_or(|periods| periods as u64 <= limit),
+        "`horizon` takes one iteration for each period, which is over `max_iterations`"
     );
+    if problem.method == Method::ValueIteration && gamma == 1.0 && horizon.is_none() {
+        monitor.warn("`method` has no effect with gamma = 1, where values are swept in place");
+    }
+    let followed = problem.policy.as_ref().map(|policy| policy.follow(mdp)).transpose()?;
+    let model = followed.as_ref().unwrap_or(mdp);
+    let found = find(model, problem, monitor)?;
+    found.shortfall(tolerance).inspect(|shortfall| monitor.warn(shortfall));
+    let Found { mut values, choices, error_bound, iterations, .. } = found;
     if mdp.has_costs {
         values.iter_mut().for_each(|value| *value = 0.0 - *value);
     }
@@ -184,6 +208,21 @@ pub fn solve(mdp: &Arc<Mdp>, problem: &Problem, monitor: &mut dyn Monitor) -> Re
         has_horizon: horizon.is_some(),
         mdp: mdp.clone(),
     })
+}
+
+/// The best values of `mdp` as rewards, with no check on `problem` and no warning.
+pub(crate) fn find(mdp: &Mdp, problem: &Problem, monitor: &mut dyn Monitor) -> Result<Found> {
+    let counter = &mut Counter::new(mdp, problem, monitor)?;
+    let found = match problem.horizon {
+        Some(periods) => finite::solve(mdp, problem.gamma, periods, counter)?,
+        None if problem.gamma < 1.0 => discounted::solve(mdp, problem, counter)?,
+        None => undiscounted::solve(mdp, problem.tolerance, counter)?,
+    };
+    ensure!(
+        found.values.iter().all(|value| value.is_finite()),
+        "the values overflow; scale the rewards down"
+    );
+    Ok(found)
 }
 
 impl Solution {

@@ -13,6 +13,7 @@ use super::{
     backup::{Rounding, Span, action_value, best},
     components::{FreeSets, attract, find_trapped},
     elimination,
+    tolerance::Tolerance,
 };
 use crate::{
     Mdp, Result,
@@ -154,7 +155,8 @@ fn solve_without_free_cycles(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -
         )),
         rise => Ok(matches!(rise, Rise::Settled)),
     };
-    let mut slack = tolerance.min(Span::of(&mdp.choice_reward).largest_size() * 1e-3) / 8.0;
+    let mut tolerance = Tolerance::new(tolerance);
+    let mut slack = tolerance.target.min(Span::of(&mdp.choice_reward).largest_size() * 1e-3) / 8.0;
     let mut lower = first_ascent(mdp, slack, counter, &mut rise_lower)?;
     let (mut bound, mut has_settled) = (None, false);
     while rise_lower(&mut lower, slack, counter)? {
@@ -176,9 +178,12 @@ fn solve_without_free_cycles(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -
             // The gap is about the bonus for each step of an episode, and each step may have rounded.
             let distance = gap * (1.0 + noise / bonus.max(f64::MIN_POSITIVE));
             bound = Some(distance).filter(|_| holds).or(bound);
-            shrink = (tolerance / distance / 2.0).min(0.5);
+            if distance <= tolerance.target {
+                tolerance.follow(lower.values[..states].iter().copied(), || noise);
+            }
+            shrink = (tolerance.target / distance / 2.0).min(0.5);
         }
-        if bound.is_some_and(|bound| bound <= tolerance) || slack <= noise {
+        if bound.is_some_and(|bound| bound <= tolerance.target) || slack <= noise {
             break;
         }
         slack *= shrink;
@@ -195,6 +200,8 @@ fn solve_without_free_cycles(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -
         choices: lower.choices,
         error_bound: bound,
         iterations: counter.iterations,
+        was_cut_short: counter.iterations >= counter.limit
+            && bound.is_none_or(|bound| bound > tolerance.target),
     })
 }
 

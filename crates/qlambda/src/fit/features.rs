@@ -1,0 +1,82 @@
+//! Which columns of a log describe a state, and whether each holds numbers or categories.
+
+use std::collections::HashSet;
+
+use crate::{
+    Cells, DataTable, Labels, Result,
+    data::{Feature, column_key},
+    error::{ensure, invalid},
+};
+
+/// These describe what happened, so a policy cannot know them when it acts.
+const OUTCOME_COLUMNS: [&str; 6] =
+    ["action", "reward", "cost", "terminated", "truncated", "episode"];
+
+/// Never guessed, since ids and outcomes would leak in.
+pub(super) fn feature_names(table: &DataTable, named: &[String]) -> Result<Vec<String>> {
+    let columns = || table.names();
+    let is_outcome = |name: &str| OUTCOME_COLUMNS.contains(&column_key(name).as_str());
+    let mut names: Vec<String> = Vec::new();
+    for name in named {
+        ensure!(
+            !is_outcome(name)
+                && !column_key(name).strip_prefix("next_").is_some_and(|own| table.has(own)),
+            "`{name}` is not known when an action is chosen, so it cannot be a feature"
+        );
+        // An array's columns are its name with a number.
+        let prefix = column_key(name) + "_";
+        let is_part = |own: &&str| {
+            !table.has(name)
+                && column_key(own)
+                    .strip_prefix(&prefix)
+                    .is_some_and(|rest| rest.parse::<usize>().is_ok())
+        };
+        let before = names.len();
+        names.extend(
+            columns()
+                .filter(|own| is_part(own) || column_key(own) == column_key(name))
+                .map(str::to_owned),
+        );
+        if names.len() == before {
+            table.column(name)?;
+        }
+    }
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    if named.is_empty() {
+        names.extend(
+            columns()
+                .filter(|name| !is_outcome(name) && table.has(&format!("next_{name}")))
+                .map(str::to_owned),
+        );
+    }
+    let candidates = columns().filter(|name| !is_outcome(name)).collect::<Vec<_>>().join(", ");
+    ensure!(
+        !names.is_empty(),
+        "no column of {} has a `next_` twin, so name the features with --features; there are {candidates}",
+        table.source()
+    );
+    Ok(names)
+}
+
+/// Whether these are whole numbers so long and so close that, as `f32`, many would become one.
+fn are_long_codes(cells: &Cells) -> bool {
+    let mut long = cells.clone().into_numbers(false).unwrap_or_default();
+    long.retain(|number| number.abs() >= f64::from(1 << f32::MANTISSA_DIGITS));
+    long.sort_by(f64::total_cmp);
+    long.dedup();
+    let lost = long.windows(2).filter(|pair| pair[0] as f32 == pair[1] as f32).count();
+    10 * lost > long.len() && long.iter().all(|number| number.fract() == 0.0)
+}
+
+pub(super) fn feature(table: &DataTable, name: String, has_twins: bool) -> Result<Feature> {
+    let cells = table.column(&name)?;
+    if cells.is_mostly_numbers() && cells.find_version().is_none() && !are_long_codes(cells) {
+        return Ok(Feature { name, categories: None });
+    }
+    let twin =
+        if has_twins { table.column(&format!("next_{name}"))?.clone() } else { Cells::default() };
+    let (labels, _) = Labels::of([cells.clone(), twin])
+        .map_err(|problem| invalid!("{}, column `{name}`: {problem}", table.source()))?;
+    Ok(Feature { name, categories: Some(labels) })
+}

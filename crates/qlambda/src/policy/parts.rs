@@ -1,0 +1,68 @@
+//! Finds a table's features among the numbers of an environment's observation.
+
+use crate::{
+    Result, Schema, Space,
+    data::column_key,
+    error::{ensure, invalid},
+};
+
+/// Where each feature is in `frame`. Only numbers that have no names are taken in order.
+pub(super) fn find_features(schema: &Schema, frame: &Space) -> Result<Vec<usize>> {
+    let features: Vec<String> = schema.features().map(|(name, _)| key(name)).collect();
+    let numbers = number_names(frame, "");
+    let has_keys = numbers.iter().any(|name| name.contains(char::is_alphabetic));
+    let by_key = || features.iter().map(|feature| find(feature, &numbers)).collect();
+    if let Some(places) = has_keys.then(by_key).flatten() {
+        return Ok(places);
+    }
+    // A logged evaluation calls the numbers `obs_0`, `obs_1` and so on, whatever their parts.
+    let index = |name: &String| bare(name)?.parse().ok().filter(|&index| index < features.len());
+    let places: Option<Vec<usize>> = features.iter().map(index).collect();
+    if has_keys && frame.fields().len() > 1 && places.is_none() {
+        let lost = schema.features().find(|(name, _)| find(&key(name), &numbers).is_none());
+        return Err(invalid!(
+            "the environment has no one part for the feature `{}`; name the log's columns after its parts: {}",
+            lost.unwrap_or_default().0,
+            numbers[..numbers.len().min(30)].join(", ")
+        ));
+    }
+    let (own, given) = (features.len(), numbers.len());
+    ensure!(
+        own == given,
+        "the policy takes {own} features, but the environment's observations have {given} numbers"
+    );
+    Ok(places.unwrap_or_else(|| (0..own).collect()))
+}
+
+fn key(name: &str) -> String {
+    column_key(name).replace(['.', '/', '['], "_").replace(']', "")
+}
+
+/// Each number's keys, and its index if its part has several, joined by underscores.
+fn number_names(space: &Space, name: &str) -> Vec<String> {
+    let within = |own: &str| if name.is_empty() { key(own) } else { format!("{name}_{}", key(own)) };
+    match space {
+        Space::Parts(parts) => {
+            parts.iter().flat_map(|(own, part)| number_names(part, &within(own))).collect()
+        }
+        _ if space.width() == 1 => vec![name.into()],
+        _ => (0..space.width()).map(|index| within(&index.to_string())).collect(),
+    }
+}
+
+/// The one number with this name, or else the one whose inner keys make it.
+fn find(feature: &str, numbers: &[String]) -> Option<usize> {
+    let ending = format!("_{feature}");
+    let only = |fits: &dyn Fn(&str) -> bool| {
+        let mut places = (0..numbers.len()).filter(|&at| fits(&numbers[at]));
+        places.next().filter(|_| places.next().is_none())
+    };
+    only(&|name| name == feature)
+        .or_else(|| only(&|name| [bare(feature), feature.strip_suffix("_0")].contains(&Some(name))))
+        .or_else(|| only(&|name| name.ends_with(&ending)))
+}
+
+/// What follows the name of the whole observation.
+fn bare(feature: &str) -> Option<&str> {
+    ["obs_", "observation_", "observations_"].iter().find_map(|whole| feature.strip_prefix(whole))
+}
