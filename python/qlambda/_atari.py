@@ -34,6 +34,8 @@ ELSEWHERE = {
     "num_threads": "the setting `threads`",
 }
 MAX_SIDE = 1024
+# The most idle frames before a game, in the protocol that has no sticky actions.
+NOOP_MAX = 30
 
 
 def is_screen_game(spec: EnvSpec | None, args: Mapping[str, Any]) -> bool:
@@ -52,6 +54,9 @@ def options(spec: EnvSpec, args: Mapping[str, Any]) -> dict[str, Any]:
             known = ", ".join([*PROTOCOL, "max_episode_steps"])
             raise BadOutput(f"{spec.id} has no argument `{key}`; it takes {known}")
         chosen[key] = checked(key, value)
+    if chosen["repeat_action_probability"] == 0 and "noop_max" not in args:
+        # Nothing else is random, so every seed would give the same game.
+        chosen["noop_max"] = NOOP_MAX
     if "max_episode_steps" in chosen:
         frames = chosen.pop("max_episode_steps") * chosen["frameskip"]
         chosen["max_num_frames_per_episode"] = min(frames, 2**30)

@@ -1,14 +1,13 @@
 """A sweep's side of a Ray cluster: it sends each run's folder out, and keeps it up to date."""
 
 import logging
-import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePath
 from typing import Any
 
-from qlambda._native import BadOutput, __version__, is_file
+from qlambda._native import BadOutput, __version__, is_file, write_atomically
 
 try:
     import ray
@@ -99,13 +98,8 @@ class Attempt:
         return None
 
     def replace(self, name: str, contents: bytes) -> None:
-        path, partial = self.run / name, self.run / node.PARTIAL
+        path = self.run / name
         if not path.resolve().is_relative_to(self.run.resolve()):
             raise BadOutput(f"a node sent `{name}`, which is outside the run")
-        for folder in (path.parent, partial.parent):
-            folder.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        (self.run / node.CHUNKS).mkdir(parents=True, exist_ok=True)
+        write_atomically(path, self.run / node.PARTIAL, contents)

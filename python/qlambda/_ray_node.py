@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import ray
 
@@ -102,20 +102,20 @@ def work(
         sources.mkdir()
         for name, contents in files.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(ray.get(contents))
+            Path(folder, name).write_bytes(fetch(contents))
         mirror = Mirror(run)
         command = [*PROGRAM, "work", f"--env={env}", f"--threads={threads}", str(run)]
         with (
             (run / OUTPUT).open("ab") as output,
             subprocess.Popen(
-                command, cwd=sources, stdin=subprocess.PIPE, stdout=output, stderr=output
+                command, bufsize=0, cwd=sources, stdin=subprocess.PIPE, stdout=output, stderr=output
             ) as worker,
         ):
             while not has_ended(worker):
                 if mirror.has_news():
                     yield from mirror.changes()
-                if worker.stdin and not is_on(switch):
-                    worker.stdin.close()
+                if worker.stdin and not worker.stdin.closed:
+                    keep_going(worker.stdin, is_on(switch))
         yield from mirror.changes()
     yield Ending(f"exit status {worker.returncode}")
 
@@ -126,8 +126,22 @@ def has_ended(worker: "subprocess.Popen[bytes]") -> bool:
     return worker.returncode is not None
 
 
+def keep_going(worker_input: IO[bytes], goes_on: bool) -> None:
+    """The end of its input stops a worker. A byte lets it load libraries, as in a local sweep."""
+    with contextlib.suppress(OSError):
+        if goes_on:
+            worker_input.write(b"\n")
+        else:
+            worker_input.close()
+
+
+def fetch(reference: Any, timeout: float | None = None) -> Any:
+    """As `ray.get`, during which Ray would lend this task's cores to another task."""
+    return reference.future().result(timeout)
+
+
 def is_on(switch: Any) -> bool:
     # The switch may be on a node that was lost, which is no reason to stop.
-    with contextlib.suppress(ray.exceptions.RayError):
-        return bool(ray.get(switch.is_on.remote(), timeout=POLL_SECONDS))
+    with contextlib.suppress(ray.exceptions.RayError, TimeoutError):
+        return bool(fetch(switch.is_on.remote(), POLL_SECONDS))
     return True

@@ -16,21 +16,18 @@ from gymnasium.spaces import Discrete
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from support import COMMAND, ROOT, command, outputs, result, wait_for
-from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 KILLS = int(os.environ.get("QLAMBDA_KILLS", 3))
 TRAIN = "train CartPole-v1 --agent dqn --set net_arch=[8] --set eval_every=4k --out run --resume"
 
 
-def curves(run):
-    """TensorBoard's rows, without their times."""
-    [log] = Path(run).glob("events.out.tfevents.*")
-    events = map(Event.FromString, RawEventFileLoader(str(log)).Load())
-    rows = (
-        (event.step, own.tag, own.simple_value) for event in events for own in event.summary.value
-    )
-    return [row for row in rows if row[1] != "time/seconds"]
+def curves(run, board=None):
+    """What TensorBoard shows, without the times. `board` is one that is already open."""
+    board = (board or EventAccumulator(run, {"tensors": 0})).Reload()
+    tags = set(board.Tags()["tensors"]) - {"time/seconds"}
+    assert "episode/return" in tags
+    return {tag: [(own.step, own.tensor_proto) for own in board.Tensors(tag)] for tag in tags}
 
 
 def saved_file(run):
@@ -73,6 +70,25 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(task):
     command(f"{line} --steps {steps} --out unbroken")
     assert outputs("broken") == outputs("unbroken")
     assert curves("broken") == curves("unbroken")
+
+
+def test_an_open_tensorboard_follows_a_run_that_goes_back_to_its_last_save():
+    settings = {"agent": "dqn", "net_arch": [4], "eval_every": 0}
+    qlambda.Agent("CartPole-v1", out="run", **settings).learn(1500)
+    shutil.copytree("run/checkpoint", "saved")
+    qlambda.Agent("CartPole-v1", out="run", resume=True, **settings).learn(4000)
+    # As after a kill, the logs are ahead of the checkpoint.
+    shutil.copytree("saved", "run/checkpoint", dirs_exist_ok=True)
+    board = EventAccumulator("run", {"tensors": 0}).Reload()
+    [log] = Path("run").glob("*tfevents*")
+    read = log.read_bytes()
+
+    qlambda.Agent("CartPole-v1", out="run", resume=True, **settings).learn(1500)
+    qlambda.Agent("CartPole-v1", out="unbroken", **settings).learn(1500).learn(1500)
+    assert log.read_bytes().startswith(read)
+    assert curves("run", board) == curves("run") == curves("unbroken")
+    [row] = result("report run --episodes 1")["rows"]
+    assert (row["unfinished"], row["details"][0]["steps"]) == (0, 3000)
 
 
 def assert_goes_on_as_if_unbroken():
@@ -167,7 +183,7 @@ def test_damage_to_any_file_is_named_and_the_run_survives(harm):
         path, data = Path("run", *original.parts[1:]), bytearray(original.read_bytes())
         data[len(data) // 2] ^= 0x80
         path.write_bytes(data if harm == "flip" else data[: len(data) // 2 + 1])
-        if path.suffix in (".safetensors", ".toml"):
+        if path.suffix == ".safetensors":
             line = "eval run --last" if "last" in path.name else "eval run"
             assert str(path) in command(line, status=2).stderr
 
@@ -188,21 +204,23 @@ def test_damage_to_any_file_is_named_and_the_run_survives(harm):
             found[path.name] = wanted.get(path.name)
         assert all(found[name] == wanted[name] for name in wanted), path
         assert qlambda.Agent.load("run").steps == 24_000
-    assert seen == {("checkpoint", 2), ("chunks", 0)}
+    assert seen == {("checkpoint", 2), ("chunks", 2)}
 
 
-def test_a_record_that_is_still_toml_cannot_pass_for_the_runs_own():
-    command("train FrozenLake-v1 --env-arg is_slippery=False --steps 5k --out run")
+def test_an_edited_record_changes_nothing_and_is_kept():
+    settings = {"env": "CartPole-v1", "out": "run", "resume": True, "eval_every": 0}
+    qlambda.Agent(**settings).learn(8)
     record = Path("run/config.toml")
     whole = record.read_text()
     record.write_text(whole, newline="\r\n")
-    assert result("eval run")["mean_return"] == 1
-    for changed in (whole[: whole.index("[env_args]")], whole.replace("false", "true"), ""):
-        record.write_text(changed)
-        assert f"{record} was edited or damaged" in command("eval run", status=2).stderr
-        assert "goes on with its saved settings" in command("resume run").stderr
-        assert record.read_text() == whole
-    assert "true" in Path("run/config.toml.changed-2").read_text()
+    qlambda.Agent(**settings).learn(8)
+    assert not Path("run/config.toml.changed-1").exists()
+    for number, edited in enumerate([whole.replace("0.99", "0.5"), whole + "# A note\n"], 1):
+        record.write_text(edited)
+        with pytest.warns(match="goes on with its saved settings"):
+            assert qlambda.Agent(**settings).learn(8).settings["gamma"] == 0.99
+        assert Path(f"{record}.changed-{number}").read_text() == edited
+        assert "gamma = 0.99" in record.read_text()
 
 
 def test_an_agent_goes_on_once_there_is_room_again():

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import qlambda
+from gymnasium.spaces import Discrete, MultiDiscrete
 from support import COMMAND
 
 SPACES = """
@@ -37,24 +39,33 @@ def refusal(line):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        (f"{SHELL} actions=Discrete(10**12)", "65"),
-        (f"{SHELL} actions=MultiDiscrete([99]*9)", "65"),
-        (f"{SHELL} obs=Discrete(10**12)", "16777216"),
-        (f"{SHELL} obs=Box(0,1,(2049,2048),np.uint8)", "4194304"),
-        (f"{SHELL} obs=Box(0,1,(1025,)) --agent sarsa --set approximator=tiles", "1024"),
-        (f"{SHELL} obs=Discrete(2**24) --env-arg actions=Discrete(999) --agent sarsa", "268435456"),
-        (f"{DQN} net_arch=[65536,65536]", "268435456"),
-        (f"{DQN} net_arch=[{'1,' * 65}]", "64 layers"),
-        (f"{DQN} buffer_size=1e15", "buffer_size"),
-        (f"{DQN} batch_size=1e12", "batch_size"),
-        (f"{DQN} n_envs=1e9", "n_envs"),
-        (f"{DQN} frame_stack=1e9", "frame_stack"),
-        ("train CartPole-v1 --agent pqn --set train_freq=1e12", "train_freq"),
-        ("train qlambda/Chain-v0 --env-arg length=1e12", "length"),
-        ("train ALE/Pong-v5 --agent dqn --set buffer_size=1e9", "GiB"),
-        (f"train ALE/Pong-v5 --set conv=[{'[1,1,1],' * 33}]", "32"),
-        ("sweep CartPole-v1 --seeds 1e12 --out sweep", "100000"),
-        ("train CartPole-v1 --config /dev/zero", "256 MiB"),
+        (f"{SHELL} actions=Discrete(65537)", "65537 actions, and the limit is 65536"),
+        (f"{SHELL} actions=MultiDiscrete([99]*9)", "× 99 are more than the limit of 65536"),
+        (f"{SHELL} obs=Discrete(10**12)", "discrete observations must lie within ±16777216"),
+        (f"{SHELL} obs=Box(0,1,(2049,2048),np.uint8)", "1 to 4194304 numbers, not 4196352"),
+        (
+            f"{SHELL} obs=Box(0,1,(1025,)) --agent sarsa --set approximator=tiles",
+            "1024 numbers, not 1025",
+        ),
+        (
+            f"{SHELL} obs=Discrete(2**24) --env-arg actions=Discrete(999) --agent sarsa",
+            "more than 268435456 weights",
+        ),
+        (f"{DQN} net_arch=[65536,65536]", "weights, and the limit is 268435456"),
+        (f"{DQN} net_arch=[{'1,' * 65}]", "at most 64 layers"),
+        (f"{DQN} buffer_size=1e15", "`buffer_size` must be from 1 to 1000000000,"),
+        (f"{DQN} batch_size=1e12", "`batch_size` must be from 1 to 1048576,"),
+        (f"{DQN} n_envs=1e9", "`n_envs` must be from 1 to 4096,"),
+        (f"{DQN} frame_stack=1e9", "`frame_stack` must be from 1 to 256,"),
+        (
+            "train CartPole-v1 --agent pqn --set train_freq=1e12",
+            "`train_freq` must be from 1 to 100000000,",
+        ),
+        ("train qlambda/Chain-v0 --env-arg length=1e12", "`length` must be from 1 to 100000,"),
+        ("train ALE/Pong-v5 --agent dqn --set buffer_size=1e9", "the replay buffer would take"),
+        (f"train ALE/Pong-v5 --set conv=[{'[1,1,1],' * 33}]", "`conv` may have at most 32 layers"),
+        ("sweep CartPole-v1 --seeds 1e12 --out sweep", "a sweep has 1 to 100000 runs"),
+        ("train CartPole-v1 --config /dev/zero", "/dev/zero is larger than 256 MiB"),
     ],
 )
 def test_settings_and_spaces(line, words):
@@ -62,10 +73,15 @@ def test_settings_and_spaces(line, words):
     assert words in refusal(line)
 
 
+@pytest.mark.parametrize("actions", [Discrete(65_536), MultiDiscrete([256, 256])])
+def test_the_most_actions_are_taken(actions):
+    assert qlambda.Agent.for_spaces(Discrete(2), actions, "sarsa").q_values(1).shape == (65_536,)
+
+
 def test_a_table_that_is_too_wide():
     names = ",".join(f"c{index}" for index in range(16_385))
     Path("wide.csv").write_text(f"state,action,next_state,probability,reward,{names}\n")
-    assert "16384" in refusal("solve wide.csv --gamma 0.9")
+    assert "16384 columns" in refusal("solve wide.csv --gamma 0.9")
 
 
 def test_a_table_with_no_end_to_its_line():

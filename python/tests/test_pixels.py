@@ -32,13 +32,43 @@ def test_atari_follows_the_standard_protocol():
 
     # With no sticky actions, the frames are those of ale-py's own stack.
     seen.clear()
-    env_args = {"repeat_action_probability": 0}
+    env_args = {"repeat_action_probability": 0, "noop_max": 0}
     qlambda.Agent("ALE/Breakout-v5", "td", policy=watch, env_args=env_args, conv=[]).learn(12)
     env = AtariVectorEnv("breakout", 1, noop_max=0, use_fire_reset=False)
     env.reset(seed=0)
     expected = [env.step(np.array([3]))[0][0] for _ in range(11)]
     assert (seen[11] == expected[10]).all()
     assert (seen[11] != seen[0]).any()
+
+
+@pytest.mark.parametrize(
+    ("env", "args"),
+    [("FreewayNoFrameskip-v4", {}), ("ALE/Freeway-v5", {"repeat_action_probability": 0})],
+)
+def test_games_with_no_sticky_actions_begin_at_different_moments(env, args):
+    def first_screen(seed):
+        seen = []
+        settings = {"policy": lambda obs: seen.append(obs.tobytes()) or 0, "conv": [[1, 8, 8]]}
+        qlambda.Agent(env, "td", seed, env_args=args, **settings).learn(1)
+        return seen[0]
+
+    screens = [first_screen(seed) for seed in (1, 2, 1)]
+    assert screens[0] == screens[2] != screens[1]
+
+
+def test_presets_take_their_papers_settings_and_stable_baselines3s_recipe_takes_none():
+    def settings(agent, **own):
+        screen = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+        own = own | {"net_arch": [4], "buffer_size": 100}
+        return qlambda.Agent.for_spaces(screen, gym.spaces.Discrete(2), agent, **own).settings
+
+    assert settings("qr-dqn").items() >= {"learning_rate": 5e-5, "atoms": 201, "kappa": 1}.items()
+    assert settings("dqn")["max_grad_norm"] == np.inf
+    recipe = (ROOT / "docs/stable-baselines3.md").read_text().split("```")[1]
+    names = {}
+    exec(recipe.removeprefix("python"), names)
+    wanted = {"optimizer": "adam", "optimizer_eps": 1e-8, "max_grad_norm": 10, "loss": "huber"}
+    assert settings("dqn", **names["SB3"]).items() >= wanted.items()
 
 
 def test_scores_are_whole_games_with_their_own_rewards():

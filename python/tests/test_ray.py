@@ -16,6 +16,19 @@ from support import COMMAND, ROOT, command, outputs, result, wait_for
 # The second keeps Ray from finding its own address by way of a public one.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 NODE = {"node_ip_address": "127.0.0.1", "num_cpus": 1, "include_log_monitor": False}
+SLOW = """
+import os, time, gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Slow(CartPoleEnv):
+    def step(self, action):
+        with open(f"{folder}/times-{{os.getpid()}}", "a") as file:
+            print(time.time(), file=file)
+        time.sleep(0.1)
+        return super().step(action)
+
+gymnasium.register("Slow-v0", Slow, max_episode_steps=5)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +64,15 @@ def test_a_sweep_on_ray_is_the_local_one(cluster):
         for one, other in zip(here["details"], there["details"], strict=True):
             assert outputs(one["run"]) == outputs(other["run"])
         command(["eval", other["run"], "--episodes", "1"])
+
+
+def test_a_run_keeps_its_core_from_other_runs(cluster, tmp_path):
+    Path("slow.py").write_text(SLOW.format(folder=tmp_path))
+    line = "sweep slow:Slow-v0 --agent sarsa --steps 30 --episodes 1 --seeds 3 --jobs 3"
+    command(f"{line} --ray {cluster.address} --out s")
+    times = [[*map(float, path.read_text().split())] for path in Path().glob("times-*")]
+    assert len(times) == 3
+    assert max(own[0] for own in times) > min(own[-1] for own in times)
 
 
 def test_a_lost_workers_run_goes_on_from_its_last_checkpoint(cluster, tmp_path):

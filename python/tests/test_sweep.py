@@ -65,6 +65,18 @@ def test_a_sweep_does_not_mix_two_versions_of_a_model():
     assert "was changed" in command(f"{line} --vary learning_rate=0.001", status=2).stderr
 
 
+def test_a_command_for_a_part_of_a_sweep_keeps_the_best_of_the_whole():
+    line = "sweep qlambda/RandomWalk-v0 --env-arg states=3 --agent sarsa --steps 300 --seeds 1"
+    first = result(f"{line} --vary learning_rate=0.3 --out s")
+    best = Path("s/best.toml").read_text()
+    # With no learning, ties go left, where the return is -1.
+    second = result(f"{line} --vary learning_rate=0 --out s")
+    assert [found["rows"][0]["iqm"] for found in (first, second)] == [1, -1]
+    assert (second["best"], Path("s/best.toml").read_text()) == (first["best"], best)
+    assert tomllib.loads(best)["env"] == "qlambda/RandomWalk-v0"
+    assert "learning_rate=0.3" in Path("s/report.html").read_text()
+
+
 def test_a_mistaken_budget_costs_no_score_of_a_run_that_it_did_not_reach():
     line = f"sweep CartPole-v1 --agent dqn {SMALL} --seeds 2 --jobs 1 --out s"
     [before] = result(line)["rows"]
@@ -109,7 +121,7 @@ def test_a_failed_run_stops_no_other_is_shown_and_is_tried_again(how, cause):
     Path("mine.toml").write_text(f"agent = 'dqn'\nenv_args = {{ how = '{how}' }}")
     line = f"sweep simulators:Fragile-v0 --agent mine.toml {SMALL} --seeds 1 --out s"
     command(f"sweep CartPole-v1 --agent dqn {SMALL} --seeds 1 --out s")
-    command(line)
+    assert "every run of the sweep failed" in command(line, status=1).stderr
     good, bad = result("report s")["rows"]
     assert (good["failed"], bad["runs"], bad["failed"], bad["iqm"]) == (0, 1, 1, None)
     assert cause in bad["details"][0]["error"]

@@ -8,7 +8,7 @@ use crate::{
     Context,
     arguments::Eval,
     host::choose,
-    output::{Report, counted, figure, note, require_distinct},
+    output::{Report, counted, figure, note},
     transition_log::TransitionLog,
 };
 
@@ -31,8 +31,6 @@ pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
     let evaluation = match &arguments.log {
         None => policy.evaluate(&mut environment, trial, &mut signals)?,
         Some(path) => {
-            require_distinct(path, run)?;
-            environment.name().map_or(Ok(()), |(id, _)| require_distinct(path, id.as_ref()))?;
             let mut log = TransitionLog::create(path, spec, signals)?;
             policy
                 .evaluate(&mut environment, trial, &mut log)

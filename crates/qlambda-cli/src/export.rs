@@ -4,17 +4,12 @@ use indicatif::HumanCount;
 use qlambda::Result;
 use serde_json::json;
 
-use crate::{
-    arguments::Export,
-    output::{Report, require_ending},
-};
+use crate::{arguments::Export, output::Report, overwriting::output_file};
 
 pub fn export(Export { policy, out }: &Export) -> Result<Report> {
-    if out.is_file() {
-        require_ending(out, &["onnx"])?;
-    }
+    let out = output_file(out.as_deref(), "policy.onnx", &["onnx"])?;
     let policy = policy.load()?;
-    policy.export_onnx(out)?;
+    policy.export_onnx(&out)?;
     Ok(Report {
         text: format!(
             "Wrote the policy of step {} to {}.\n",

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     Context,
     arguments::{Fit, Predict},
-    output::{Report, counted, figure, grid, note, quoted_path, require_distinct},
+    output::{Report, counted, figure, grid, note, quoted_path},
     progress::TrainingDisplay,
     train::{folder_name, unused_folder},
 };
@@ -78,7 +78,10 @@ fn summary(report: &FitReport, folder: &Path) -> String {
     });
     let counts = [
         ("Last rows that are not `terminated`, and show no next state", report.closing_rows),
-        ("Steps to a state with no logged action, valued as the nearest", report.unseen_next_states),
+        (
+            "Steps to a state with no logged action, valued as the nearest",
+            report.unseen_next_states,
+        ),
     ];
     let line = |&(what, count): &(&str, usize)| format!("{what}: {}.\n", HumanCount(count as u64));
     let closing: String = counts.iter().filter(|(_, count)| *count > 0).map(line).collect();
@@ -100,9 +103,7 @@ pub fn predict(arguments: Predict, as_json: bool) -> Result<Option<Report>> {
         &schema.features().map(|(name, _)| name).collect::<Vec<_>>(),
     )?;
     let mut table = match &arguments.out {
-        Some(out) => {
-            require_distinct(out, &arguments.states).and_then(|()| TableWriter::create(out))?
-        }
+        Some(out) => TableWriter::create(out)?,
         None if as_json => {
             return Err(qlambda::Error::Invalid(
                 "--json needs --out, since the table is otherwise the output".into(),

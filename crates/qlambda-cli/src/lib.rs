@@ -8,6 +8,7 @@ mod fit;
 mod host;
 mod list;
 mod output;
+mod overwriting;
 mod plot;
 mod progress;
 mod report;
@@ -64,6 +65,7 @@ pub fn run(words: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
 }
 
 fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<Report>> {
+    overwriting::protect_inputs(&command)?;
     let report = match command {
         Command::Predict(arguments) => return fit::predict(arguments, as_json),
         Command::Solve(arguments) => solve::solve(arguments, context),
@@ -73,7 +75,7 @@ fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<
         Command::Eval(arguments) => eval::eval(arguments, context),
         Command::Export(arguments) => export::export(&arguments),
         Command::Watch(arguments) => watch::watch(&arguments, context),
-        Command::Sweep(arguments) => sweep::sweep(&arguments, context),
+        Command::Sweep(arguments) => sweep::sweep(&arguments, as_json, context),
         Command::Work(arguments) => return sweep::work(&arguments, context).map(|()| None),
         Command::Report(arguments) => report::report(&arguments, context),
         Command::Study(arguments) => study::study(arguments, context),

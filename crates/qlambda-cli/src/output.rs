@@ -100,27 +100,3 @@ pub fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String 
 pub fn columns<'a>(rows: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     grid(&[], rows.map(|(left, right)| vec![left.into(), right.into()]))
 }
-
-/// Refuses to write a result over the file that it came from.
-pub fn require_distinct(out: &Path, input: &Path) -> qlambda::Result<()> {
-    match (out.canonicalize(), input.canonicalize()) {
-        (Ok(out), Ok(input)) if out == input => Err(qlambda::Error::Invalid(format!(
-            "that would overwrite the input, {}",
-            input.display()
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// Refuses a name that would hide what the file is, or put it in the place of another kind.
-pub fn require_ending(out: &Path, endings: &[&str]) -> qlambda::Result<()> {
-    let own = out.extension().unwrap_or_default();
-    match endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)) {
-        true => Ok(()),
-        false => Err(qlambda::Error::Invalid(format!(
-            "--out must name a .{} file, not {}",
-            endings[0],
-            out.display()
-        ))),
-    }
-}

@@ -3,24 +3,21 @@
 use std::{path::Path, sync::Arc};
 
 use qlambda::{
-    DataTable, Environment, Error, Mdp, Policy, Problem, Result, Solution, StatePolicy, TableWriter,
-    settings::Table,
+    DataTable, Environment, Error, Mdp, Policy, Problem, Result, Solution, StatePolicy,
+    TableWriter, settings::Table,
 };
 use serde_json::json;
 
 use crate::{
     Context,
     arguments::Solve,
-    output::{Report, counted, figure, grid, require_distinct},
+    output::{Report, counted, figure, grid},
 };
 
 /// A larger solution is only shown in part.
 const SHOWN_STATES: usize = 30;
 
 pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
-    if let Some(out) = &arguments.out {
-        require_distinct(out, Path::new(&arguments.mdp))?;
-    }
     arguments.out.as_deref().map(TableWriter::separator_for).transpose()?;
     let mdp = read_model(&arguments, context)?;
     let problem = Problem {

@@ -62,7 +62,8 @@ pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
         )?)?;
     } else if arguments.env.is_some() {
         return Err(Error::Invalid(
-            "--env would have no effect: a fitted run goes on with its log; `eval --env` plays it".into(),
+            "--env would have no effect: a fitted run goes on with its log; `eval --env` plays it"
+                .into(),
         ));
     } else if agent.config().steps.is_none() {
         return Err(Error::Invalid(

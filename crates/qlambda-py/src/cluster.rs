@@ -1,10 +1,23 @@
 //! A Ray cluster as the workers of a sweep.
 
+use std::{io, path::PathBuf};
+
 use pyo3::prelude::*;
-use qlambda::Result;
+use qlambda::{AtomicFile, Result};
 use qlambda_cli::{Capacity, Order, Workers};
 
 use crate::errors::set_up;
+
+/// Puts a file that a node sent in its place, by way of `partial`.
+#[pyfunction]
+pub fn write_atomically(
+    py: Python,
+    path: PathBuf,
+    partial: PathBuf,
+    bytes: &[u8],
+) -> io::Result<()> {
+    py.detach(|| AtomicFile::create(&path, Some(&partial))?.commit_with(bytes))
+}
 
 /// A `qlambda._ray.Cluster`.
 pub struct Cluster(Py<PyAny>);

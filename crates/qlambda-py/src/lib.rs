@@ -22,6 +22,7 @@ mod _native {
     use crate::{
         agent::Agent,
         builtin_env::{BuiltinEnv, builtin_ids},
+        cluster::write_atomically,
         command::{main, require_no_import},
         environment::{is_file, spaces_of, stacked},
         errors::{BadOutput, DivergenceError},

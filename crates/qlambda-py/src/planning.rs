@@ -165,7 +165,5 @@ pub fn fit(
     let fitted = py.detach(|| {
         qlambda::fit(table, &FitOptions { features, order_by, out }, &config, &mut monitor)
     });
-    monitor
-        .finish(fitted)
-        .map(|fit| Policy(fit.agent.policy()))
+    monitor.finish(fitted).map(|fit| Policy(fit.agent.policy()))
 }

@@ -172,7 +172,11 @@ impl Names {
     }
 
     fn encode<'py>(&self, py: Python<'py>, data: Data) -> PyResult<Bound<'py, PyArray1<f32>>> {
-        Ok(self.schema.encode(&data.read(py, &self.features())?).map_err(to_python)?.into_pyarray(py))
+        Ok(self
+            .schema
+            .encode(&data.read(py, &self.features())?)
+            .map_err(to_python)?
+            .into_pyarray(py))
     }
 
     fn masks(&self, py: Python, data: Data) -> PyResult<Vec<Option<Vec<bool>>>> {

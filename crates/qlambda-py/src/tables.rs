@@ -37,9 +37,11 @@ impl Data<'_> {
         };
         match self {
             Self::File(path) => py.detach(|| DataTable::read(&path, expected)),
-            Self::Columns(columns) => {
-                DataTable::with_faults("the table", columns.into_iter().map(cells).collect(), expected)
-            }
+            Self::Columns(columns) => DataTable::with_faults(
+                "the table",
+                columns.into_iter().map(cells).collect(),
+                expected,
+            ),
         }
         .map_err(to_python)
     }

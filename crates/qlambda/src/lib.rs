@@ -23,6 +23,7 @@
 
 mod agent;
 mod approximator;
+mod atomic;
 mod behaviour;
 mod data;
 mod device;
@@ -51,6 +52,7 @@ mod target;
 mod watching;
 
 pub use agent::{Agent, Goal, Stop};
+pub use atomic::AtomicFile;
 pub use data::{Cells, DataTable, Labels, Schema, TableWriter};
 pub use env::{
     BUILTIN_ENVS, Builtin, Demand, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Reset,
@@ -61,9 +63,10 @@ pub use evaluation::{Evaluation, Trial};
 pub use extensions::{Extensions, Features, PolicyFunction};
 pub use fit::{Coverage, Estimate, Fit, FitOptions, FitReport, LOG_COLUMNS, fit};
 pub use learner::{Dataset, Diagnostics, Sample};
+pub use machine::free_memory;
 pub use mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome};
 pub use monitor::{Monitor, Progress};
-pub use output::replace_file;
+pub use output::{replace_file, require_ending};
 pub use plan::Preview;
 pub use policy::{Actor, Policy};
 pub use qlambda_nn::Isa;

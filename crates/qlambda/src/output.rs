@@ -1,38 +1,65 @@
-//! Files that the user names for a result. Each appears only when it is whole.
+//! Files that the user names for a result.
 
 use std::{
-    fs::{self, File},
-    io::Write,
-    path::Path,
+    fs,
+    path::{Path, PathBuf},
 };
 
-use tempfile::TempPath;
+use crate::{AtomicFile, Error, Result, error::ensure, run::is_part_of_run};
 
-use crate::{Error, Result, error::ensure, run::is_part_of_run};
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
-/// Opens a file that is to take the place of `path` when it is whole, and makes its folder.
-pub(crate) fn open_beside(path: &Path) -> Result<(File, Option<TempPath>)> {
-    ensure!(!is_part_of_run(path), "{} is part of a run, so it is not replaced", path.display());
-    // A pipe or a device cannot be replaced.
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return Ok((File::create(path).map_err(Error::io(path))?, None));
+/// The file that `path` leads to through symbolic links, whether or not it exists. A pipe, a device
+/// or an open descriptor such as `/dev/stdout` gives none.
+fn destination(path: &Path) -> Result<Option<PathBuf>> {
+    let mut target = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let is_system = target.starts_with("/dev") || target.starts_with("/proc");
+        if is_system && target.parent().is_some_and(|folder| folder.ends_with("fd")) {
+            return Ok(None);
+        }
+        let Ok(next) = fs::read_link(&target) else { break };
+        target.set_file_name(next);
     }
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let made = fs::create_dir_all(folder)
-        .and_then(|()| tempfile::Builder::new().make_in(folder, |path| File::create_new(path)));
-    let (file, partial) = made.map_err(Error::io(path))?.into_parts();
-    Ok((file, Some(partial)))
+    ensure!(!target.is_symlink(), "{} is a loop of symbolic links", path.display());
+    ensure!(!target.is_dir(), "{} is a folder, but the result is a file", path.display());
+    Ok(target.metadata().map_or(true, |found| found.is_file()).then_some(target))
 }
 
-/// Writes a file, which appears only when it is whole, and makes its folder.
+/// Begins a result, which goes to the file that `path` leads to.
+pub(crate) fn create(path: &Path) -> Result<AtomicFile> {
+    let file = match destination(path)? {
+        None => AtomicFile::stream(path),
+        Some(target) => {
+            // The folders that the path passes through must exist before it can be told apart.
+            fs::create_dir_all(target.parent().unwrap_or(&target)).map_err(Error::io(path))?;
+            let shown = path.display();
+            ensure!(!is_part_of_run(&target), "{shown} is part of a run, so it is not replaced");
+            AtomicFile::create(&target, None)
+        }
+    };
+    file.map_err(Error::io(path))
+}
+
+/// Writes a file, which appears only when it is whole, and makes its folder. It follows a symbolic
+/// link, and keeps the permissions of the file that it replaces.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let (mut file, partial) = open_beside(path)?;
-    let written = file.write_all(bytes).and_then(|()| {
-        let Some(partial) = partial else { return Ok(()) };
-        file.sync_all()?;
-        drop(file);
-        Ok(partial.persist(path)?)
-    });
-    written.map_err(Error::io(path))
+    create(path)?.commit_with(bytes).map_err(Error::io(path))
+}
+
+/// Refuses a name that says another format than one of `endings`. A name with no ending says
+/// nothing, so it may only be that of a new or empty file.
+pub fn require_ending(path: &Path, endings: &[&str]) -> Result<()> {
+    let Some(target) = destination(path)? else { return Ok(()) };
+    let is_wanted = |name: &Path| {
+        name.extension().map(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+    };
+    let fits = match [path, &target].map(is_wanted) {
+        [None, None] => target.metadata().map_or(true, |found| found.len() == 0),
+        verdicts => !verdicts.contains(&Some(false)),
+    };
+    let link = if target == path { String::new() } else { format!(" ({})", target.display()) };
+    ensure!(fits, "the result is a .{} file, so it cannot be {}{link}", endings[0], path.display());
+    Ok(())
 }

@@ -74,9 +74,9 @@ pub struct Compare {
     /// Sweeps, runs, or folders with runs anywhere inside
     #[arg(value_name = "DIR", required = true)]
     pub folders: Vec<PathBuf>,
-    /// The page to write
-    #[arg(long, value_name = "FILE", default_value = "report.html")]
-    pub out: PathBuf,
+    /// The page to write [default: report.html]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
     /// Also write each plot to this folder
     #[arg(long, value_name = "DIR")]
     pub svg: Option<PathBuf>,

@@ -9,7 +9,7 @@ mod values;
 use clap::{Parser, Subcommand};
 pub use experiments::{Compare, EPISODES, Study, Sweep, Work};
 pub use runs::{Eval, Export, Resume, Train, Watch};
-pub use shared::{EnvArgs, read_config};
+pub use shared::{EnvArgs, PolicyOptions, read_config};
 pub use tables::{Fit, Predict, Solve};
 
 /// Value-based reinforcement learning that is fast on a CPU and repeats to the bit.

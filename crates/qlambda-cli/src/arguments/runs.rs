@@ -86,9 +86,9 @@ pub struct Eval {
 pub struct Watch {
     #[command(flatten)]
     pub policy: PolicyOptions,
-    /// The GIF. For observations of one or two numbers, NAME-values.png is written beside it
-    #[arg(long, value_name = "FILE", default_value = "play.gif")]
-    pub out: PathBuf,
+    /// The GIF. For observations of one or two numbers, NAME-values.png is written beside it [default: play.gif]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
     /// Decides the episode, which is the first that `eval` plays with this seed
     #[arg(long, default_value = "0", value_parser = count)]
     pub seed: u64,
@@ -109,7 +109,7 @@ pub struct Watch {
 pub struct Export {
     #[command(flatten)]
     pub policy: PolicyOptions,
-    /// The file to write
-    #[arg(long, value_name = "FILE", default_value = "policy.onnx")]
-    pub out: PathBuf,
+    /// The file to write [default: policy.onnx]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
 }

@@ -4,7 +4,7 @@ mod deep;
 mod experiment;
 mod textbook;
 
-use std::{fs, path::Path};
+use std::fs;
 
 use experiment::{Curve, Point};
 use qlambda::{Error, Result, suggestion};
@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::{
     Context, arguments,
     output::{Report, columns, figure},
+    overwriting::{MARKUP, STUDY_HEADER, replace_own, require_own, sealed},
     plot::{Axis, Line, Plot, colour},
 };
 
@@ -36,13 +37,14 @@ pub fn study(arguments: arguments::Study, context: &Context) -> Result<Report> {
         let (name, hint) = (&arguments.name, suggestion(&arguments.name, names));
         Error::Invalid(format!("unknown study `{name}` (`qlambda list studies` shows them){hint}"))
     })?;
+    let [plot_path, table_path] =
+        ["svg", "csv"].map(|ending| arguments.out.join(format!("{}.{ending}", study.name)));
+    require_own(&plot_path).and(require_own(&table_path))?;
     fs::create_dir_all(&arguments.out).map_err(Error::io(&arguments.out))?;
     let (curves, runs) = ((study.curves)(), arguments.runs.unwrap_or(study.runs));
     let results = experiment::measure(&curves, runs, &context.signals)?;
     let labelled = || curves.iter().map(|curve| curve.label.as_str()).zip(&results);
 
-    let [plot_path, table_path] =
-        ["svg", "csv"].map(|ending| arguments.out.join(format!("{}.{ending}", study.name)));
     let lines = labelled().enumerate().map(|(index, (label, points))| Line {
         label,
         colour: colour(index),
@@ -50,8 +52,8 @@ pub fn study(arguments: arguments::Study, context: &Context) -> Result<Report> {
         band: Vec::new(),
     });
     let plot = Plot { title: study.title, x: study.x, y: study.y, lines: lines.collect() };
-    fs::write(&plot_path, plot.to_svg()).map_err(Error::io(&plot_path))?;
-    write_table(&table_path, labelled()).map_err(|error| Error::io(&table_path)(error.into()))?;
+    replace_own(&plot_path, sealed(&plot.to_svg(), MARKUP))?;
+    replace_own(&table_path, table(labelled()).expect("writing to memory cannot fail"))?;
 
     let outcomes: Vec<String> =
         curves.iter().zip(&results).map(|(curve, points)| outcome(curve, points, study)).collect();
@@ -69,18 +71,15 @@ pub fn study(arguments: arguments::Study, context: &Context) -> Result<Report> {
     Ok(Report { text, json: json!({ "plot": plot, "table": table, "runs": runs }) })
 }
 
-fn write_table<'a>(
-    path: &Path,
-    curves: impl Iterator<Item = (&'a str, &'a Vec<Point>)>,
-) -> csv::Result<()> {
-    let mut table = csv::Writer::from_path(path)?;
-    table.write_record(["curve", "x", "mean", "standard_error", "diverged"])?;
+fn table<'a>(curves: impl Iterator<Item = (&'a str, &'a Vec<Point>)>) -> csv::Result<Vec<u8>> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    table.write_record(STUDY_HEADER.split(','))?;
     for (label, points) in curves {
         points.iter().try_for_each(|point| {
             table.serialize((label, point.x, point.mean, point.standard_error, point.diverged))
         })?;
     }
-    Ok(table.flush()?)
+    Ok(table.into_inner().map_err(|failure| failure.into_error())?)
 }
 
 /// A sweep's least value, or a history's last.

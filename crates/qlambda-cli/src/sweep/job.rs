@@ -3,8 +3,10 @@
 
 use std::{collections::BTreeMap, fs, io::ErrorKind, path::Path};
 
-use qlambda::{Config, Environment, Error, Policy, Result, Settings, replace_file};
+use qlambda::{AtomicFile, Config, Environment, Error, Policy, Result, Settings};
 use serde::{Deserialize, Serialize};
+
+use super::grid::Cell;
 
 pub const JOB_FILE: &str = "job.json";
 
@@ -74,15 +76,37 @@ impl Job {
 
     pub fn write(&self, run: &Path) -> Result<()> {
         let text = serde_json::to_vec_pretty(self).expect("a job is plain data");
-        replace_file(&run.join(JOB_FILE), &text)
+        let path = run.join(JOB_FILE);
+        AtomicFile::create(&path, None)
+            .and_then(|file| file.commit_with(&text))
+            .map_err(Error::io(&path))
+    }
+
+    /// Its environment's id.
+    pub fn env(&self) -> &str {
+        let id = || self.task.strip_suffix(&task_name("", &self.config)).unwrap_or(&self.task);
+        self.file.as_ref().map_or_else(id, |file| &file.path)
+    }
+
+    /// Whether `cell` is this job's task, whose MDP file has since moved.
+    pub fn has_moved_to(&self, cell: &Cell) -> bool {
+        self.file.as_ref().zip(cell.file.as_ref()).is_some_and(|(was, is)| {
+            let [from, to] = [was, is].map(|file| Path::new(&file.path));
+            (was.checksum, from.file_name()) == (is.checksum, to.file_name())
+                && self.config.env_args == cell.config.env_args
+                && (from == to || !from.exists())
+        })
     }
 
     /// Takes over the score that `run` already has, if it still holds, and says whether the run has
     /// a job on record. Refuses a run that was begun as something else.
     pub fn follow(&mut self, run: &Path) -> Result<bool> {
-        // A damaged record is written anew; resuming still compares the settings.
-        let Some(earlier) = Self::read(run).ok().flatten().filter(|_| qlambda::is_run(run)) else {
-            return Ok(false);
+        let earlier = match Self::read(run) {
+            // With no run beside it, the file may be the user's.
+            Err(error) if !qlambda::is_run(run) => return Err(error),
+            Ok(Some(earlier)) if qlambda::is_run(run) => earlier,
+            // A damaged record is written anew; resuming still compares the settings.
+            _ => return Ok(false),
         };
         let refuse = |problem: String| {
             Err(Error::Invalid(format!("{} {problem}; choose another --out", run.display())))

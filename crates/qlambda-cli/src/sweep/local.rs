@@ -3,12 +3,13 @@
 use std::{
     ffi::OsString,
     fs::File,
+    io::Write,
     process::{Command, Stdio},
     thread,
     time::Duration,
 };
 
-use qlambda::{Environment, Error, Result};
+use qlambda::{Environment, Error, Result, free_memory};
 use sysinfo::{ProcessesToUpdate, System};
 
 use super::{Capacity, Order, Workers};
@@ -37,20 +38,13 @@ impl Workers for Processes {
         let failure = || Error::io(self.program[0].as_ref());
         let mut child = command.stdin(Stdio::piped()).spawn().map_err(failure())?;
         while child.try_wait().map_err(failure())?.is_none() && !should_stop() {
-            thread::sleep(Duration::from_millis(5));
+            // On Windows, loading NumPy's or SciPy's libraries waits for any read of standard input
+            // to end, and the worker is always reading. Each byte ends one read.
+            child.stdin.as_mut().map(|input| input.write_all(b"\n"));
+            thread::sleep(Duration::from_millis(10));
         }
         // Waiting closes its input, on which it saves and stops.
         Ok(child.wait().map_err(failure())?.to_string())
-    }
-}
-
-fn free_memory() -> f64 {
-    let mut system = System::new();
-    system.refresh_memory();
-    let in_container = system.cgroup_limits().map(|own| own.total_memory.saturating_sub(own.rss));
-    match system.available_memory().min(in_container.unwrap_or(u64::MAX)) {
-        0 => f64::INFINITY,
-        free => free as f64,
     }
 }
 

@@ -3,10 +3,12 @@
 mod grid;
 pub mod job;
 mod local;
+mod record;
 mod schedule;
 mod worker;
 
 use std::{
+    cell::LazyCell,
     fs::{self, File, TryLockError},
     ops::Range,
     path::{Path, PathBuf},
@@ -15,7 +17,8 @@ use std::{
 use grid::{Cell, Variant};
 use itertools::Itertools;
 use job::Job;
-use qlambda::{Config, Error, Result, replace_file};
+use qlambda::{Error, Result};
+use record::Best;
 pub use schedule::{Capacity, Order, Workers};
 use serde_json::json;
 pub use worker::work;
@@ -24,9 +27,12 @@ use crate::{
     Context,
     arguments::Sweep,
     output::{Report, counted, file_name, note, quoted, quoted_path},
-    report::{Comparison, Run},
+    overwriting::{MARKUP, TOML, replace_own, require_own, sealed},
+    report::{Comparison, Run, Status},
 };
 
+pub const PAGE_FILE: &str = "report.html";
+pub const BEST_FILE: &str = "best.toml";
 /// The seeds that confirm a winner are this far on, so that a sweep with more seeds has none of them.
 const FRESH_SEEDS: u64 = 1_000_000;
 
@@ -36,10 +42,13 @@ struct Manager<'a> {
     workers: Box<dyn Workers>,
 }
 
-pub fn sweep(arguments: &Sweep, context: &Context) -> Result<Report> {
-    let variants = grid::variants(arguments, context.host)?;
+pub fn sweep(arguments: &Sweep, as_json: bool, context: &Context) -> Result<Report> {
+    let [page, best_path] = [PAGE_FILE, BEST_FILE].map(|name| arguments.out.join(name));
+    require_own(&page).and(require_own(&best_path))?;
+    let mut variants = grid::variants(arguments, context.host)?;
     let manager = Manager { arguments, context, workers: workers(arguments, context)? };
     let _lock = lock(&arguments.out)?;
+    follow_moved_models(&mut variants, &arguments.out);
     let first = variants[0].config.seed.unwrap_or(0);
     let seeds = |from: u64| first + from..first + from + arguments.seeds;
 
@@ -56,20 +65,42 @@ pub fn sweep(arguments: &Sweep, context: &Context) -> Result<Report> {
         comparison = read(&folders);
     }
 
-    let page = arguments.out.join("report.html");
-    replace_file(&page, comparison.to_html().as_bytes())?;
+    // The files cover the whole folder, so that a command for a part of it loses no result.
+    let all = record::runs_in(&arguments.out);
+    let best = is_complete().then(|| Best::among(&all).or_else(|| Best::among(&folders))).flatten();
     let Report { mut text, mut json } = comparison.summary(&page);
     json["best"] = json!(null);
-    if let Some(winner) = winner {
-        let path = write_best(winner, &arguments.out)?;
-        json["best"] = json!({ "variant": winner.name, "config": path.to_string_lossy() });
-        let (env, path) = (quoted(&winner.cells[0].env), quoted_path(&path));
-        text += &format!("Train with the best settings:\n  qlambda train {env} --config {path}\n");
+    if let Some(Best { variant, env, config }) = best {
+        replace_own(&best_path, sealed(&config.to_string(), TOML))?;
+        json["best"] = json!({ "variant": variant, "config": best_path.to_string_lossy() });
+        let (env, path) = (quoted(&env), quoted_path(&best_path));
+        text += &format!(
+            "Train with the best settings in the folder, those of {variant}:\n  qlambda train {env} --config {path}\n"
+        );
     }
+    let whole = (all.len() != folders.len()).then(|| read(&all));
+    replace_own(&page, sealed(&whole.as_ref().unwrap_or(&comparison).to_html(), MARKUP))?;
     if !is_complete() {
         text += "Stopped and saved. The same command goes on from here.\n";
     }
-    Ok(Report { text, json })
+    let report = Report { text, json };
+    if comparison.runs().all(|run| matches!(run.status, Status::Failed(_))) {
+        report.print(as_json);
+        let place = arguments.out.display().to_string();
+        return Err(Error::User { place, source: "every run of the sweep failed".into() });
+    }
+    Ok(report)
+}
+
+/// A task is named by the path of its MDP file, and keeps that name when the file moves.
+fn follow_moved_models(variants: &mut [Variant], out: &Path) {
+    let earlier = LazyCell::new(|| record::jobs_of(&record::runs_in(out)));
+    for cell in variants.iter_mut().flat_map(|own| &mut own.cells).filter(|own| own.file.is_some())
+    {
+        if let Some(job) = earlier.iter().find(|job| job.has_moved_to(cell)) {
+            cell.task.clone_from(&job.task);
+        }
+    }
 }
 
 fn workers(arguments: &Sweep, context: &Context) -> Result<Box<dyn Workers>> {
@@ -88,8 +119,8 @@ fn lock(out: &Path) -> Result<File> {
     if qlambda::is_run(out) || out.is_file() {
         return Err(Error::Invalid(format!("{shown} is a run or a file; choose another --out")));
     }
-    let lock = fs::create_dir_all(out).and_then(|()| File::create(out.join("sweep.lock")));
-    let lock = lock.map_err(Error::io(out))?;
+    fs::create_dir_all(out).map_err(Error::io(out))?;
+    let lock = lock_file(&out.join("sweep.lock"))?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) => {
             Err(Error::Invalid(format!("{shown} is being written by another sweep")))
@@ -98,16 +129,9 @@ fn lock(out: &Path) -> Result<File> {
     }
 }
 
-fn write_best(winner: &Variant, out: &Path) -> Result<PathBuf> {
-    let only = winner.cells.iter().exactly_one().ok();
-    let config = Config {
-        env: only.map(|cell| cell.env.clone()),
-        env_args: winner.cells[0].config.env_args.clone(),
-        seed: None,
-        ..winner.config.clone()
-    };
-    let path = out.join("best.toml");
-    replace_file(&path, config.to_string().as_bytes()).map(|()| path)
+/// Opens a file only to lock it, so whatever it holds stays.
+fn lock_file(path: &Path) -> Result<File> {
+    File::options().write(true).create(true).truncate(false).open(path).map_err(Error::io(path))
 }
 
 impl Manager<'_> {

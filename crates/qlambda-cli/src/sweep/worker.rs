@@ -25,7 +25,7 @@ pub fn work(arguments: &Work, context: &Context) -> Result<()> {
 
 /// The worker of a sweep that was killed may still be saving.
 fn wait_for_turn(run: &Path) -> Result<File> {
-    let lock = File::create(run.join("job.lock")).map_err(Error::io(run))?;
+    let lock = super::lock_file(&run.join("job.lock"))?;
     lock.lock().ok();
     Ok(lock)
 }

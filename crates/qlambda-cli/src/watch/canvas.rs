@@ -59,7 +59,8 @@ impl Canvas {
         let mut encoder = png::Encoder::new(&mut bytes, self.width, self.height);
         encoder.set_color(png::ColorType::Rgb);
         let written = encoder
-            .write_header()
+            .add_text_chunk("Comment".into(), crate::overwriting::SIGNATURE.into())
+            .and_then(|()| encoder.write_header())
             .and_then(|mut png| png.write_image_data(self.pixels.as_flattened()));
         written.expect("writing to memory cannot fail");
         bytes

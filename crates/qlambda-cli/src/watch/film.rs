@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use gif::{DisposalMethod, Encoder, Frame, Repeat};
+use gif::{DisposalMethod, Encoder, Extension, Frame, Repeat};
 use itertools::Itertools;
 
 use super::canvas::Canvas;
+use crate::overwriting::SIGNATURE;
 
 /// In hundredths of a second, as all of a GIF's times.
 const PAUSE_AT_END: u16 = 100;
@@ -58,6 +59,7 @@ impl Film {
         let write = || {
             let mut encoder = Encoder::new(Vec::new(), width, height, &[])?;
             encoder.set_repeat(Repeat::Infinite)?;
+            encoder.write_raw_extension(Extension::Comment.into(), &[SIGNATURE.as_bytes()])?;
             self.frames.iter().try_for_each(|frame| encoder.write_lzw_pre_encoded_frame(frame))?;
             encoder.into_inner()
         };

@@ -16,13 +16,13 @@ use crate::{
     Context,
     arguments::Watch,
     host::choose,
-    output::{Report, counted, figure, require_ending},
+    output::{Report, counted, figure},
+    overwriting::{output_file, replace_own, require_own},
 };
 
 const MAX_STEPS: u64 = 100_000;
 
 pub fn watch(arguments: &Watch, context: &Context) -> Result<Report> {
-    require_ending(&arguments.out, &["gif"])?;
     if arguments.max_steps > MAX_STEPS {
         return Err(Error::Invalid(format!("--max-steps can be at most {MAX_STEPS}")));
     }
@@ -31,13 +31,19 @@ pub fn watch(arguments: &Watch, context: &Context) -> Result<Report> {
     let id = arguments.env.as_deref().or(config.env.as_deref());
     let sketch = id.and_then(sketches::of);
 
+    let gif = output_file(arguments.out.as_deref(), "play.gif", &["gif"])?;
+    let mut png = gif.with_extension("").into_os_string();
+    png.push("-values.png");
+    let png = map::can_show(&policy).then(|| PathBuf::from(png));
+    png.as_deref().map_or(Ok(()), require_own)?;
+
     let (mut text, mut json, mut path) = (String::new(), json!({}), Vec::new());
-    if (policy.has_action_values() && id.is_some()) || !map::can_show(&policy) {
+    if (policy.has_action_values() && id.is_some()) || png.is_none() {
         let mut environment =
             choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
-        let last = film(&policy, &mut environment, arguments, context, &mut path)?;
-        let (out, steps, earned) =
-            (arguments.out.to_string_lossy(), last.step, figure(last.earned));
+        let (bytes, last) = film(&policy, &mut environment, arguments, context, &mut path)?;
+        replace_file(&gif, &bytes)?;
+        let (out, steps, earned) = (gif.to_string_lossy(), last.step, figure(last.earned));
         let cut = if last.action.is_some() { ", where --max-steps cut the episode" } else { "" };
         text = format!(
             "Wrote {out}: a return of {earned} in {}{cut}.\n",
@@ -45,25 +51,22 @@ pub fn watch(arguments: &Watch, context: &Context) -> Result<Report> {
         );
         json = json!({ "gif": out, "steps": steps, "return": last.earned });
     }
-    if map::can_show(&policy) {
-        let mut name = arguments.out.with_extension("").into_os_string();
-        name.push("-values.png");
-        let out = PathBuf::from(name);
-        replace_file(&out, &map::draw(&policy, sketch, &path)?.to_png())?;
+    if let Some(out) = png {
+        replace_own(&out, map::draw(&policy, sketch, &path)?.to_png())?;
         text += &format!("Wrote {}: the values and the policy.\n", out.display());
         json["values"] = out.to_string_lossy().into();
     }
     Ok(Report { text, json })
 }
 
-/// Writes the GIF, adds the first two numbers of each observation to `path`, and gives the last moment.
+/// Gives the GIF and the last moment, and adds the first two numbers of each observation to `path`.
 fn film(
     policy: &Policy,
     environment: &mut Environment,
     arguments: &Watch,
     context: &Context,
     path: &mut Vec<Vec<f32>>,
-) -> Result<Moment> {
+) -> Result<(Vec<u8>, Moment)> {
     let id = environment.name().map_or("", |(id, _)| id).to_owned();
     let showing = policy.show(environment, arguments.seed)?;
     let spec = showing.spec().clone();
@@ -78,6 +81,5 @@ fn film(
         path.push(moment.observation.iter().copied().take(2).collect());
         film.add(scene.draw(moment));
     }
-    replace_file(&arguments.out, &film.finish())?;
-    Ok(last.expect("an episode has a first moment"))
+    Ok((film.finish(), last.expect("an episode has a first moment")))
 }

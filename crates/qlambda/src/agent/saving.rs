@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Agent, State};
 use crate::{
-    Config, Result, Settings,
+    Config, Environment, Result, Settings,
     error::{ensure, invalid},
     run::{Contents, Store},
     settings::Interval,
@@ -158,10 +158,16 @@ impl Agent {
         Self::restore(Store::resume(run.as_ref())?, run.as_ref(), config)
     }
 
-    fn restore((store, saved): (Store, Saved<State>), run: &Path, config: &Config) -> Result<Self> {
+    fn restore(
+        (mut store, saved): (Store, Saved<State>),
+        run: &Path,
+        config: &Config,
+    ) -> Result<Self> {
         let Saved { mut state, seconds } = saved;
         config.settings.check_ranges()?;
         require_agreement(run, config, &state.config)?;
+        store.recorded = state.config.to_string();
+        state.config.follow_model(|| Config::of_run(run).ok()?.env);
         let State { config: own, running, learner, judge, .. } = &mut state;
         own.settings = config.settings.clone().or(std::mem::take(&mut own.settings));
         running.checkpoint_every =
@@ -186,7 +192,10 @@ impl Agent {
 fn require_agreement(run: &Path, asked: &Config, saved: &Config) -> Result<()> {
     let preset = asked.agent.is_some().then(|| asked.preset()).transpose()?;
     let agent = preset.map(|preset| preset.name.to_owned());
-    let (asked, saved) = (Config { agent, ..asked.clone() }.to_table(), saved.to_table());
+    // An MDP file may have moved, and `connect` compares its contents.
+    let is_own_model = |id: &String| Environment::is_file(id) && saved.is_for(id);
+    let env = asked.env.clone().filter(|id| !is_own_model(id));
+    let (asked, saved) = (Config { agent, env, ..asked.clone() }.to_table(), saved.to_table());
     let is_free =
         |key| ["steps", "target_return"].contains(&key) || Settings::FREE_KEYS.contains(&key);
     match asked.iter().find(|&(key, value)| !is_free(key) && saved.get(key) != Some(value)) {

@@ -114,7 +114,9 @@ impl Cells {
         let rows = indices.iter().map(|&word| word as usize);
         match distinct {
             Self::Whole(numbers) => Self::Whole(rows.map(|word| numbers[word]).collect()),
-            Self::Numbers(numbers) if has_number || !words.iter().any(|word| is_placeholder(word)) => {
+            Self::Numbers(numbers)
+                if has_number || !words.iter().any(|word| is_placeholder(word)) =>
+            {
                 Self::Numbers(rows.map(|word| numbers[word]).collect())
             }
             _ => self,
@@ -138,7 +140,8 @@ impl Cells {
     /// The row of a cell such as 3.10, if others such as 3.9 show that it may come after them.
     pub(crate) fn find_version(&self) -> Option<usize> {
         let Self::Text(cells, words) = self else { return None };
-        let minors: Vec<u8> = words.iter().map(|word| minor_version(word)).collect::<Option<_>>()?;
+        let minors: Vec<u8> =
+            words.iter().map(|word| minor_version(word)).collect::<Option<_>>()?;
         minors.iter().find(|minor| (1..10).contains(*minor))?;
         cells.iter().position(|&word| minors[word as usize] == 10)
     }
@@ -155,7 +158,8 @@ impl Cells {
             word.ends_with('+')
                 || word.starts_with(['<', '>'])
                 || word.matches('.').count() > 1 && word.split('.').nth(1).map(str::len) != Some(3)
-                || word.trim_start_matches('-').contains(['-', ':', '/']) && word.parse::<f64>().is_err()
+                || word.trim_start_matches('-').contains(['-', ':', '/'])
+                    && word.parse::<f64>().is_err()
         };
         let votes: Vec<i64> = words
             .iter()
@@ -188,7 +192,9 @@ impl Cells {
     pub(super) fn has_decimal_commas(&self) -> bool {
         let Self::Text(_, words) = self else { return false };
         let is_plain_decimal = |word: &String| {
-            word.contains(',') && !may_part_thousands(word, ',') && number(word, true, false).is_ok()
+            word.contains(',')
+                && !may_part_thousands(word, ',')
+                && number(word, true, false).is_ok()
         };
         words.iter().any(is_plain_decimal) && !words.iter().any(|word| word.contains('.'))
     }

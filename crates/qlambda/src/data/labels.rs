@@ -6,7 +6,11 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cells, spelling::{has_leading_zero, is_missing, is_placeholder, may_part_thousands}, write::unescaped};
+use super::{
+    Cells,
+    spelling::{has_leading_zero, is_missing, is_placeholder, may_part_thousands},
+    write::unescaped,
+};
 use crate::Discrete;
 
 /// Stands for an empty cell among indices.
@@ -75,8 +79,11 @@ impl Labels {
     /// The labels that occur in some columns, and each cell's index among them.
     pub(crate) fn of<const N: usize>(columns: [Cells; N]) -> Result<(Self, [Vec<u32>; N]), String> {
         // Numbers that came as text are still ordered as numbers.
-        let columns =
-            if is_spelling_a_name(&columns) || columns.iter().any(has_names) { columns } else { columns.map(Cells::narrowed) };
+        let columns = if is_spelling_a_name(&columns) || columns.iter().any(has_names) {
+            columns
+        } else {
+            columns.map(Cells::narrowed)
+        };
         if columns.iter().any(|cells| matches!(cells, Cells::Text(..))) {
             return Self::of_names(columns);
         }
@@ -186,7 +193,8 @@ fn is_spelling_a_name(columns: &[Cells]) -> bool {
         let is_respelt = |number: f64| {
             let other = spellings.insert(number.to_bits(), word).filter(|other| *other != word);
             other.is_some_and(|other| {
-                number.fract() != 0.0 || [word, other].iter().any(|own| may_part_thousands(own, '.'))
+                number.fract() != 0.0
+                    || [word, other].iter().any(|own| may_part_thousands(own, '.'))
             })
         };
         has_leading_zero(word) || !is_missing(word) && word.parse().is_ok_and(is_respelt)
@@ -194,8 +202,7 @@ fn is_spelling_a_name(columns: &[Cells]) -> bool {
 }
 
 fn has_names(cells: &Cells) -> bool {
-    let is_name = |word: &String| {
-        !is_missing(word) && !is_placeholder(word) && word.parse::<f64>().is_err()
-    };
+    let is_name =
+        |word: &String| !is_missing(word) && !is_placeholder(word) && word.parse::<f64>().is_err();
     matches!(cells, Cells::Text(_, words) if words.iter().any(is_name))
 }

@@ -61,7 +61,8 @@ impl DataTable {
         columns: Vec<(String, Result<Cells, String>)>,
         expected: &[&str],
     ) -> Result<Self> {
-        let lengths = columns.iter().filter_map(|(name, own)| Some((name, own.as_ref().ok()?.len())));
+        let lengths =
+            columns.iter().filter_map(|(name, own)| Some((name, own.as_ref().ok()?.len())));
         let is_expected = |name| expected.iter().any(|own| column_key(own) == column_key(name));
         let (measure, rows) = lengths
             .min_by_key(|(name, _)| !is_expected(name))
@@ -79,7 +80,10 @@ impl DataTable {
                 Err(problem) => Some(format!("{source}, column `{name}`: {problem}")),
                 _ if is_repeated => Some(format!("{source} has two columns named `{name}`")),
                 Ok(cells) => (cells.len() != rows).then(|| {
-                    format!("{source}: `{name}` has {} rows, but `{measure}` has {rows}", cells.len())
+                    format!(
+                        "{source}: `{name}` has {} rows, but `{measure}` has {rows}",
+                        cells.len()
+                    )
                 }),
             };
             table.faults.extend(fault.map(|fault| (position, fault)));

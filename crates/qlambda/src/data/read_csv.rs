@@ -9,7 +9,10 @@ use std::{
 use csv::{ReaderBuilder, StringRecord};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Cells, DataTable, MAX_COLUMNS, MAX_ROWS, column_key, spelling::{Points, minor_version}};
+use super::{
+    Cells, DataTable, MAX_COLUMNS, MAX_ROWS, column_key,
+    spelling::{Points, minor_version},
+};
 use crate::{
     Result,
     error::{ensure, invalid},

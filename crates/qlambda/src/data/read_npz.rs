@@ -74,7 +74,11 @@ fn read_array(source: impl Read) -> Result<Vec<Cells>, UserError> {
             let halves = (0..rows * width).map(|_| {
                 let mut bytes = [0; 2];
                 source.read_exact(&mut bytes)?;
-                Ok(widen(if is_big { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) }))
+                Ok(widen(if is_big {
+                    u16::from_be_bytes(bytes)
+                } else {
+                    u16::from_le_bytes(bytes)
+                }))
             });
             layout.arrange(halves, Cells::from_singles)?
         }

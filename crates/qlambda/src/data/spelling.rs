@@ -2,9 +2,9 @@
 
 /// What R, pandas, SQL and spreadsheets write for no value.
 const MISSING: &[&str] = &[
-    "", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "#N/A", "#NA", "#NV", "NaN", "nan",
-    "NAN", "-nan", "NaT", "NULL", "Null", "null", "(null)", "\\N", "#NULL!", "#VALUE!", "#DIV/0!",
-    "#REF!", "#NUM!", "#NAME?",
+    "", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "#N/A", "#NA", "#NV", "NaN",
+    "nan", "NAN", "-nan", "NaT", "NULL", "Null", "null", "(null)", "\\N", "#NULL!", "#VALUE!",
+    "#DIV/0!", "#REF!", "#NUM!", "#NAME?",
 ];
 /// These may be names among names, but among numbers and ids they stand for no value.
 const PLACEHOLDERS: &[&str] = &["None", "missing", "-", "--", "–", "—", "?", "."];

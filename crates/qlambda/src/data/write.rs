@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, error::invalid, output::open_beside};
+use crate::{AtomicFile, Error, Result, error::invalid, output};
 
 /// A spreadsheet would run text that begins with one of these.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -20,19 +20,41 @@ pub(super) fn unescaped(text: &str) -> &str {
 
 /// Writes rows of CSV. A file appears only when it is whole.
 pub struct TableWriter {
-    writer: csv::Writer<Box<dyn Write>>,
+    writer: csv::Writer<Sink>,
     path: PathBuf,
-    /// Removes the unfinished file if it is dropped.
-    partial: Option<tempfile::TempPath>,
+}
+
+enum Sink {
+    File(AtomicFile),
+    Stream(Box<dyn Write>),
+}
+
+impl Sink {
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Self::File(file) => file,
+            Self::Stream(stream) => stream,
+        }
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer().flush()
+    }
 }
 
 impl TableWriter {
     /// Writes to a file, making its folder if need be. A `.tsv` file gets tabs.
     pub fn create(path: &Path) -> Result<Self> {
         let separator = Self::separator_for(path)?;
-        let (file, partial) = open_beside(path)?;
-        let writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Box::new(file) as _);
-        Ok(Self { writer, path: path.into(), partial })
+        let file = Sink::File(output::create(path)?);
+        let writer = csv::WriterBuilder::new().delimiter(separator).from_writer(file);
+        Ok(Self { writer, path: path.into() })
     }
 
     /// What parts the cells in a file of this name, or an error if it names another format.
@@ -49,11 +71,7 @@ impl TableWriter {
 
     /// Writes to any stream, which messages call `name`.
     pub fn to_stream(stream: impl Write + 'static, name: &str) -> Self {
-        Self {
-            writer: csv::Writer::from_writer(Box::new(stream)),
-            path: name.into(),
-            partial: None,
-        }
+        Self { writer: csv::Writer::from_writer(Sink::Stream(Box::new(stream))), path: name.into() }
     }
 
     /// Writes one row. Text that a spreadsheet would take for a formula gets an apostrophe.
@@ -76,11 +94,11 @@ impl TableWriter {
 
     /// Puts the file in its place.
     pub fn finish(self) -> Result<()> {
-        let Self { mut writer, path, partial } = self;
-        writer.flush().map_err(Error::io(&path))?;
-        drop(writer);
-        partial
-            .map_or(Ok(()), |partial| partial.persist(&path))
-            .map_err(|failure| Error::io(&path)(failure.error))
+        let finished = match self.writer.into_inner() {
+            Ok(Sink::File(file)) => file.commit(),
+            Ok(Sink::Stream(_)) => Ok(()),
+            Err(failure) => Err(failure.into_error()),
+        };
+        finished.map_err(Error::io(&self.path))
     }
 }

@@ -26,14 +26,16 @@ pub(super) fn complete(rows: &mut Transitions, censored: &[usize]) {
             continue;
         }
         let givers = if own.is_empty() { donors.clone() } else { own };
-        let trends: Vec<_> = (0..rows.layout.width).map(|at| Trend::of(rows, &givers, at)).collect();
+        let trends: Vec<_> =
+            (0..rows.layout.width).map(|at| Trend::of(rows, &givers, at)).collect();
         let mut pairs = Vec::new();
         pair(rows, &trends, takers, givers, &mut pairs);
         for (row, donor) in pairs {
             let (own, other) = (rows.get(row), rows.get(donor));
             let (here, there) = (own.observation.numbers, other.observation.numbers);
             let next = |(at, trend): (usize, &Trend)| {
-                let moved = other.next_observation.numbers[at] + trend.slope * (here[at] - there[at]);
+                let moved =
+                    other.next_observation.numbers[at] + trend.slope * (here[at] - there[at]);
                 moved.clamp(trend.low.min(here[at]), trend.high.max(here[at]))
             };
             let next: Vec<f32> = trends.iter().enumerate().map(next).collect();
@@ -59,8 +61,9 @@ struct Trend {
 impl Trend {
     fn of(rows: &Transitions, donors: &[usize], at: usize) -> Self {
         let steps = donors.iter().map(|&row| rows.get(row));
-        let mut steps: Vec<(f32, f32)> =
-            steps.map(|own| (own.observation.numbers[at], own.next_observation.numbers[at])).collect();
+        let mut steps: Vec<(f32, f32)> = steps
+            .map(|own| (own.observation.numbers[at], own.next_observation.numbers[at]))
+            .collect();
         steps.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (count, later) = (steps.len(), steps.iter().map(|step| step.1));
         let (low, high) = (later.clone().fold(f32::MAX, f32::min), later.fold(f32::MIN, f32::max));

@@ -119,7 +119,8 @@ impl Log {
             let spaces = Spaces::numbered(bounds, actions);
             spaces.validate()?;
             let names = schema.features.iter().flat_map(|own| repeat_n(own, schema.width_of(own)));
-            let outliers = names.zip(has_outliers).filter(|own| own.1).map(|own| own.0.name.clone());
+            let outliers =
+                names.zip(has_outliers).filter(|own| own.1).map(|own| own.0.name.clone());
             Ok(Self {
                 outliers: outliers.collect(),
                 schema: Arc::new(schema),
@@ -251,7 +252,8 @@ fn informative(mut links: Vec<Link>, taken: &[u32], source: &str) -> Result<Vec<
     let is_whole = |link: &&Link| link.next != Next::Censored;
     let ends = |link: &Link| link.ending == Ending::Terminated;
     let (mut actions, has_endings) = (HashSet::new(), links.iter().any(ends));
-    actions.extend(links.iter().filter(is_whole).map(|link| taken[link.row]).filter(|_| has_endings));
+    actions
+        .extend(links.iter().filter(is_whole).map(|link| taken[link.row]).filter(|_| has_endings));
     let is_kept = |link: &Link| is_whole(&link) || actions.contains(&taken[link.row]);
     for at in 1..links.len() {
         if !is_kept(&links[at]) && links[at - 1].ending == Ending::Continuing {
@@ -260,7 +262,8 @@ fn informative(mut links: Vec<Link>, taken: &[u32], source: &str) -> Result<Vec<
     }
     links.retain(is_kept);
     ensure!(
-        links.iter().filter(is_whole).any(|link| !ends(link)) || has_endings && links.iter().all(ends),
+        links.iter().filter(is_whole).any(|link| !ends(link))
+            || has_endings && links.iter().all(ends),
         "{source} has no transition to a next state: an episode's last row only supplies that unless it is `terminated`"
     );
     Ok(links)

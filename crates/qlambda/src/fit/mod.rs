@@ -49,7 +49,15 @@ pub const LOG_COLUMNS: &[&str] = &["action", "reward", "cost"];
 
 const DEFAULT_AGENT: &str = "q-learning";
 /// Keys that a run may hold, but that need an environment or a longer life than a fit has.
-const IDLE_KEYS: [&str; 7] = ["env", "env_args", "target_return", "eval_episodes", "eval_max_steps", "checkpoint_every", "callback_every"];
+const IDLE_KEYS: [&str; 7] = [
+    "env",
+    "env_args",
+    "target_return",
+    "eval_episodes",
+    "eval_max_steps",
+    "checkpoint_every",
+    "callback_every",
+];
 
 /// What the stages of one fit share.
 struct Fitting<'a> {

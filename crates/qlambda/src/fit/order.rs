@@ -38,12 +38,14 @@ pub(super) fn links(
         (table.flags("terminated")?, table.flags("truncated")?, table.source());
     let episodes = episodes(table)?;
     let order = order(table, &episodes, order_by)?;
-    let twins = features.iter().filter(|_| has_twins).map(|name| table.column(&format!("next_{name}")));
+    let twins =
+        features.iter().filter(|_| has_twins).map(|name| table.column(&format!("next_{name}")));
     let (twins, actions) = (twins.collect::<Result<Vec<_>>>()?, table.column("action")?);
 
     let is_set =
         |flags: &Option<Vec<bool>>, row: usize| flags.as_ref().is_some_and(|flags| flags[row]);
-    let (mut links, stands_alone) = (Vec::new(), gamma == 0.0 && !has_twins && !table.has("episode"));
+    let (mut links, stands_alone) =
+        (Vec::new(), gamma == 0.0 && !has_twins && !table.has("episode"));
     for (place, &row) in order.iter().enumerate() {
         let following =
             order.get(place + 1).copied().filter(|&next| episodes[next] == episodes[row]);
@@ -68,9 +70,9 @@ pub(super) fn links(
     if gamma > 0.0 {
         let shows_endings = terminated.is_some() || truncated.is_some() || table.has("episode");
         // With twins, a row holds its own next state wherever the record was cut.
-        let going_on = links.windows(2).filter(|pair| {
-            pair[0].ending == Ending::Continuing && !(has_twins && shows_endings)
-        });
+        let going_on = links
+            .windows(2)
+            .filter(|pair| pair[0].ending == Ending::Continuing && !(has_twins && shows_endings));
         table.refuse_other_endings(features, going_on.map(|pair| (pair[0].row, pair[1].row)))?;
         ensure!(
             shows_endings,
@@ -91,7 +93,10 @@ fn episodes(table: &DataTable) -> Result<Vec<u32>> {
         episode == Labels::MISSING
             || matches!(&labels, Labels::Names(names) if is_placeholder(&names[episode as usize]))
     };
-    episodes.iter().position(is_missing).map_or(Ok(()), |row| Err(table.missing(row, "episode")))?;
+    episodes
+        .iter()
+        .position(is_missing)
+        .map_or(Ok(()), |row| Err(table.missing(row, "episode")))?;
     Ok(episodes)
 }
 

@@ -99,7 +99,8 @@ impl Mdp {
     /// Makes the actions the numbers from 0 to `count - 1`, also those that no state offers.
     pub fn with_actions(mut self, count: usize) -> Result<Self> {
         let all = Labels::Range(Discrete::new(count));
-        let numbers = (0..self.actions()).map(|own| all.require(&self.action_labels.text(own), "action"));
+        let numbers =
+            (0..self.actions()).map(|own| all.require(&self.action_labels.text(own), "action"));
         let numbers: Vec<usize> = numbers.collect::<Result<_>>()?;
         ensure!(numbers.is_sorted(), "the model's actions are names, not numbers");
         self.choice_action.iter_mut().for_each(|own| *own = numbers[*own as usize] as u32);

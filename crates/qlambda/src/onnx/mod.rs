@@ -15,7 +15,7 @@ use crate::{
     Labels, Policy, Result, Schema, Space,
     approximator::Model,
     error::{ensure, invalid},
-    output::replace_file,
+    output::{replace_file, require_ending},
     policy::{SHARE_OF_COMMONEST, Support},
 };
 
@@ -30,6 +30,7 @@ impl Policy {
     /// Writes an ONNX model that takes a batch of observations, and a `mask` if it was trained
     /// with one. It gives `q_values` and `action`.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
+        require_ending(path.as_ref(), &["onnx"])?;
         replace_file(path.as_ref(), &self.to_onnx()?)
     }
 

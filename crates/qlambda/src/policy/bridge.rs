@@ -58,7 +58,8 @@ impl<'a> Bridge<'a> {
         if let Some(schema) = self.policy.schema() {
             self.observation.clear();
             for frame in observation.chunks(self.spec.spaces.observations.frames().0.width()) {
-                let texts = self.features.iter().flat_map(|&at| self.spec.describe(&frame[at..=at]));
+                let texts =
+                    self.features.iter().flat_map(|&at| self.spec.describe(&frame[at..=at]));
                 schema.encode_texts(texts, &mut self.frame).map_err(Error::Invalid)?;
                 self.observation.extend(&self.frame);
             }

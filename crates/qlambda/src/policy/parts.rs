@@ -40,7 +40,8 @@ fn key(name: &str) -> String {
 
 /// Each number's keys, and its index if its part has several, joined by underscores.
 fn number_names(space: &Space, name: &str) -> Vec<String> {
-    let within = |own: &str| if name.is_empty() { key(own) } else { format!("{name}_{}", key(own)) };
+    let within =
+        |own: &str| if name.is_empty() { key(own) } else { format!("{name}_{}", key(own)) };
     match space {
         Space::Parts(parts) => {
             parts.iter().flat_map(|(own, part)| number_names(part, &within(own))).collect()

@@ -22,7 +22,13 @@ impl Schema {
                 .map(|at| Feature { name: format!("obs_{at}"), categories: None })
                 .collect(),
         };
-        Self { features, one_hot: false, actions: Labels::Range(spaces.actions), has_costs: false, report: None }
+        Self {
+            features,
+            one_hot: false,
+            actions: Labels::Range(spaces.actions),
+            has_costs: false,
+            report: None,
+        }
     }
 }
 

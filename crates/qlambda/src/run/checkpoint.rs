@@ -16,8 +16,7 @@ use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    FORMAT_VERSION,
-    chunks::{self, Parity},
+    FORMAT_VERSION, chunks,
     folder::{CHUNKS_FOLDER, LockedFolder},
     require_known_format,
 };
@@ -34,8 +33,6 @@ pub(super) type Generation = u64;
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
     pieces: Vec<Piece>,
-    /// The chunk that is the [`Parity`] of the others, if there are any.
-    parity: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,37 +48,20 @@ impl Index {
             .filter_map(|piece| if let Piece::Chunk(name) = piece { Some(name) } else { None })
             .collect()
     }
-
-    fn rebuild(&self, run: &Path, lost: &str) -> Option<Vec<u8>> {
-        let mut parity = Parity(chunks::read(run, self.parity.as_ref()?).ok()?);
-        for other in self.chunks().into_iter().filter(|&name| name != lost) {
-            parity.toggle(&chunks::read(run, other).ok()?);
-        }
-        parity.remainder(lost)
-    }
 }
 
 pub(super) fn write(folder: &LockedFolder, value: &impl Serialize) -> Result<Generation> {
     let previous = read_index(&folder.path, INDEX_FILE).ok().map(|(index, _)| index);
-    let earlier = previous.iter().flat_map(|index| index.chunks().into_iter().chain(&index.parity));
+    let earlier = previous.iter().flat_map(Index::chunks);
     let mut cutter = Cutter {
         folder,
         known: earlier.cloned().collect(),
-        summed: HashSet::new(),
-        parity: Parity::default(),
         index: Index::default(),
         failure: None,
     };
     let unencodable = |error| Error::io(&folder.path)(io::Error::other(error));
     let encoded = rmp_serde::encode::write_named(&mut cutter, value);
     encoded.map_err(|error| cutter.failure.take().unwrap_or_else(|| unencodable(error)))?;
-    let Parity(parity) = std::mem::take(&mut cutter.parity);
-    if !parity.is_empty() {
-        // It is written each time, since nothing else would notice damage to it.
-        let name = chunks::name_of(&parity);
-        folder.replace(&chunks::file(&name), &parity)?;
-        cutter.known.insert(cutter.index.parity.insert(name).clone());
-    }
     let mut index = [*MAGIC, FORMAT_VERSION.to_le_bytes()].concat();
     rmp_serde::encode::write_named(&mut index, &cutter.index).map_err(unencodable)?;
     let generation = xxh3_64(&index);
@@ -102,9 +82,6 @@ struct Cutter<'a> {
     folder: &'a LockedFolder,
     /// The chunks of the last save and of this one. Any other file of such a name may be damaged.
     known: HashSet<String>,
-    /// Those in `parity`, where a second copy would cancel the first.
-    summed: HashSet<String>,
-    parity: Parity,
     index: Index,
     failure: Option<Error>,
 }
@@ -118,9 +95,6 @@ impl Write for Cutter<'_> {
                 let length = self.folder.path.join(&file).metadata().map(|own| own.len()).ok();
                 if self.known.insert(name.clone()) || length != Some(bytes.len() as u64) {
                     self.failure = self.folder.replace(&file, bytes).err();
-                }
-                if self.summed.insert(name.clone()) {
-                    self.parity.toggle(bytes);
                 }
                 self.index.pieces.push(Piece::Chunk(name));
             }
@@ -158,20 +132,7 @@ fn read_index(run: &Path, file: &str) -> Result<(Index, Generation)> {
     }
 }
 
-pub(super) struct Opened<T> {
-    pub value: T,
-    pub generation: Generation,
-    pub repair: Option<Repair>,
-}
-
-/// A chunk that had to be rebuilt.
-pub(super) struct Repair {
-    pub file: String,
-    pub bytes: Vec<u8>,
-    pub warning: String,
-}
-
-pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<Opened<T>> {
+pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
     read_save(run).map_err(|error| {
         let is_whole = |(index, _): (Index, _)| {
             io::copy(&mut Joiner::new(run, &index), &mut io::sink()).is_ok()
@@ -187,11 +148,11 @@ pub(super) fn read<T: DeserializeOwned>(run: &Path) -> Result<Opened<T>> {
     })
 }
 
-fn read_save<T: DeserializeOwned>(run: &Path) -> Result<Opened<T>> {
+fn read_save<T: DeserializeOwned>(run: &Path) -> Result<(T, Generation)> {
     let (index, generation) = read_index(run, INDEX_FILE)?;
     let mut joiner = Joiner::new(run, &index);
     match rmp_serde::from_read(&mut joiner) {
-        Ok(value) => Ok(Opened { value, generation, repair: joiner.repair }),
+        Ok(value) => Ok((value, generation)),
         Err(error) => Err(joiner.failure.unwrap_or_else(|| {
             invalid!("cannot read {}: {error}", run.join(INDEX_FILE).display())
         })),
@@ -200,29 +161,20 @@ fn read_save<T: DeserializeOwned>(run: &Path) -> Result<Opened<T>> {
 
 struct Joiner<'a> {
     run: &'a Path,
-    index: &'a Index,
     unread: std::slice::Iter<'a, Piece>,
     current: Cursor<Vec<u8>>,
-    repair: Option<Repair>,
     failure: Option<Error>,
 }
 
 impl<'a> Joiner<'a> {
     fn new(run: &'a Path, index: &'a Index) -> Self {
-        let unread = index.pieces.iter();
-        Self { run, index, unread, current: Cursor::default(), repair: None, failure: None }
+        Self { run, unread: index.pieces.iter(), current: Cursor::default(), failure: None }
     }
 
-    fn load(&mut self, piece: &Piece) -> Result<Vec<u8>> {
+    fn load(&self, piece: &Piece) -> Result<Vec<u8>> {
         match piece {
             Piece::Inline(bytes) => Ok(bytes.to_vec()),
-            Piece::Chunk(name) => chunks::read(self.run, name).or_else(|error| {
-                let warning = format!("{error}; it was rebuilt, exactly, from the other files");
-                let bytes = self.index.rebuild(self.run, name).ok_or(error)?;
-                self.repair =
-                    Some(Repair { file: chunks::file(name), bytes: bytes.clone(), warning });
-                Ok(bytes)
-            }),
+            Piece::Chunk(name) => chunks::read(self.run, name),
         }
     }
 }

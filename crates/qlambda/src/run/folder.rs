@@ -8,7 +8,7 @@ use std::{
 
 use super::lock::Lock;
 use crate::{
-    Error, Result,
+    AtomicFile, Error, Result,
     error::{ensure, invalid},
 };
 
@@ -40,7 +40,7 @@ impl LockedFolder {
     pub fn replace_with(
         &self,
         name: &str,
-        write: impl FnOnce(&mut File) -> io::Result<()>,
+        write: impl FnOnce(&mut AtomicFile) -> io::Result<()>,
     ) -> Result<()> {
         ensure!(
             self.lock.is_own(),
@@ -48,18 +48,9 @@ impl LockedFolder {
             self.path.display()
         );
         let (partial, path) = (self.path.join(PARTIAL_FILE), self.path.join(name));
-        // A kill may have left one, and it too could be a link.
-        fs::remove_file(&partial).ok();
-        let written = File::create_new(&partial).and_then(|mut file| {
-            write(&mut file)?;
-            file.sync_all()?;
-            fs::rename(&partial, &path)
-        });
-        if written.is_err() {
-            // On a full disk, this gives the space back.
-            fs::remove_file(&partial).ok();
-        }
-        written.map_err(Error::io(&path))
+        AtomicFile::create(&path, Some(&partial))
+            .and_then(|mut file| write(&mut file).and_then(|()| file.commit()))
+            .map_err(Error::io(&path))
     }
 
     pub fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -1,16 +1,20 @@
 //! The files that only grow. A checkpoint records their lengths, and resuming cuts them back to
-//! those, so that no row is lost or doubled.
+//! those, so that no row is lost or doubled. The event file is not cut, since an open TensorBoard
+//! would lose its place: a record withdraws the unsaved events instead.
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, BufReader, Read, Seek, SeekFrom, Write},
     path::Path,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{folder::LockedFolder, tensorboard::EventWriter};
-use crate::{Error, Result};
+use super::{
+    folder::LockedFolder,
+    tensorboard::{self, EventWriter},
+};
+use crate::{Error, Result, atomic};
 
 pub(super) const LOG_FILES: [&str; 3] =
     ["episodes.csv", "evaluations.csv", "events.out.tfevents.0.qlambda"];
@@ -74,6 +78,23 @@ impl Log {
             _ => EventWriter::header(&mut pending),
         }
         Self { pending, written, file: None }
+    }
+
+    fn attach(&mut self, path: &Path, is_events: bool) -> io::Result<()> {
+        let mut file = atomic::retry_while_in_use(|| {
+            File::options().read(true).write(true).create(true).truncate(false).open(path)
+        })?;
+        if is_events && file.metadata()?.len() > self.written.bytes {
+            let (whole, restart) = tensorboard::restart(BufReader::new(&file), self.written.bytes);
+            let mut unsaved = vec![0; (whole - self.written.bytes) as usize];
+            file.seek(SeekFrom::Start(self.written.bytes))?;
+            file.read_exact(&mut unsaved)?;
+            self.written = self.written.with(&unsaved);
+            self.pending.splice(..0, restart);
+        }
+        file.set_len(self.written.bytes)?;
+        self.file = Some(file);
+        Ok(())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -140,7 +161,7 @@ impl Logs {
     }
 
     pub(super) fn sync(&mut self) -> io::Result<()> {
-        self.logs.iter().flat_map(|log| &log.file).try_for_each(File::sync_data)
+        self.logs.iter().flat_map(|log| &log.file).try_for_each(atomic::sync)
     }
 
     /// Goes on in the folder's own files, cut back to what was written so far. Gives warnings.
@@ -152,12 +173,7 @@ impl Logs {
             if path.is_symlink() {
                 folder.replace_with(name, |copy| log.written.copy(&path, copy))?;
             }
-            let file =
-                File::options().read(true).write(true).create(true).truncate(false).open(&path);
-            log.file = Some(
-                file.and_then(|file| file.set_len(log.written.bytes).map(|()| file))
-                    .map_err(Error::io(&path))?,
-            );
+            log.attach(&path, name == LOG_FILES[EVENTS]).map_err(Error::io(&path))?;
         }
         Ok(warnings)
     }

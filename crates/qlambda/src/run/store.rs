@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     CONFIG_FILE, LAST_POLICY_FILE, POLICY_FILE,
-    checkpoint::{self, Generation, Opened},
-    folder::LockedFolder,
+    checkpoint::{self, Generation},
+    folder::{CHUNKS_FOLDER, LockedFolder},
     is_run,
     logs::{Extents, LOG_FILES, Logs},
     record,
@@ -21,6 +21,8 @@ pub(crate) struct Store {
     pub logs: Logs,
     /// What the user has yet to hear about opening the run.
     pub warnings: VecDeque<String>,
+    /// The config that the home's `config.toml` was last written from, as text.
+    pub recorded: String,
     home: Option<Home>,
     /// Saves that are this agent's own past, which it may therefore replace.
     ancestors: Vec<Generation>,
@@ -54,15 +56,14 @@ impl Store {
     }
 
     fn at(extents: Extents, ancestors: Vec<Generation>) -> Self {
-        Self { logs: Logs::at(extents), warnings: VecDeque::new(), home: None, ancestors }
+        let (warnings, recorded) = Default::default();
+        Self { logs: Logs::at(extents), warnings, recorded, home: None, ancestors }
     }
 
     /// Reads a run without claiming its folder.
     pub fn load<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
-        let Opened { value: Checkpoint { log_extents, state }, generation, repair } =
-            checkpoint::read(run)?;
+        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
         let mut store = Self::at(log_extents, vec![generation]);
-        store.warnings.extend(repair.map(|repair| repair.warning));
         store.warnings.extend(store.logs.copy_from(run)?);
         Ok((store, state))
     }
@@ -71,13 +72,8 @@ impl Store {
     pub fn resume<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
         ensure!(is_run(run), "{} holds no saved run", run.display());
         let folder = LockedFolder::new(run)?;
-        let Opened { value: Checkpoint { log_extents, state }, generation, repair } =
-            checkpoint::read(run)?;
+        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
         let mut store = Self::at(log_extents, vec![generation]);
-        if let Some(repair) = repair {
-            folder.replace(&repair.file, &repair.bytes)?;
-            store.warnings.push_back(repair.warning);
-        }
         store.move_into(&folder, generation)?;
         Ok((store, state))
     }
@@ -92,6 +88,7 @@ impl Store {
         // With the checkpoint as the first file, a kill at any moment leaves a run or nothing.
         let generation = write_checkpoint(&folder, Extents::default(), &contents)?;
         self.move_into(&folder, generation)?;
+        self.recorded = contents.config.to_string();
         write_readable(&folder, &contents)
     }
 
@@ -116,11 +113,10 @@ impl Store {
             if !self.logs.match_files(&home.path) {
                 self.warnings.extend(self.logs.attach(&folder)?);
             }
-            let record = home.path.join(CONFIG_FILE);
-            if record.exists() && Config::of_run(&home.path).is_err() {
+            if record::was_edited(&home.path, &self.recorded) {
                 self.warnings.push_back(format!(
                     "{} was edited or damaged, which changes nothing: the run goes on with its saved settings{}",
-                    record.display(),
+                    home.path.join(CONFIG_FILE).display(),
                     folder.set_aside(CONFIG_FILE)?
                 ));
             }
@@ -158,6 +154,7 @@ impl Store {
             self.logs.sync().map_err(Error::io(path))?;
             *generation = write_checkpoint(folder, self.logs.extents(), &contents)?;
             write_readable(folder, &contents)?;
+            self.recorded = contents.config.to_string();
         }
         Ok(())
     }
@@ -189,14 +186,17 @@ impl Store {
                 is_own,
                 "{shown} already holds a run, which is never overwritten; resume it, or choose another folder"
             );
-        } else if let Some(name) = [CONFIG_FILE, POLICY_FILE]
-            .iter()
-            .chain(&LOG_FILES)
-            .find(|name| path.join(name).exists())
-        {
-            return Err(crate::error::invalid!(
-                "{shown} already holds a {name}, which is never overwritten; choose another folder"
-            ));
+        } else {
+            // A kill during the first save leaves these, but then with the folder of chunks.
+            let has_begun = path.join(CHUNKS_FOLDER).is_dir();
+            let scratch = ["checkpoint/lock", "checkpoint/partial"].iter().filter(|_| !has_begun);
+            let names = [CONFIG_FILE, POLICY_FILE, LAST_POLICY_FILE].iter().chain(&LOG_FILES);
+            for name in names.chain(scratch) {
+                ensure!(
+                    path.join(name).symlink_metadata().is_err(),
+                    "{shown} already holds a {name}, which is never overwritten; choose another folder"
+                );
+            }
         }
         Ok(())
     }
@@ -215,5 +215,5 @@ fn write_readable<T>(folder: &LockedFolder, contents: &Contents<T>) -> Result<()
     let last = contents.last.to_bytes();
     folder.replace(LAST_POLICY_FILE, &last)?;
     folder.replace(POLICY_FILE, &contents.best.map_or(last, Policy::to_bytes))?;
-    folder.replace(CONFIG_FILE, record::text(contents.config).as_bytes())
+    folder.replace(CONFIG_FILE, record::text(contents.config, &folder.path).as_bytes())
 }

@@ -1,6 +1,9 @@
 //! TensorBoard's event records, as far as scalars need them.
 
-use std::{io::Read, time::SystemTime};
+use std::{
+    io::{Read, Seek},
+    time::SystemTime,
+};
 
 use prost::Message;
 
@@ -14,7 +17,18 @@ struct Event {
     file_version: Option<String>,
     #[prost(message, optional, tag = "5")]
     summary: Option<Summary>,
+    #[prost(message, optional, tag = "7")]
+    session_log: Option<SessionLog>,
 }
+
+/// With the status `START`, it withdraws the earlier events from its event's step on.
+#[derive(Message)]
+struct SessionLog {
+    #[prost(int32, tag = "1")]
+    status: i32,
+}
+
+const START: i32 = 1;
 
 #[derive(Message)]
 struct Summary {
@@ -35,24 +49,56 @@ struct Scalar {
 /// Ours are under a hundred bytes.
 const MAX_RECORD_BYTES: usize = 1 << 12;
 
-/// Visits each scalar's tag, step and value, up to the first record that is not whole.
-pub(super) fn read_scalars(mut file: impl Read, mut visit: impl FnMut(&str, u64, f64)) {
-    let (mut event, mut buffer) = (Event::default(), [0; MAX_RECORD_BYTES]);
+/// Visits each event and the offset of its end, up to the first record that is not whole.
+fn read_events(mut file: impl Read, mut visit: impl FnMut(&Event, u64)) {
+    let (mut event, mut buffer, mut end) = (Event::default(), [0; MAX_RECORD_BYTES], 0);
     let mut read_next = || {
         let mut head = [0; 12];
         file.read_exact(&mut head).ok()?;
         let length = usize::try_from(u64::from_le_bytes(*head.first_chunk()?)).ok()?;
         let record = buffer.get_mut(..length.checked_add(4)?)?;
         file.read_exact(record).ok()?;
+        end += (head.len() + record.len()) as u64;
         let (message, checksum) = record.split_at(length);
-        event.step = 0;
+        event.clear();
         (checksum == masked_checksum(message)).then(|| event.merge(message).ok())??;
-        if let Some(Summary { value: Scalar { tag, simple_value: Some(value) } }) = &event.summary {
-            visit(tag, event.step, f64::from(*value));
-        }
+        visit(&event, end);
         Some(())
     };
     while read_next().is_some() {}
+}
+
+/// Visits the tag, step and value of each scalar that no restart has withdrawn.
+pub(super) fn read_scalars(mut file: impl Read + Seek, mut visit: impl FnMut(&str, u64, f64)) {
+    let mut restarts = Vec::new();
+    read_events(&mut file, |event, end| {
+        restarts.extend(event.session_log.as_ref().map(|_| (end, event.step)));
+    });
+    file.rewind().ok();
+    read_events(file, |event, end| {
+        if let Some(Summary { value: Scalar { tag, simple_value: Some(value) } }) = &event.summary
+            && !restarts.iter().any(|&(at, step)| at > end && step <= event.step)
+        {
+            visit(tag, event.step, f64::from(*value));
+        }
+    });
+}
+
+/// For a file that goes on past its `saved` bytes: where its whole records end, and the records
+/// that withdraw the unsaved ones.
+pub(super) fn restart(file: impl Read, saved: u64) -> (u64, Vec<u8>) {
+    let (mut whole, mut step) = (saved, 0);
+    read_events(file, |event, end| {
+        if end <= saved {
+            step = event.step + u64::from(event.summary.is_some());
+        }
+        whole = whole.max(end);
+    });
+    let session_log = Some(SessionLog { status: START });
+    let (mut event, mut records) = (Event { step, session_log, ..Event::default() }, Vec::new());
+    // TensorBoard takes the first that it sees for the start of the run, which withdraws nothing.
+    (0..2).for_each(|_| write_record(&mut event, &mut records));
+    (whole, records)
 }
 
 /// Keeps one event, so that writing allocates nothing.

@@ -10,6 +10,8 @@ use crate::{
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 28;
+/// The key with which a run's record finds its MDP file again after both have moved together.
+pub(crate) const MODEL_FROM_RUN: &str = "env_from_run";
 
 /// Everything that decides a run.
 #[derive(Clone, Debug, Default)]
@@ -59,7 +61,39 @@ impl Config {
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
         let bytes = read.map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;
         ensure!(bytes as u64 <= MAX_FILE_BYTES, "{} is larger than 256 MiB", path.display());
-        text.parse().map_err(|error| invalid!("{}: {error}", path.display()))
+        Self::parse(&text, path.parent()).map_err(|error| invalid!("{}: {error}", path.display()))
+    }
+
+    /// Reads the text of a file that is in `folder`.
+    fn parse(text: &str, folder: Option<&Path>) -> Result<Self> {
+        let mut table: Table = text.parse().map_err(|error| invalid!("{error}"))?;
+        let way = table.remove(MODEL_FROM_RUN);
+        let (mut config, mut seen) = (Self::default(), std::collections::HashSet::new());
+        // A later format has keys that would otherwise be taken for mistakes.
+        table.get("format_version").map_or(Ok(()), |own| config.set("format_version", own))?;
+        for (key, value) in &table {
+            ensure!(
+                seen.insert(Settings::spelled(key)),
+                "`{key}` is given twice, in different spellings"
+            );
+            config.set(key, value)?;
+        }
+        let moved = || {
+            let path = folder?.join(way?.as_str()?);
+            let path = path.parent()?.join(".").canonicalize().ok()?.join(path.file_name()?);
+            path.to_str().filter(|_| path.is_file()).map(str::to_owned)
+        };
+        config.follow_model(moved);
+        Ok(config)
+    }
+
+    /// If its MDP file is gone, takes the one of the same name that `moved` finds.
+    pub(crate) fn follow_model(&mut self, moved: impl FnOnce() -> Option<String>) {
+        if self.env.as_deref().is_some_and(|id| Environment::is_file(id) && !Path::new(id).exists())
+            && let Some(id) = moved().filter(|id| self.is_for(id))
+        {
+            self.env = Some(id);
+        }
     }
 
     /// Sets a setting, or one of this type's own fields, by name.
@@ -139,18 +173,7 @@ impl FromStr for Config {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let table: Table = text.parse().map_err(|error| invalid!("{error}"))?;
-        let (mut config, mut seen) = (Self::default(), std::collections::HashSet::new());
-        // A later format has keys that would otherwise be taken for mistakes.
-        table.get("format_version").map_or(Ok(()), |own| config.set("format_version", own))?;
-        for (key, value) in &table {
-            ensure!(
-                seen.insert(Settings::spelled(key)),
-                "`{key}` is given twice, in different spellings"
-            );
-            config.set(key, value)?;
-        }
-        Ok(config)
+        Self::parse(text, None)
     }
 }
 

@@ -13,6 +13,7 @@ mod value;
 pub use choices::*;
 pub use composites::*;
 pub use config::Config;
+pub(crate) use config::MODEL_FROM_RUN;
 pub use keys::Settings;
 pub use presets::Preset;
 pub use schema::{Group, Key};

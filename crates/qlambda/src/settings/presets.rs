@@ -123,7 +123,7 @@ impl Preset {
              head = 'categorical'",
         )
         .for_networks("")
-        .for_images(images::DISTRIBUTIONAL),
+        .for_images(images::C51),
         preset(
             "qr-dqn",
             "DQN that learns the quantiles of returns",
@@ -132,7 +132,7 @@ impl Preset {
              head = 'quantile'",
         )
         .for_networks("")
-        .for_images(images::DISTRIBUTIONAL),
+        .for_images(images::QR_DQN),
         preset(
             "rainbow",
             "DQN with Double, priorities, dueling, 3 steps, a categorical head and noise",

@@ -24,7 +24,13 @@ pub(super) fn solve(mdp: &Mdp, gamma: f64, periods: usize, counter: &mut Counter
         bound = gamma * bound + rounding.at(&later);
         later[..states].copy_from_slice(values);
     }
-    Ok(Found { values, choices, error_bound: Some(bound), iterations: counter.iterations, was_cut_short: false })
+    Ok(Found {
+        values,
+        choices,
+        error_bound: Some(bound),
+        iterations: counter.iterations,
+        was_cut_short: false,
+    })
 }
 
 /// Expected sums of rewards over whole episodes, undiscounted: what an evaluation's mean return

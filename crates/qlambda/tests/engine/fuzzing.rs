@@ -2,12 +2,20 @@
 
 use std::{fs, io::Write, path::Path, sync::Arc};
 
-use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{
+    prelude::*,
+    sample::Index,
+    strategy::ValueTree,
+    test_runner::{RngSeed, TestRunner},
+};
 use qlambda::{
     Agent, Config, DataTable, FitOptions, History, LOG_COLUMNS, Mdp, Policy, Problem, Settings,
     TableWriter,
     settings::{Preset, parse_value},
 };
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::support::environment;
 
@@ -131,6 +139,42 @@ fn array(values: [f64; 2]) -> Vec<u8> {
 fn stored(name: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1/network").join(name))
         .unwrap()
+}
+
+/// A checkpoint whose state was mangled before it was framed, so that its checksum is right.
+fn checkpoint_with(edits: &[Edit]) -> Vec<u8> {
+    #[derive(Serialize, Deserialize)]
+    enum Piece {
+        Inline(ByteBuf),
+    }
+    #[derive(Serialize, Deserialize)]
+    struct Pieces {
+        pieces: [Piece; 1],
+    }
+    let whole = stored("checkpoint/state.bin");
+    let (header, rest) = whole.split_at(16);
+    let Pieces { pieces: [Piece::Inline(state)] } = rmp_serde::from_slice(rest).unwrap();
+    let pieces = [Piece::Inline(mangled(state.into_vec(), edits).into())];
+    let framed = [header, &rmp_serde::to_vec_named(&Pieces { pieces }).unwrap()].concat();
+    [&framed[..], &xxh3_64(&framed).to_le_bytes()].concat()
+}
+
+#[test]
+fn a_mangled_state_gets_past_the_checksum_to_the_decoder() {
+    let run = tempfile::tempdir().unwrap();
+    fs::create_dir(run.path().join("checkpoint")).unwrap();
+    let (mut runner, mut refused) = (TestRunner::deterministic(), 0);
+    let cases = runner.config().cases;
+    for _ in 0..cases {
+        let edits = edits().new_tree(&mut runner).unwrap().current();
+        fs::write(run.path().join("checkpoint/state.bin"), checkpoint_with(&edits)).unwrap();
+        if let Err(error) = Agent::load(&run) {
+            assert!(!error.to_string().contains("checksum does not match"), "{edits:?}");
+            refused += 1;
+        }
+    }
+    // A flipped bit in a weight leaves a state, and a cut never does.
+    assert!(0 < refused && refused < cases, "{refused} of {cases}");
 }
 
 proptest! {

@@ -94,47 +94,34 @@ fn full_pages_of_replay_are_written_once() {
 }
 
 #[test]
-fn one_damaged_chunk_is_rebuilt_and_other_damage_is_named() {
+fn damage_to_any_file_of_a_checkpoint_is_named() {
     let run = tempfile::tempdir().unwrap();
     let (mut agent, index) = (small_dqn(), run.path().join("checkpoint/state.bin"));
     agent.learn(20_000).unwrap().save(run.path()).unwrap();
-    let (all, mut rebuilt) = (chunks(run.path()), HashSet::new());
-    for path in all.iter().chain([&index]) {
+    assert!(chunks(run.path()).len() > 1);
+    for path in chunks(run.path()).iter().chain([&index]) {
         let whole = fs::read(path).unwrap();
         let (mut flipped, named) = (whole.clone(), format!("{} is damaged", path.display()));
         flipped[whole.len() / 2] ^= 1;
         for damaged in [&flipped, &whole[..whole.len() / 2], &[]] {
             fs::write(path, damaged).unwrap();
-            if *path == index {
-                assert_error(Agent::load(run.path()), &named);
-                continue;
-            }
-            let mut resumed = Agent::resume(run.path(), &Default::default()).unwrap();
-            assert_eq!(resumed.fingerprint(), agent.fingerprint());
-            if let Some(warning) = resumed.take_warning() {
-                assert!(warning.contains(&named) && fs::read(path).unwrap() == whole);
-                rebuilt.insert(path);
-            }
+            assert_error(Agent::load(run.path()), &named);
         }
         fs::write(path, whole).unwrap();
     }
-    assert_eq!(rebuilt.len(), all.len() - 1, "all but the parity hold state");
-    rebuilt.iter().take(2).for_each(|path| fs::write(path, "lost").unwrap());
-    assert_error(Agent::load(run.path()), "is damaged");
+    assert_eq!(Agent::load(run.path()).unwrap().fingerprint(), agent.fingerprint());
 }
 
 #[test]
-fn a_page_that_rots_while_the_run_goes_on_costs_nothing() {
-    let run = tempfile::tempdir().unwrap();
-    let settings = "net_arch = [], train_freq = '100k', eval_every = 0, buffer_size = '1M'";
-    let mut agent = builtin("CartPole-v1", "dqn", settings).in_folder(run.path()).unwrap();
-    agent.learn(300_000).unwrap();
-    let before = chunks(run.path());
-    agent.learn(10).unwrap().learn(10).unwrap();
-    let shared = chunks(run.path()).intersection(&before).next().unwrap().clone();
-    fs::write(&shared, vec![1; shared.metadata().unwrap().len() as usize]).unwrap();
-    agent.learn(10).unwrap().learn(10).unwrap();
-    assert_eq!(Agent::load(run.path()).unwrap().fingerprint(), agent.fingerprint());
+fn a_folder_that_holds_a_file_of_a_runs_name_is_refused() {
+    for name in ["episodes.csv", "checkpoint/last.safetensors", "checkpoint/partial"] {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("checkpoint")).unwrap();
+        fs::write(folder.path().join(name), "weights of mine").unwrap();
+        assert_error(small_dqn().save(&folder), name);
+        assert_error(small_dqn().in_folder(&folder), name);
+        assert_eq!(fs::read(folder.path().join(name)).unwrap(), b"weights of mine");
+    }
 }
 
 #[test]
