@@ -77,13 +77,16 @@ class Acting:
         if numbers.shape != (*batch, *spaces.shape) or len(batch) > 1:
             found, shape = numbers.shape, spaces.shape
             raise ValueError(f"the observation has shape {found}, but its space has {shape}")
-        frames = numbers.reshape(-1, 1, spaces.width)
-        stacks = frames.repeat(spaces.frames, 1)
+        frames = np.ascontiguousarray(numbers).reshape(-1, spaces.width)
+        stacks = np.zeros((len(frames), spaces.frames, spaces.width), np.float32)
         if state is not None:
             if state[0].shape != stacks.shape:
                 raise ValueError("`state` is from a batch of another size; pass None to begin anew")
-            goes_on = ~np.broadcast_to(np.asarray(episode_start, np.bool_), len(frames))
-            stacks[goes_on, :-1] = state[0][goes_on, 1:]
+            stacks[:] = state[0]
+        starts = np.broadcast_to(np.asarray(episode_start, np.bool_) | (state is None), len(frames))
+        _native.push_frames(
+            stacks.reshape(-1, spaces.frames * spaces.width), frames, starts.tolist()
+        )
         masks = self._masks(observation, action_masks, batch, is_stack=False)
         actions = np.array(self._values.act(stacks.ravel(), masks), np.int64)
         if not deterministic:
@@ -101,7 +104,7 @@ class Acting:
     ) -> NDArray[np.bool_] | None:
         if self._names and mask is None and is_table(obs) and has_mask_columns(obs):
             columns = self._names.masks(as_rows(obs)[0])
-            given = [own or [True] * (batch[0] if batch else 1) for own in columns]
+            given = [column or [True] * (batch[0] if batch else 1) for column in columns]
             mask = np.transpose(given).reshape(*batch, -1)
         mask = self._spaces.mask_in(obs, is_stack=is_stack) if mask is None else mask
         return None if mask is None else self._spaces.actions.masks(mask, batch).flatten()

@@ -1,7 +1,5 @@
 """The engine numbers its actions. These are what the numbers stand for, and their masks."""
 
-import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,22 +8,23 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from qlambda._native import BadOutput
+from qlambda._native import BadOutput, action_tables
 from qlambda._values import as_numbers
 
 MAX_ACTIONS = 65_536
 
 
 class Actions:
-    def __init__(self, numbers: dict[str, int], grid: dict[str, Any] | None) -> None:
+    def __init__(self, spaces: Any, numbers: dict[str, int], grid: dict[str, Any] | None) -> None:
         self.count, self.first = numbers["n"], numbers["start"]
         if self.count > MAX_ACTIONS:
             raise BadOutput(f"there are {self.count} actions, and the limit is {MAX_ACTIONS}")
         self.sizes = tuple(len(levels) for levels in grid["levels"]) if grid else ()
         self.table: NDArray[Any] | None = None
         if grid:
-            combinations = list(itertools.product(*grid["levels"]))
-            self.table = np.array(combinations, grid["element_type"]).reshape(-1, *grid["shape"])
+            values, switches = action_tables(spaces)
+            self.table = np.array(values).astype(grid["element_type"]).reshape(-1, *grid["shape"])
+            self.switches = np.array(switches)
 
     def decode(self, numbers: int | Sequence[int]) -> Any:
         """What the environment takes, for one number or several."""
@@ -51,14 +50,16 @@ class Actions:
         if isinstance(mask, tuple) and len(mask) == len(self.sizes) and all(map(np.ndim, mask)):
             mask = np.concatenate(mask, -1)
         array = as_mask(mask)
+        if isinstance(mask, list) and array.shape == self.sizes == (2, 2):
+            raise BadOutput(
+                f"the action mask {mask} can be read in two ways; give a tuple with a mask for "
+                "each entry, or a NumPy array with an axis for each"
+            )
         if array.shape == (*batch, *self.sizes):
             return array.reshape(*batch, self.count)
         if array.shape[-1:] != (sum(self.sizes),):
             return array
-        return functools.reduce(
-            lambda a, b: (a[..., None] & b[..., None, :]).reshape(*a.shape[:-1], -1),
-            np.split(array, np.cumsum(self.sizes[:-1]), -1),
-        )
+        return np.asarray(array[..., self.switches].all(-2))
 
 
 def describe_actions(space: gym.Space[Any], bins: Any) -> dict[str, Any]:
@@ -85,10 +86,10 @@ def describe_actions(space: gym.Space[Any], bins: Any) -> dict[str, Any]:
         )
     levels = [np.linspace(float(a), float(b), n) for a, b, n in zip(low, high, sizes, strict=True)]
     if not np.issubdtype(np.dtype(space.dtype), np.floating):
-        levels = [own.round() for own in levels]
+        levels = [entry.round() for entry in levels]
     grid = {
         "shape": shape,
-        "levels": [own.astype(space.dtype).astype(float).tolist() for own in levels],
+        "levels": [entry.astype(space.dtype).astype(float).tolist() for entry in levels],
         "element_type": str(space.dtype),
         "is_binned": isinstance(space, gym.spaces.Box),
     }

@@ -341,9 +341,9 @@ class Agent(Acting):
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         # An environment that is already made stays with this agent: its copy may be a fresh one.
         given = {
-            key: own
-            for key, own in self._given.items()
-            if not isinstance(own, gym.Env | gym.vector.VectorEnv)
+            key: value
+            for key, value in self._given.items()
+            if not isinstance(value, gym.Env | gym.vector.VectorEnv)
         }
         return _unpickle, (type(self), files, cloudpickle.dumps(given))
 

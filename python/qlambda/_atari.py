@@ -45,8 +45,8 @@ def is_screen_game(spec: EnvSpec | None, args: Mapping[str, Any]) -> bool:
 
 
 def options(spec: EnvSpec, args: Mapping[str, Any]) -> dict[str, Any]:
-    own = ("repeat_action_probability", "full_action_space")
-    chosen = PROTOCOL | {key: spec.kwargs[key] for key in own if key in spec.kwargs}
+    kept = ("repeat_action_probability", "full_action_space")
+    chosen = PROTOCOL | {key: spec.kwargs[key] for key in kept if key in spec.kwargs}
     for key, value in args.items():
         if key in ELSEWHERE:
             raise BadOutput(f"{spec.id} takes no `{key}`; use {ELSEWHERE[key]}")
@@ -121,9 +121,9 @@ class AtariBatch(Batch):
         return self.restart(seeds, range(self.lanes))
 
     def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
-        own = np.array([-1 if seeds[lane] is None else seeds[lane] for lane in lanes])
+        lane_seeds = np.array([-1 if seeds[lane] is None else seeds[lane] for lane in lanes])
         chosen = np.isin(np.arange(self.lanes), lanes)
-        obs, info = self.env.reset(seed=own, options={"reset_mask": chosen})
+        obs, info = self.env.reset(seed=lane_seeds, options={"reset_mask": chosen})
         self.observations[chosen], self.lives[chosen] = obs[chosen, 0], info["lives"][chosen]
         return False
 

@@ -21,7 +21,8 @@ class Copies:
 
     def __init__(self, make: Callable[[], Env], *, may_move: bool = False) -> None:
         """`may_move` says that no program of the user's can reach the simulator's variables."""
-        self.make, self.may_move = lambda: checked(make()), may_move
+        self.make: Callable[[], Env] = lambda: checked(make())
+        self.may_move = may_move
         self.made: list[Env] = []
         self.idle: list[Env] = []
         self.batches: weakref.WeakSet[Batch] = weakref.WeakSet()

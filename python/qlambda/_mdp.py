@@ -57,7 +57,8 @@ class Mdp:
             raise ValueError("`P` must hold one square matrix for each action, all of one size")
         rewards = rewards_by_action(R, states, actions)
         parts = [
-            action_rows(action, *own) for action, own in enumerate(zip(moves, rewards, strict=True))
+            action_rows(action, *pair)
+            for action, pair in enumerate(zip(moves, rewards, strict=True))
         ]
         rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if not (offers := np.bincount(rows["state"], minlength=states)).all():
@@ -91,7 +92,7 @@ def matrices(stack: Any) -> list[Any]:
         stack = [stack[action] for action in range(stack.shape[0])]
     elif isinstance(stack, Mapping):
         stack = [stack[action] for action in range(len(stack))]
-    return [own if hasattr(own, "tocoo") else np.asarray(own, float) for own in stack]
+    return [matrix if hasattr(matrix, "tocoo") else np.asarray(matrix, float) for matrix in stack]
 
 
 def rewards_by_action(R: Any, states: int, actions: int) -> list[Any]:
@@ -99,7 +100,7 @@ def rewards_by_action(R: Any, states: int, actions: int) -> list[Any]:
     is_listed = isinstance(R, list | tuple) or getattr(R, "dtype", None) == np.dtype(object)
     if np.ndim(next(iter(R), 0)) == 2 if is_listed else np.ndim(R) == 3:
         each = matrices(R)
-        shapes = {(len(each), *own.shape) for own in each}
+        shapes = {(len(each), *matrix.shape) for matrix in each}
     else:
         array = np.asarray(dense(R), float)
         each, shapes = list(array.T) if array.ndim == 2 else [array] * actions, {array.shape}

@@ -61,6 +61,6 @@ def parts(observations: Any, name: str, depth: int = 0) -> dict[str, Any]:
     prefix = "" if is_dict and depth == 0 else f"{name}_"
     entries = observations.items() if isinstance(observations, dict) else enumerate(observations)
     found = [
-        parts(own, f"{prefix}{key}", depth + 1) for key, own in entries if key != "action_mask"
+        parts(inner, f"{prefix}{key}", depth + 1) for key, inner in entries if key != "action_mask"
     ]
-    return {key: part for own in found for key, part in own.items()}
+    return {key: part for named in found for key, part in named.items()}

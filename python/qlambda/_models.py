@@ -69,8 +69,10 @@ class Model:
             state, mask = whole(obs), self.mask(info)
             options = [(state, action) for action in actions if (state, action) in self.outcomes]
             if mask is not None:
-                self.forbidden.update(own for own in options if not mask[own[1] - space.start])
-            options = [own for own in options if own not in self.forbidden]
+                self.forbidden.update(
+                    option for option in options if not mask[option[1] - space.start]
+                )
+            options = [option for option in options if option not in self.forbidden]
             if not options:
                 raise Contradiction(f"it lists no action for state {state}")
             best = min(options, key=costs.__getitem__)
@@ -186,7 +188,7 @@ def whole(value: Any) -> int:
 
 
 def is_taxi(env: Any) -> bool:
-    return any(own.__module__ == "gymnasium.envs.toy_text.taxi" for own in type(env).__mro__)
+    return any(kind.__module__ == "gymnasium.envs.toy_text.taxi" for kind in type(env).__mro__)
 
 
 def steps_by_its_model(env: Any) -> bool:
@@ -238,7 +240,7 @@ def compare_rewards(outcomes: dict[Pair, list[Outcome]], seen: Seen) -> None:
     for pair, results in seen.items():
         for after, reward, ends in results:
             paid[pair, after, ends].append(reward)
-    noise = max((max(own) - min(own) for own in paid.values()), default=0)
+    noise = max((max(rewards) - min(rewards) for rewards in paid.values()), default=0)
     pooled_excess, pooled_squares = 0.0, 0.0
     for pair, results in seen.items():
         chances, _, rewards, _ = zip(*outcomes[pair], strict=True)

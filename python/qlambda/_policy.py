@@ -60,9 +60,9 @@ class Policy(Acting):
     @property
     def actions(self) -> list[Any]:
         """The label of each action, in the order of `q_values`."""
-        own = self._spaces.actions
-        numbers = range(own.first, own.first + own.count)
-        return self._names.actions() if self._names else list(own.decode(numbers))
+        actions = self._spaces.actions
+        numbers = range(actions.first, actions.first + actions.count)
+        return self._names.actions() if self._names else list(actions.decode(numbers))
 
     @property
     def weights(self) -> NDArray[np.float64] | None:

@@ -24,7 +24,8 @@ ONE_COPY_REMEDY = (
 INDEPENDENT = {"gymnasium", "qlambda", "ale_py", "minatar", "builtins", "typing", "abc"}
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 PROBE_STEPS = 8
-# Whether each round has company. The order has no period that a cycle of scenarios could match.
+# Whether the second lane also steps, for each round.
+# The order has no period that a cycle of scenarios could match.
 ROUNDS = [turn == "1" for turn in "0110100110010110100101100"]
 MAX_FAILURES = 3
 
@@ -43,9 +44,9 @@ def shared_variables(env: Any) -> Iterator[tuple[Any, str, Any]]:
     while isinstance(env, gym.Wrapper):
         env = env.env
         classes += type(env).__mro__
-    own = [kind for kind in classes if not is_independent(kind)]
-    modules = filter(None, (sys.modules.get(kind.__module__) for kind in own))
-    for owner in dict.fromkeys([*own, *modules]):
+    suspects = [kind for kind in classes if not is_independent(kind)]
+    modules = filter(None, (sys.modules.get(kind.__module__) for kind in suspects))
+    for owner in dict.fromkeys([*suspects, *modules]):
         for name, value in list(vars(owner).items()):
             if not (name.startswith("__") or callable(value) or isinstance(value, ModuleType)):
                 yield owner, name, value
@@ -63,11 +64,11 @@ def shared_state(env: Env) -> dict[str, bytes]:
 @contextlib.contextmanager
 def generators_restored(env: Env, others: Sequence[Any]) -> Iterator[None]:
     """Undoes what is drawn from, or seeded in, the generators that copies may harmlessly share."""
-    own = [found for found in shared_variables(env) if isinstance(found[2], GENERATORS)]
+    shared = [found for found in shared_variables(env) if isinstance(found[2], GENERATORS)]
     access: list[tuple[Any, Any]] = [
         (np.random.get_state, np.random.set_state),
         (random.getstate, random.setstate),
-        *(state_access(generator) for _, _, generator in own),
+        *(state_access(generator) for _, _, generator in shared),
         *map(state_access, others),
     ]
     if torch := sys.modules.get("torch"):
@@ -78,7 +79,7 @@ def generators_restored(env: Env, others: Sequence[Any]) -> Iterator[None]:
     finally:
         for put, state in states:
             put(state)
-        for owner, name, generator in own:
+        for owner, name, generator in shared:
             setattr(owner, name, generator)
 
 
@@ -106,7 +107,9 @@ def require_own_back_ends(pair: EnvBatch) -> None:
     for turn, has_company in enumerate(ROUNDS):
         if turn == 2:
             # A generator that each reset seeds may be anywhere, but looking everywhere takes time.
-            generators = [own for own in gc.get_objects() if issubclass(type(own), GENERATORS)]
+            generators = [
+                found for found in gc.get_objects() if issubclass(type(found), GENERATORS)
+            ]
         try:
             with generators_restored(pair.envs[0], generators):
                 trace = play(pair, 1 + failures if has_company else None, generators)
@@ -164,7 +167,7 @@ def moves(pair: EnvBatch, lane: int, seed: int) -> Iterator[None]:
     rng = np.random.default_rng(seed)
 
     def only(value: Any) -> list[int | None]:
-        return [int(value) if own == lane else None for own in range(2)]
+        return [int(value) if index == lane else None for index in range(2)]
 
     while True:
         pair.reset(only(rng.integers(2**31)))

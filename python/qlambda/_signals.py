@@ -60,7 +60,7 @@ def interrupt_simulator() -> None:
 
 
 def raise_in_simulator(_: int, frame: FrameType | None) -> None:
-    for own, _line in traceback.walk_stack(frame):
-        is_making = own.f_globals.get("__name__") == "qlambda._sources"
-        if is_making or isinstance(own.f_locals.get("self"), Batch):
+    for caller, _line in traceback.walk_stack(frame):
+        is_making = caller.f_globals.get("__name__") == "qlambda._sources"
+        if is_making or isinstance(caller.f_locals.get("self"), Batch):
             raise KeyboardInterrupt

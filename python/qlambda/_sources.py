@@ -106,14 +106,16 @@ def from_id(env_id: str, args: dict[str, Any], alone: bool) -> Source:
             if demand.processes:
                 raise BadOutput("`processes` has no effect on Atari games, which use `threads`")
             return AtariBatch(spec, args, demand.lanes, demand.threads)
-        own = args
+        arguments = args
         if demand.renders and can_draw(spec):
-            own = args | {"render_mode": "rgb_array"}
+            arguments = args | {"render_mode": "rgb_array"}
             # pygame would look for a screen and a sound card, and complain where there are none.
             for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
                 os.environ.setdefault(driver, "dummy")
         if demand.renders not in copies:
-            copies[demand.renders] = Copies(partial(make_by_id, env_id, own, spec), may_move=alone)
+            copies[demand.renders] = Copies(
+                partial(make_by_id, env_id, arguments, spec), may_move=alone
+            )
         return copies[demand.renders](demand)
 
     try:
@@ -191,9 +193,9 @@ def use_mark(env: EnvLike | None) -> object:
     if isinstance(base := env.unwrapped, AsyncVectorEnv):
         return None if all(process.is_alive() for process in base.processes) else object()
     marks = []
-    for own in base.envs if isinstance(base, SyncVectorEnv) else [env]:
-        generator = getattr(own.unwrapped._np_random, "bit_generator", None)
-        steps = getattr(layer_with(own, "_elapsed_steps"), "_elapsed_steps", None)
+    for member in base.envs if isinstance(base, SyncVectorEnv) else [env]:
+        generator = getattr(member.unwrapped._np_random, "bit_generator", None)
+        steps = getattr(layer_with(member, "_elapsed_steps"), "_elapsed_steps", None)
         marks.append((repr(generator and generator.state), steps))
     return marks
 

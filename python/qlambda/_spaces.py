@@ -58,7 +58,7 @@ class Spaces:
 
     def __init__(self, text: str) -> None:
         self.json, described = text, json.loads(text)
-        self.actions = Actions(described["actions"], described["grid"])
+        self.actions = Actions(self, described["actions"], described["grid"])
         stack = described["observations"].get("Stack", {})
         self.frames: int = stack.get("frames", 1)
         self.fields = fields_of(stack.get("of", described["observations"]), ())
@@ -102,7 +102,7 @@ class Spaces:
         if self.resolution.skips:
             self.resolution.skips -= 1
         else:
-            parts = ((own.name, own.find(obs)) for own in self.fields if own.kind == "Box")
+            parts = ((field.name, field.find(obs)) for field in self.fields if field.kind == "Box")
             self.resolution.check(
                 (name, part if lane is None else part[lane]) for name, part in parts
             )
@@ -118,16 +118,16 @@ class Spaces:
             return array if batch is None else shaped(array, (*batch, *self.shape), self.fields[0])
         if isinstance(obs, list) and obs and isinstance(obs[0], Mapping) and batch is None:
             return np.stack([self.joined(one) for one in obs])
-        parts = [as_numbers(own.find(obs), np.float32, own.name) for own in self.fields]
+        parts = [as_numbers(field.find(obs), np.float32, field.name) for field in self.fields]
         pairs = list(zip(parts, self.fields, strict=True))
         if batch is None:
             # The parts cannot have more axes in common than the one with the fewest has.
-            leads = (part.shape[: max(part.ndim - len(own.shape), 0)] for part, own in pairs)
+            leads = (part.shape[: max(part.ndim - len(field.shape), 0)] for part, field in pairs)
             batch = min(leads, key=len)
         return np.concatenate(
             [
-                shaped(part, (*batch, *own.shape), own).reshape(*batch, math.prod(own.shape))
-                for part, own in pairs
+                shaped(part, (*batch, *field.shape), field).reshape(*batch, math.prod(field.shape))
+                for part, field in pairs
             ],
             -1,
         )

@@ -106,7 +106,7 @@ def text(cell: Any) -> str:
 
 
 def paths_among(*sources: Any) -> list[Path]:
-    return [Path(own).absolute() for own in sources if isinstance(own, str | os.PathLike)]
+    return [Path(source).absolute() for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def require_no_input(out: Path, inputs: Iterable[Path]) -> None:

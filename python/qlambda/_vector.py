@@ -45,7 +45,7 @@ class VectorBatch(Batch):
         # A member's whole `spec` may hold a function, which its process could not send.
         limit = getattr(env.spec, "max_episode_steps", None)
         if members is not None and all_have(members, "_max_episode_steps"):
-            limit = max(members.get_attr("_max_episode_steps"), key=lambda own: own or 0)
+            limit = max(members.get_attr("_max_episode_steps"), key=lambda steps: steps or 0)
         spaces = Spaces.of(env.single_observation_space, env.single_action_space, action_bins)
         super().__init__(spaces, env.num_envs, env.spec, limit)
         self.env, self.takes_seed_list = env, members is not None
@@ -107,7 +107,7 @@ class VectorBatch(Batch):
         self.observations[rows] = self.spaces.joined(obs, (self.lanes,))[rows]
         self.spaces.check_resolution(obs, lanes[self.spaces.resolution.samples % len(lanes)])
         infos = info if isinstance(info, list | tuple) else [info or ()]
-        is_in_info = any("action_mask" in own for own in infos)
+        is_in_info = any("action_mask" in info for info in infos)
         masks = None if is_in_info else self.spaces.mask_in(obs)
         if masks is None and self.mask_method and not is_in_info:
             masks = self.call(self.mask_method)
@@ -139,7 +139,7 @@ class VectorBatch(Batch):
         """An exception or a signal ends a worker of an `AsyncVectorEnv`, so all are made anew."""
         if (base := self.workers) is None or base.closed:
             return
-        is_whole = all(base.parent_pipes) and all(own.is_alive() for own in base.processes)
+        is_whole = all(base.parent_pipes) and all(process.is_alive() for process in base.processes)
         if is_whole and not self.is_in_call:
             return
         for process in base.processes:
@@ -180,8 +180,8 @@ def find_mask_method(env: Vector) -> Callable[[], Any] | None:
     if (owner := layer_with(env, "action_masks")) is not None:
         return lambda: called(owner.action_masks)
     if isinstance(base, SyncVectorEnv):
-        owners = [layer_with(own, "action_masks") for own in base.envs]
-        return None if None in owners else lambda: [called(own.action_masks) for own in owners]
+        owners = [layer_with(member, "action_masks") for member in base.envs]
+        return None if None in owners else lambda: [called(owner.action_masks) for owner in owners]
     if isinstance(base, AsyncVectorEnv) and all_have(base, "action_masks"):
         return lambda: base.call("action_masks")
     return None

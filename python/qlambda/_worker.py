@@ -57,8 +57,10 @@ class Workers:
             if not self.running:
                 self.running.extend(Worker(self.recipe) for _ in range(self.count))
             for index, worker in enumerate(self.running):
-                own = range(index, len(values), self.count)
-                worker.ask(method, {lane: values[lane] for lane in own if values[lane] is not None})
+                lanes = range(index, len(values), self.count)
+                worker.ask(
+                    method, {lane: values[lane] for lane in lanes if values[lane] is not None}
+                )
             answers = [worker.answer() for worker in self.running]
         except BaseException:
             # Answers may be left half read. The engine begins again with a reset of every lane.
@@ -72,18 +74,18 @@ class Workers:
 
 
 def close_all(workers: list["Worker"]) -> None:
-    own = [worker for worker in workers if worker.owner == os.getpid()]
+    owned = [worker for worker in workers if worker.owner == os.getpid()]
     workers.clear()
     deadline = time.monotonic() + CLOSING_SECONDS
     try:
-        for worker in own:
+        for worker in owned:
             with contextlib.suppress(WorkerCrash):
                 worker.ask("close", None)
-        for worker in own:
+        for worker in owned:
             with contextlib.suppress(subprocess.TimeoutExpired, OSError, ValueError):
                 worker.process.communicate(timeout=max(deadline - time.monotonic(), 0.01))
     finally:
-        for worker in own:
+        for worker in owned:
             worker.process.kill()
             worker.process.wait()
 

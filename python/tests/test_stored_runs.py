@@ -9,21 +9,23 @@ import qlambda
 from stored_runs import MORE_STEPS, STEPS, SWEEP, ZIPPED, counters, go_on, load, values
 from support import ROOT, command, rows
 
-FOLDER = ROOT / "crates/qlambda/tests/formats/1"
-FACTS = json.loads((FOLDER / "kinds.json").read_text())
+FOLDERS = {int(path.name): path for path in (ROOT / "crates/qlambda/tests/formats").iterdir()}
+FACTS = {key: json.loads((path / "kinds.json").read_text()) for key, path in FOLDERS.items()}
 
 
-def close_to(numbers):
-    return pytest.approx(numbers, rel=0, abs=1e-9, nan_ok=True)
+def close_to(numbers, relative=0):
+    return pytest.approx(numbers, rel=relative, abs=1e-9, nan_ok=True)
 
 
-@pytest.mark.parametrize("name", FACTS)
-def test_a_stored_run_opens_and_goes_on_as_does_its_copy(name):
-    facts, run = FACTS[name], FOLDER / name
+@pytest.mark.parametrize(
+    ("version", "name"), [(version, name) for version in sorted(FACTS) for name in FACTS[version]]
+)
+def test_a_stored_run_opens_and_goes_on_as_does_its_copy(version, name):
+    facts, run = FACTS[version][name], FOLDERS[version] / name
     if name in ZIPPED:
         run = Path(name)
-        shutil.unpack_archive(FOLDER / f"{name}.zip", run)
-    shutil.copy(FOLDER / "machine.csv", ".")
+        shutil.unpack_archive(FOLDERS[version] / f"{name}.zip", run)
+    shutil.copy(FOLDERS[version] / "machine.csv", ".")
     load(name, run).save("copy")
     for folder in [run, Path("copy")]:
         agent = load(name, folder)
@@ -40,13 +42,16 @@ def test_a_stored_run_opens_and_goes_on_as_does_its_copy(name):
             assert values(name, agent) != close_to(facts["values"])
         else:
             assert counters(agent) == facts["later_counters"]
-            assert values(name, agent) == close_to(facts["later_values"])
+            # Format 1's release did not plan a table on all its counts before giving its values.
+            slack = 1e-3 if (version, agent.settings["source"]) == (1, "model") else 0
+            assert values(name, agent) == close_to(facts["later_values"], slack)
 
 
-def test_a_stored_sweep_goes_on_in_its_folder():
-    shutil.copytree(FOLDER / "sweep", "sweep")
+@pytest.mark.parametrize("version", sorted(FACTS))
+def test_a_stored_sweep_goes_on_in_its_folder(version):
+    shutil.copytree(FOLDERS[version] / "sweep", "sweep")
     command(f"{SWEEP} --steps {STEPS + MORE_STEPS}")
-    runs = [name for name in FACTS if name.startswith("sweep/") and "seed-" in name]
+    runs = [name for name in FACTS[version] if name.startswith("sweep/") and "seed-" in name]
     assert len(runs) == 2
     for name in runs:
-        assert values(name, load(name, name)) == close_to(FACTS[name]["later_values"])
+        assert values(name, load(name, name)) == close_to(FACTS[version][name]["later_values"])

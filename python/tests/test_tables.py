@@ -224,7 +224,7 @@ def test_arrays_keep_their_indices_in_any_form(form):
 
 
 @pytest.mark.parametrize(
-    "option", [{"agent": "dqn"}, {"env": "CartPole-v1"}, {"eval_episodes": 3}, {"steps": 9}]
+    "option", [{"agent": "double-q"}, {"env": "CartPole-v1"}, {"eval_episodes": 3}, {"steps": 9}]
 )
 def test_an_option_with_no_effect_is_refused(option):
     with pytest.raises(ValueError, match=f"`{next(iter(option))}` would have no effect"):
@@ -281,3 +281,14 @@ def test_a_solution_is_written_as_its_name_says_and_never_over_its_model():
         with pytest.raises(ValueError, match=r"overwrite the input|another ending"):
             solution.write(name)
     assert Path("model.csv").read_bytes() == MACHINE.read_bytes()
+
+
+def test_a_loss_that_stops_the_record_counts():
+    rows = []
+    for episode in range(40):
+        rows += [(episode, "safe", 0.5), (episode, "bold", 1.0)] * 2
+        rows.append((episode, "bold", -20.0) if episode % 2 else (episode, "safe", 0.5))
+    log = pd.DataFrame(rows, columns=["episode", "action", "reward"]).assign(place=0)
+    policy = qlambda.fit(log, ["place"], gamma=0.5)
+    values = dict(zip(policy.actions, policy.q_values([0]).ravel(), strict=True))
+    assert values == pytest.approx({"safe": 1.0, "bold": (80 - 400) / 100 + 0.5})

@@ -13,7 +13,7 @@ pub(crate) const NO_DRIVER: &str = "no GPU was found; it needs a driver for Vulk
 /// Which adapters will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wanted {
-    /// A card of its own, or Apple's. Other built-in graphics seldom beat the CPU beside them.
+    /// A discrete card, or Apple's. Other built-in graphics seldom beat the CPU beside them.
     Fast,
     /// Even one in software.
     Any,

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use qlambda_nn::{
     Rule,
-    device::{Change, Descent, Handle},
+    device::{Change, Handle, OptimizerStep},
 };
 
 use crate::{
+    downcast,
     kernels::{GROUP, Kernel},
-    own, passes,
+    passes,
     recorder::{Array, Bound, Recorder, Ticket},
 };
 
@@ -46,20 +47,20 @@ pub fn change(recorder: &mut Recorder, array: &Array, change: Change) {
     let mut arguments = Arguments { count: array.floats as u32, ..Arguments::default() };
     let shifts_array;
     let (kernel, read) = match change {
-        Change::Copy(other) => return recorder.copy(own(other), array),
-        Change::OuterProducts(layout, factors) => {
-            return passes::fill_with_outer_products(recorder, layout, factors, array);
+        Change::Copy(other) => return recorder.copy(downcast(other), array),
+        Change::OuterProducts(program, factors) => {
+            return passes::fill_with_outer_products(recorder, program, factors, array);
         }
         Change::Mix(keep, add, other) => {
             (arguments.keep, arguments.scale) = (keep, add);
-            (Kernel::Mix, vec![own(other)])
+            (Kernel::Mix, vec![downcast(other)])
         }
-        Change::Multiply(other) => (Kernel::Multiply, vec![own(other)]),
-        Change::ProductSum(others) => (Kernel::ProductSum, others.map(own).into()),
-        Change::RescaleOutputs(layout, factor, shifts) => {
-            let last = layout.layers[layout.layers.len() - 1];
+        Change::Multiply(other) => (Kernel::Multiply, vec![downcast(other)]),
+        Change::ProductSum(others) => (Kernel::ProductSum, others.map(downcast).into()),
+        Change::RescaleOutputs(readout, factor, shifts) => {
             let [first, biases, outputs] =
-                [last.weights, last.biases, last.outputs].map(|n| n as u32);
+                [readout.first_weight(), readout.bias_positions().start, readout.outputs]
+                    .map(|n| n as u32);
             arguments = Arguments { first, biases, outputs, scale: factor, ..arguments };
             shifts_array = recorder.scratch(shifts.len());
             recorder.upload(&shifts_array, bytemuck::cast_slice(shifts));
@@ -70,28 +71,28 @@ pub fn change(recorder: &mut Recorder, array: &Array, change: Change) {
     recorder.dispatch(kernel, &arguments, bound(&read, array), groups);
 }
 
-pub fn descend(recorder: &mut Recorder, descent: Descent) -> Arc<Ticket> {
-    let [parameters, direction]: [&Array; 2] = [descent.parameters, descent.direction].map(own);
+pub fn optimize(recorder: &mut Recorder, step: OptimizerStep) -> Arc<Ticket> {
+    let [parameters, direction]: [&Array; 2] = [step.parameters, step.direction].map(downcast);
     let arguments = Arguments {
         count: parameters.floats as u32,
-        scale: descent.scale,
-        rule: match descent.rule {
+        scale: step.scale,
+        rule: match step.rule {
             Rule::Sgd => 0,
             Rule::RmsProp { .. } => 1,
             Rule::CenteredRmsProp { .. } => 2,
             Rule::Adam { .. } => 3,
         },
-        rate: descent.learning_rate,
-        max_norm: descent.max_norm.min(f32::MAX),
-        epsilon: descent.rule.epsilon().unwrap_or(0.0),
-        keeps: descent.decays.map(|decay| decay as f32),
-        takes: descent.decays.map(|decay| (1.0 - decay) as f32),
+        rate: step.learning_rate,
+        max_norm: step.max_norm.min(f32::MAX),
+        epsilon: step.rule.epsilon().unwrap_or(0.0),
+        keeps: step.decays.map(|decay| decay as f32),
+        takes: step.decays.map(|decay| (1.0 - decay) as f32),
         ..Arguments::default()
     };
     let (length, groups) = (recorder.scratch(1 + PARTS), parameters.floats.div_ceil(GROUP));
     recorder.dispatch(Kernel::Squares, &arguments, bound(&[direction], &length), groups.min(PARTS));
     recorder.dispatch(Kernel::Length, &arguments, bound(&[], &length), 1);
-    let [means, squares] = descent.moments.map(|handle: Option<&Handle>| handle.map(own));
+    let [means, squares] = step.moments.map(|handle: Option<&Handle>| handle.map(downcast));
     let written = [Some(parameters), means, squares];
     recorder.dispatch(
         Kernel::Descend,

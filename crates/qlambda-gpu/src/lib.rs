@@ -23,8 +23,8 @@ use adapter::Wanted;
 use passes::Passes;
 use qlambda_nn::{
     Inputs,
-    device::{Change, Descent, Device, Handle},
-    layout::Layout,
+    device::{Change, Device, Handle, OptimizerStep},
+    program::Program,
 };
 use recorder::{Array, Recorder, Ticket};
 pub use self_test::self_test;
@@ -55,7 +55,7 @@ impl Gpu {
             let name = adapter::name(&adapter);
             let recorder =
                 adapter::open(&adapter).map(|(device, queue)| Recorder::new(device, queue));
-            match recorder.and_then(|own| own.failure().map_or(Ok(own), Err)) {
+            match recorder.and_then(|recorder| recorder.failure().map_or(Ok(recorder), Err)) {
                 Ok(recorder) => {
                     return Ok(Some(Self {
                         name,
@@ -100,12 +100,12 @@ pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "SKIPPED {}: {why}", test.name().unwrap_or("a test")).ok();
 }
 
-fn own<T: 'static>(handle: &Handle) -> &T {
+fn downcast<T: 'static>(handle: &Handle) -> &T {
     handle.downcast_ref().expect("the handle is one of this kind of device")
 }
 
 fn passes(workspace: &Handle) -> MutexGuard<'_, Passes> {
-    own::<Mutex<Passes>>(workspace).lock().unwrap_or_else(PoisonError::into_inner)
+    downcast::<Mutex<Passes>>(workspace).lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Device for Gpu {
@@ -126,51 +126,51 @@ impl Device for Gpu {
     }
 
     fn write(&self, array: &Handle, floats: &[f32]) {
-        self.recorder().upload(own(array), bytemuck::cast_slice(floats));
+        self.recorder().upload(downcast(array), bytemuck::cast_slice(floats));
     }
 
     fn read(&self, array: &Handle) -> Handle {
-        let array: &Array = own(array);
+        let array: &Array = downcast(array);
         self.recorder().download(array, array.floats)
     }
 
     fn change(&self, array: &Handle, change: Change) {
-        arrays::change(&mut self.recorder(), own(array), change);
+        arrays::change(&mut self.recorder(), downcast(array), change);
     }
 
-    fn workspace(&self, layout: Layout) -> Handle {
-        Arc::new(Mutex::new(Passes::new(layout, &mut self.recorder())))
+    fn workspace(&self, program: &Program) -> Handle {
+        Arc::new(Mutex::new(Passes::new(program.clone(), &mut self.recorder())))
     }
 
     fn forward(&self, workspace: &Handle, parameters: &Handle, inputs: Inputs) -> Handle {
-        passes(workspace).forward(&mut self.recorder(), own(parameters), inputs)
+        passes(workspace).forward(&mut self.recorder(), downcast(parameters), inputs)
     }
 
     fn backward(
         &self,
         workspace: &Handle,
         parameters: &Handle,
-        of_outputs: &[f32],
+        output_gradient: &[f32],
         gradient: &Handle,
     ) {
         passes(workspace).backward(
             &mut self.recorder(),
-            own(parameters),
-            of_outputs,
-            own(gradient),
+            downcast(parameters),
+            output_gradient,
+            downcast(gradient),
         );
     }
 
-    fn descend(&self, descent: Descent) -> Handle {
-        arrays::descend(&mut self.recorder(), descent)
+    fn optimize(&self, step: OptimizerStep) -> Handle {
+        arrays::optimize(&mut self.recorder(), step)
     }
 
     fn submit(&self) {
         self.recorder().submit();
     }
 
-    fn wait(&self, ticket: &Handle) -> Vec<f32> {
-        self.recorder().redeem(own::<Ticket>(ticket))
+    fn synchronize(&self, ticket: &Handle) -> Vec<f32> {
+        self.recorder().redeem(downcast::<Ticket>(ticket))
     }
 }
 

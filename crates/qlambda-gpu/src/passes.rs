@@ -1,11 +1,11 @@
-//! A network's two passes, layer by layer, and the arrays between the layers.
+//! Executes a program on the GPU: each step's two passes, and the buffers between the steps.
 
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use qlambda_nn::{
-    Inputs,
-    layout::{self, LayerLayout, Layout},
+    Inputs, Standardization,
+    program::{self, Activation, ImageInput, Program, Step},
 };
 
 use crate::{
@@ -58,30 +58,31 @@ struct Layer {
 }
 
 impl Layer {
-    fn of(own: &LayerLayout, layout: &Layout) -> Self {
-        let region = |layout::Region { map, start, size, depth }| Region {
+    fn of(step: &Step, program: &Program) -> Self {
+        let region = |program::Region { buffer, start, size, depth }| Region {
             start: start as u32,
-            pitch: layout.maps[map] as u32,
+            pitch: program.buffers[buffer] as u32,
             size: size.map(|side| side as u32),
             depth: depth as u32,
             ..Region::default()
         };
-        let (mut input, mut scale) = (region(own.input), 1.0);
-        if let Some((image, first_sample)) = own.image {
-            (input.pitch, input.first_sample) = (layout.pixel_bytes as u32, first_sample as u32);
+        let (mut input, mut scale) = (region(step.input), 1.0);
+        if let Some(ImageInput { image, first_byte, first_sample }) = step.image {
+            [input.start, input.pitch, input.first_sample] =
+                [first_byte, program.pixel_bytes, first_sample].map(|size| size as u32);
             (input.kind, scale) = (1 + u32::from(image.is_float), image.scale);
         }
         Self {
             input,
-            output: region(own.output),
-            inputs: own.inputs as u32,
-            outputs: own.outputs as u32,
-            weights: own.weights as u32,
-            biases: own.biases as u32,
-            is_readout: own.is_readout.into(),
-            is_normalized: (layout.layer_norm && !own.is_readout).into(),
-            kernel: own.kernel as u32,
-            stride: own.stride as u32,
+            output: region(step.output),
+            inputs: step.inputs as u32,
+            outputs: step.outputs as u32,
+            weights: step.first_weight() as u32,
+            biases: step.bias_positions().start as u32,
+            is_readout: (step.activation == Activation::Identity).into(),
+            is_normalized: (step.activation == Activation::LayerNormRelu).into(),
+            kernel: step.kernel as u32,
+            stride: step.stride as u32,
             scale,
             ..Self::default()
         }
@@ -89,36 +90,39 @@ impl Layer {
 }
 
 pub struct Passes {
-    layout: Layout,
+    program: Program,
     /// The rows of the last forward pass.
     rows: usize,
     /// Its samples in a row and their largest size, if it standardised the images.
     standardized: (usize, f32),
+    /// `[rows, bytes]`
     pixels: Array,
-    numbers: Array,
-    standard: Array,
-    /// The values of each map, and the gradients of their sums.
+    /// `[rows, width]`
+    vectors: Array,
+    /// `[2, samples]`: the means and the scales.
+    standardization: Array,
+    /// The program's buffers, and their gradients before the activation.
     values: Vec<Array>,
     deltas: Vec<Array>,
-    /// What each layer's normalisation keeps.
+    /// What each step's layer norm keeps.
     scores: Vec<Array>,
-    /// The splits of the latest product.
+    /// `[splits, m, n]`, of the latest product.
     sums: Array,
 }
 
 impl Passes {
-    pub fn new(layout: Layout, recorder: &mut Recorder) -> Self {
+    pub fn new(program: Program, recorder: &mut Recorder) -> Self {
         let mut empty = |count| (0..count).map(|_| recorder.array(0)).collect::<Vec<_>>();
         let [values, deltas, scores] =
-            [layout.maps.len(), layout.maps.len(), layout.layers.len()].map(&mut empty);
-        let [pixels, numbers, standard, sums] = std::array::from_fn(|_| recorder.array(0));
+            [program.buffers.len(), program.buffers.len(), program.steps.len()].map(&mut empty);
+        let [pixels, vectors, standardization, sums] = std::array::from_fn(|_| recorder.array(0));
         Self {
-            layout,
+            program,
             rows: 0,
             standardized: (0, 0.0),
             pixels,
-            numbers,
-            standard,
+            vectors,
+            standardization,
             values,
             deltas,
             scores,
@@ -126,27 +130,29 @@ impl Passes {
         }
     }
 
-    /// A layer as it stands in the last forward pass, and its positions in all rows together.
-    fn layer(&self, index: usize) -> (LayerLayout, Layer, usize) {
-        let own = self.layout.layers[index];
+    /// A step as it stands in the last forward pass, and its positions in all rows together.
+    fn layer(&self, index: usize) -> (Step, Layer, usize) {
+        let step = self.program.steps[index];
         let mut layer = Layer {
             rows: self.rows as u32,
             limit: self.standardized.1,
-            ..Layer::of(&own, &self.layout)
+            ..Layer::of(&step, &self.program)
         };
         layer.input.samples = self.standardized.0 as u32;
-        (own, layer, self.rows * own.output.size[0] * own.output.size[1])
+        (step, layer, self.rows * step.positions())
     }
 
     fn bound<'a>(
         &'a self,
-        own: &LayerLayout,
+        step: &Step,
         parameters: &'a Array,
         result: Option<&'a Array>,
     ) -> Bound<'a> {
-        let input = if own.image.is_some() { &self.pixels } else { &self.values[own.input.map] };
+        let input =
+            if step.image.is_some() { &self.pixels } else { &self.values[step.input.buffer] };
         Bound {
-            read: [input, parameters, &self.standard, &self.deltas[own.output.map]].map(Some),
+            read: [input, parameters, &self.standardization, &self.deltas[step.output.buffer]]
+                .map(Some),
             written: [result, Some(&self.sums), None],
         }
     }
@@ -169,13 +175,13 @@ impl Passes {
     }
 
     fn take_inputs(&mut self, recorder: &mut Recorder, inputs: Inputs) {
-        let Layout { numbers, pixel_bytes, .. } = self.layout;
+        let Program { vector, pixel_bytes, .. } = self.program;
         self.rows = inputs
             .pixels
             .len()
             .checked_div(pixel_bytes)
-            .unwrap_or_else(|| inputs.numbers.len() / numbers);
-        for (values, floats) in self.values.iter_mut().zip(&self.layout.maps) {
+            .unwrap_or_else(|| inputs.vectors.len() / vector.depth);
+        for (values, floats) in self.values.iter_mut().zip(&self.program.buffers) {
             recorder.make_room(values, self.rows * floats);
         }
         let mut upload = |array: &mut Array, bytes: &[u8]| {
@@ -183,27 +189,29 @@ impl Passes {
             recorder.upload(array, bytes);
         };
         if pixel_bytes == 0 {
-            return upload(&mut self.values[0], bytemuck::cast_slice(inputs.numbers));
+            return upload(&mut self.values[vector.buffer], bytemuck::cast_slice(inputs.vectors));
         }
         upload(&mut self.pixels, inputs.pixels);
-        self.standardized = inputs.standard.map_or((0, 0.0), |own| {
-            upload(&mut self.standard, bytemuck::cast_slice(&[own.means, own.scales].concat()));
-            (own.means.len(), own.limit)
-        });
-        if numbers > 0 {
-            upload(&mut self.numbers, bytemuck::cast_slice(inputs.numbers));
-            let input = Region { pitch: self.layout.maps[0] as u32, ..Region::default() };
+        self.standardized =
+            inputs.standardization.map_or((0, 0.0), |Standardization { means, scales, limit }| {
+                upload(&mut self.standardization, bytemuck::cast_slice(&[means, scales].concat()));
+                (means.len(), limit)
+            });
+        if vector.depth > 0 {
+            upload(&mut self.vectors, bytemuck::cast_slice(inputs.vectors));
+            let input =
+                Region { pitch: self.program.buffers[vector.buffer] as u32, ..Region::default() };
             let layer =
-                Layer { input, rows: self.rows as u32, n: numbers as u32, ..Layer::default() };
+                Layer { input, rows: self.rows as u32, n: vector.depth as u32, ..Layer::default() };
             let bound = Bound {
-                read: [Some(&self.numbers), None, None, None],
-                written: [Some(&self.values[0]), None, None],
+                read: [Some(&self.vectors), None, None, None],
+                written: [Some(&self.values[vector.buffer]), None, None],
             };
             recorder.dispatch(
-                Kernel::PlaceNumbers,
+                Kernel::PlaceVectors,
                 &layer,
                 bound,
-                inputs.numbers.len().div_ceil(GROUP),
+                inputs.vectors.len().div_ceil(GROUP),
             );
         }
     }
@@ -216,22 +224,22 @@ impl Passes {
     ) -> Arc<Ticket> {
         self.take_inputs(recorder, inputs);
         for index in
-            (0..self.layout.layers.len()).filter(|_| inputs.pixels.len() + inputs.numbers.len() > 0)
+            (0..self.program.steps.len()).filter(|_| inputs.pixels.len() + inputs.vectors.len() > 0)
         {
-            let (own, mut layer, positions) = self.layer(index);
+            let (step, mut layer, positions) = self.layer(index);
             let groups =
-                self.plan_product(recorder, &mut layer, [positions, own.outputs, own.inputs]);
-            let output = &self.values[own.output.map];
-            let bound = || self.bound(&own, parameters, Some(output));
+                self.plan_product(recorder, &mut layer, [positions, step.outputs, step.inputs]);
+            let output = &self.values[step.output.buffer];
+            let bound = || self.bound(&step, parameters, Some(output));
             recorder.dispatch(Kernel::ForwardProduct, &layer, bound(), groups);
             recorder.dispatch(
                 Kernel::FinishForward,
                 &layer,
                 bound(),
-                (positions * own.outputs).div_ceil(GROUP),
+                (positions * step.outputs).div_ceil(GROUP),
             );
             if layer.is_normalized != 0 {
-                recorder.make_room(&mut self.scores[index], positions * (own.outputs + 1));
+                recorder.make_room(&mut self.scores[index], positions * (step.outputs + 1));
                 let bound = Bound {
                     read: [None; 4],
                     written: [Some(output), None, Some(&self.scores[index])],
@@ -240,30 +248,31 @@ impl Passes {
             }
         }
         let last = self.values.len() - 1;
-        recorder.download(&self.values[last], self.rows * self.layout.maps[last])
+        recorder.download(&self.values[last], self.rows * self.program.buffers[last])
     }
 
     pub fn backward(
         &mut self,
         recorder: &mut Recorder,
         parameters: &Array,
-        of_outputs: &[f32],
+        output_gradient: &[f32],
         gradient: &Array,
     ) {
         let last = self.values.len() - 1;
         assert_eq!(
-            of_outputs.len(),
-            self.rows * self.layout.maps[last],
+            output_gradient.len(),
+            self.rows * self.program.buffers[last],
             "one gradient for each output"
         );
-        for (deltas, floats) in self.deltas.iter_mut().zip(&self.layout.maps) {
+        for (deltas, floats) in self.deltas.iter_mut().zip(&self.program.buffers) {
             recorder.make_room(deltas, self.rows * floats);
         }
-        recorder.upload(&self.deltas[last], bytemuck::cast_slice(of_outputs));
-        for index in (0..self.layout.layers.len()).rev() {
-            let (own, mut layer, positions) = self.layer(index);
+        recorder.upload(&self.deltas[last], bytemuck::cast_slice(output_gradient));
+        for index in (0..self.program.steps.len()).rev() {
+            let (step, mut layer, positions) = self.layer(index);
             if layer.is_normalized != 0 {
-                let written = [Some(&self.deltas[own.output.map]), None, Some(&self.scores[index])];
+                let written =
+                    [Some(&self.deltas[step.output.buffer]), None, Some(&self.scores[index])];
                 recorder.dispatch(
                     Kernel::NormalizeBackward,
                     &layer,
@@ -272,20 +281,20 @@ impl Passes {
                 );
             }
             let groups =
-                self.plan_product(recorder, &mut layer, [own.inputs + 1, own.outputs, positions]);
-            let bound = || self.bound(&own, parameters, Some(gradient));
+                self.plan_product(recorder, &mut layer, [step.inputs + 1, step.outputs, positions]);
+            let bound = || self.bound(&step, parameters, Some(gradient));
             recorder.dispatch(Kernel::GradientProduct, &layer, bound(), groups);
             recorder.dispatch(
                 Kernel::FinishGradient,
                 &layer,
                 bound(),
-                ((own.inputs + 1) * own.outputs).div_ceil(GROUP),
+                ((step.inputs + 1) * step.outputs).div_ceil(GROUP),
             );
-            if index > 0 && own.image.is_none() {
+            if index > 0 && step.image.is_none() {
                 let groups =
-                    self.plan_product(recorder, &mut layer, [positions, own.inputs, own.outputs]);
-                let bound = || self.bound(&own, parameters, Some(&self.deltas[own.input.map]));
-                let floats = self.rows * self.layout.maps[own.input.map];
+                    self.plan_product(recorder, &mut layer, [positions, step.inputs, step.outputs]);
+                let bound = || self.bound(&step, parameters, Some(&self.deltas[step.input.buffer]));
+                let floats = self.rows * self.program.buffers[step.input.buffer];
                 recorder.dispatch(Kernel::BackwardProduct, &layer, bound(), groups);
                 recorder.dispatch(Kernel::FinishBackward, &layer, bound(), floats.div_ceil(GROUP));
             }
@@ -296,22 +305,22 @@ impl Passes {
 /// Only the factors travel, and the GPU multiplies them out.
 pub fn fill_with_outer_products(
     recorder: &mut Recorder,
-    layout: &Layout,
+    program: &Program,
     factors: &[f32],
     array: &Array,
 ) {
     let (sent, mut first) = (recorder.scratch(factors.len()), 0);
     recorder.upload(&sent, bytemuck::cast_slice(factors));
-    for own in layout.layers.iter().skip_while(|own| own.image.is_some() || own.input.map != 0) {
-        let layer = Layer { k: first as u32, ..Layer::of(own, layout) };
+    for step in program.dense_steps() {
+        let layer = Layer { k: first as u32, ..Layer::of(step, program) };
         let bound =
             Bound { read: [None, Some(&sent), None, None], written: [Some(array), None, None] };
         recorder.dispatch(
             Kernel::OuterProduct,
             &layer,
             bound,
-            ((own.inputs + 1) * own.outputs).div_ceil(GROUP),
+            ((step.inputs + 1) * step.outputs).div_ceil(GROUP),
         );
-        first += own.outputs + own.inputs;
+        first += step.outputs + step.inputs;
     }
 }

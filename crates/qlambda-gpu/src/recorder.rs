@@ -57,7 +57,7 @@ pub struct Recorder {
     /// One for each binding, for kernels that do not use it. The first that is written holds the
     /// count of submissions.
     placeholders: Vec<Array>,
-    /// Room for a kernel's own small inputs or results, between one command and the next.
+    /// Room for a kernel's small inputs or results, between one command and the next.
     scratch: Option<Array>,
     commands: Vec<Command>,
     /// The data of all uploads and the arguments of all dispatches, and where they go.
@@ -310,7 +310,8 @@ impl Recorder {
                 self.spare.push(buffer);
             }
         }
-        if self.expected.take().is_some_and(|(count, own)| count.result.get() != Some(&vec![own])) {
+        if self.expected.take().is_some_and(|(count, sent)| count.result.get() != Some(&vec![sent]))
+        {
             self.fail(|| "it dropped some of its work".into());
         }
     }

@@ -30,16 +30,17 @@ fn update(device: Option<&Arc<dyn Device>>) -> [Vec<f32>; 3] {
     let towers = vec![Tower { image, convolutions: convolutions.into() }];
     let architecture =
         Architecture { towers, layer_norm: true, ..Architecture::dense(3, &[70], 4) };
+    let graph = architecture.to_graph().expect("its layers fit");
     // A linear congruential generator, with the constants of Numerical Recipes.
     let mut state = 1u32;
     let mut uniform = || {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         state as f32 / u32::MAX as f32
     };
-    let mut network = Network::new(&architecture, &mut uniform);
+    let mut network = Network::new(&graph, &mut uniform);
     let pixels = Vec::from_iter((0..ROWS * image.bytes()).map(|_| (255.0 * uniform()) as u8));
-    let numbers = Vec::from_iter((0..ROWS * 3).map(|_| uniform()));
-    let inputs = Inputs { numbers: &numbers, pixels: &pixels, standard: None };
+    let vectors = Vec::from_iter((0..ROWS * 3).map(|_| uniform()));
+    let inputs = Inputs { vectors: &vectors, pixels: &pixels, standardization: None };
 
     network.move_to(device);
     let (mut workspace, mut gradient) = (Workspace::default(), network.zeros());
@@ -50,8 +51,7 @@ fn update(device: Option<&Arc<dyn Device>>) -> [Vec<f32>; 3] {
     optimizer.step(&mut network, &gradient, 1.0, 0.1);
     change.mix(-1.0, network.parameters(), 1.0);
     let [gradient, change] = [gradient, change].map(|buffer| {
-        let layers = network.to_layers(&buffer).into_iter();
-        layers.flat_map(|layer| [layer.weights, layer.biases]).flatten().collect()
+        graph.to_arrays(&buffer).into_iter().flat_map(|array| array.values).collect()
     });
     [outputs, gradient, change]
 }

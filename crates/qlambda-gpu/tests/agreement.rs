@@ -1,11 +1,11 @@
-//! The GPU beside the CPU, whose own tests compare it with a plain reference.
+//! The GPU beside the CPU, whose tests compare it with a plain reference.
 
 use std::sync::{Arc, LazyLock};
 
 use qlambda_gpu::{Gpu, self_test, skip};
 use qlambda_nn::{
-    Architecture, Convolution, Floats, Image, Inputs, Network, Optimizer, Rule, Standard, Tower,
-    Workspace, device::Device,
+    Architecture, Convolution, Image, Inputs, Network, Optimizer, ParameterBuffer, Rule,
+    Standardization, Tower, Workspace, device::Device,
 };
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg as Rng;
@@ -41,7 +41,7 @@ fn any_architecture(rng: &mut Rng) -> Architecture {
     };
     let towers: Vec<_> = (0..rng.random_range(0..3)).map(|_| tower(rng)).collect();
     Architecture {
-        numbers: if towers.is_empty() || rng.random() { rng.random_range(1..70) } else { 0 },
+        vector_width: if towers.is_empty() || rng.random() { rng.random_range(1..70) } else { 0 },
         towers,
         hidden: (0..rng.random_range(0..3)).map(|_| rng.random_range(3..140)).collect(),
         outputs: rng.random_range(1..70),
@@ -50,9 +50,9 @@ fn any_architecture(rng: &mut Rng) -> Architecture {
 }
 
 struct Batch {
-    numbers: Vec<f32>,
+    vectors: Vec<f32>,
     pixels: Vec<u8>,
-    standard: Option<[Vec<f32>; 2]>,
+    standardization: Option<[Vec<f32>; 2]>,
     of_outputs: Vec<f32>,
 }
 
@@ -73,24 +73,26 @@ impl Batch {
             (0..count).map(|_| rng.random_range(range.clone())).collect()
         };
         Self {
-            numbers: draw(rows * architecture.numbers, -1.0..1.0),
+            vectors: draw(rows * architecture.vector_width, -1.0..1.0),
             pixels,
-            standard: is_standardized
+            standardization: is_standardized
                 .then(|| [draw(samples, 0.0..255.0), draw(samples, 0.005..0.02)]),
             of_outputs: draw(rows * architecture.outputs, -1.0..1.0),
         }
     }
 
     fn inputs(&self) -> Inputs<'_> {
-        let standard =
-            self.standard.as_ref().map(|[means, scales]| Standard { means, scales, limit: 2.0 });
-        Inputs { numbers: &self.numbers, pixels: &self.pixels, standard }
+        let standardization = self
+            .standardization
+            .as_ref()
+            .map(|[means, scales]| Standardization { means, scales, limit: 2.0 });
+        Inputs { vectors: &self.vectors, pixels: &self.pixels, standardization }
     }
 
     /// The outputs, and the gradient.
-    fn pass(&self, network: &Network, workspace: &mut Workspace) -> (Vec<f32>, Floats) {
+    fn pass(&self, network: &Network, workspace: &mut Workspace) -> (Vec<f32>, ParameterBuffer) {
         let (outputs, mut gradient) =
-            (network.forward(self.inputs(), workspace).to_vec(), Floats::default());
+            (network.forward(self.inputs(), workspace).to_vec(), ParameterBuffer::default());
         network.backward(self.inputs(), &self.of_outputs, workspace, &mut gradient);
         (outputs, gradient)
     }
@@ -103,19 +105,26 @@ fn moved(network: &Network, device: &Arc<dyn Device>) -> Network {
 }
 
 #[track_caller]
-fn assert_close(found: &[f32], wanted: &[f32], tolerance: f32, case: &Architecture) {
+fn assert_close(found: &[f32], wanted: &[f32], tolerance: f32, case: &impl std::fmt::Debug) {
     assert_eq!(found.len(), wanted.len());
-    let size = wanted.iter().fold(1e-6, |size: f32, own| size.max(own.abs()));
+    let size = wanted.iter().fold(1e-6, |size: f32, x| size.max(x.abs()));
     for (found, wanted) in found.iter().zip(wanted) {
         assert!((found - wanted).abs() <= tolerance * size, "{found} for {wanted} in {case:?}");
     }
 }
 
 #[track_caller]
-fn assert_close_layers(network: &Network, found: &Floats, wanted: &Floats, tolerance: f32) {
-    for (found, wanted) in network.to_layers(found).into_iter().zip(network.to_layers(wanted)) {
-        let [found, wanted] = [found, wanted].map(|layer| [layer.weights, layer.biases].concat());
-        assert_close(&found, &wanted, tolerance, network.architecture());
+fn assert_close_layers(
+    network: &Network,
+    found: &ParameterBuffer,
+    wanted: &ParameterBuffer,
+    tolerance: f32,
+) {
+    let [found, wanted] = [found, wanted].map(|buffer| network.graph().to_arrays(buffer));
+    for (found, wanted) in found.chunks(2).zip(wanted.chunks(2)) {
+        let [found, wanted] =
+            [found, wanted].map(|layer| [&*layer[0].values, &*layer[1].values].concat());
+        assert_close(&found, &wanted, tolerance, &network.graph().nodes());
     }
 }
 
@@ -126,7 +135,7 @@ fn outputs_and_gradients_agree() {
     for seed in 0..40 {
         let rng = &mut Rng::seed_from_u64(seed);
         let architecture = any_architecture(rng);
-        let network = Network::new(&architecture, || rng.random());
+        let network = Network::new(&architecture.to_graph().unwrap(), || rng.random());
         for rows in [rng.random_range(2..if architecture.towers.is_empty() { 150 } else { 6 }), 1] {
             let batch = Batch::new(&architecture, rows, rng);
             let (wanted, found) =
@@ -149,10 +158,12 @@ fn the_atari_network_agrees() {
     let towers = vec![Tower { image, convolutions: convolutions.into() }];
     // With 700 units, some dispatches need more than one row of workgroups.
     let architecture = Architecture { towers, ..Architecture::dense(0, &[700], 6) };
-    let (network, batch) =
-        (Network::new(&architecture, || rng.random()), Batch::new(&architecture, 2, rng));
+    let (network, batch) = (
+        Network::new(&architecture.to_graph().unwrap(), || rng.random()),
+        Batch::new(&architecture, 2, rng),
+    );
     let [wanted, found] = [network.clone(), moved(&network, &gpu)]
-        .map(|own| batch.pass(&own, &mut Workspace::default()));
+        .map(|network| batch.pass(&network, &mut Workspace::default()));
     assert_close(&found.0, &wanted.0, 1e-4, &architecture);
     assert_close_layers(&network, &found.1, &wanted.1, 1e-4);
 }
@@ -164,7 +175,7 @@ fn twenty_steps_of_each_optimiser_agree_and_repeat() {
     {
         let rng = &mut Rng::seed_from_u64(1);
         let architecture = Architecture::dense(5, &[70], 3);
-        let start = Network::new(&architecture, || rng.random());
+        let start = Network::new(&architecture.to_graph().unwrap(), || rng.random());
         let batches: Vec<_> = (0..20).map(|_| Batch::new(&architecture, 8, rng)).collect();
         let train = |device: Option<&Arc<dyn Device>>| {
             let (mut network, mut optimizer) =
@@ -180,7 +191,7 @@ fn twenty_steps_of_each_optimiser_agree_and_repeat() {
                 network,
                 norms
                     .into_iter()
-                    .chain(optimizer.finish())
+                    .chain(optimizer.synchronize())
                     .map(|norm| norm as f32)
                     .collect::<Vec<_>>(),
             )
@@ -199,12 +210,13 @@ fn noise_averaging_and_rescaling_agree() {
     for seed in 0..8 {
         let rng = &mut Rng::seed_from_u64(seed);
         let architecture = any_architecture(rng);
-        let [one, other] = [(); 2].map(|()| Network::new(&architecture, || rng.random()));
+        let [one, other] =
+            [(); 2].map(|()| Network::new(&architecture.to_graph().unwrap(), || rng.random()));
         let stir = |mut one: Network, other: Network| {
             let (mut noise, mut result, rng) =
                 (one.zeros(), one.zeros(), &mut Rng::seed_from_u64(seed));
             one.fill_with_outer_products(&mut noise, || rng.random());
-            one.approach(&other, 0.3);
+            one.polyak_update(&other, 0.3);
             one.rescale_outputs(1.5, |output| output as f32 / 100.0);
             noise.multiply(one.parameters());
             result.assign_product_sum(one.parameters(), other.parameters(), &noise);
@@ -218,15 +230,15 @@ fn noise_averaging_and_rescaling_agree() {
 #[test]
 fn a_gradient_that_is_not_finite_changes_nothing() {
     let Some(gpu) = gpu() else { return };
-    let start = Network::new(&Architecture::dense(2, &[], 1), || 0.7);
+    let start = Network::new(&Architecture::dense(2, &[], 1).to_graph().unwrap(), || 0.7);
     let (mut network, mut workspace, mut gradient) =
-        (moved(&start, &gpu), Workspace::default(), Floats::default());
+        (moved(&start, &gpu), Workspace::default(), ParameterBuffer::default());
     let (inputs, mut optimizer) =
         ([1.0, 2.0].as_slice().into(), Optimizer::new(RULES[3], 1.0, &network));
     network.forward(inputs, &mut workspace);
     network.backward(inputs, &[f32::NAN], &mut workspace, &mut gradient);
     optimizer.step(&mut network, &gradient, 1.0, 0.1);
-    assert!(optimizer.finish().unwrap().is_nan());
+    assert!(optimizer.synchronize().unwrap().is_nan());
     assert_eq!(network, start);
 }
 
@@ -235,7 +247,7 @@ fn a_nan_of_either_sign_passes_each_relu() {
     let Some(gpu) = gpu() else { return };
     for layer_norm in [false, true] {
         let architecture = Architecture { layer_norm, ..Architecture::dense(1, &[3, 3], 1) };
-        let network = moved(&Network::new(&architecture, || 0.7), &gpu);
+        let network = moved(&Network::new(&architecture.to_graph().unwrap(), || 0.7), &gpu);
         let (inputs, mut workspace) = ([f32::NAN, -f32::NAN, -9.0], Workspace::default());
         let outputs = network.forward(inputs[..].into(), &mut workspace);
         assert_eq!(Vec::from_iter(outputs.iter().map(|x| x.is_nan())), [true, true, false]);
@@ -253,7 +265,10 @@ fn the_self_test_passes_until_the_gpu_is_lost() {
 #[test]
 fn too_large_an_array_is_a_failure_that_names_its_size() {
     let Ok(gpu) = open().inspect_err(|why| skip(why)) else { return };
-    let network = moved(&Network::new(&Architecture::dense(1, &[65_536], 1), || 0.7), &gpu);
+    let network = moved(
+        &Network::new(&Architecture::dense(1, &[65_536], 1).to_graph().unwrap(), || 0.7),
+        &gpu,
+    );
     let inputs = vec![0.0; 20_000];
     assert!(network.forward(inputs[..].into(), &mut Workspace::default())[0].is_nan());
     assert!(gpu.failure().unwrap().contains("one needs 5000 MiB"));

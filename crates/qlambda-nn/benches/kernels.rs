@@ -31,8 +31,10 @@ fn main() {
         let peer = gigaflops(shape, || {
             matmul(black_box(&mut product), Accum::Replace, &left, &right, 1.0, Par::Seq)
         });
-        let (network, mut workspace) =
-            (Network::new(&Architecture::dense(k, &[n], 1), || rng.random()), Workspace::default());
+        let (network, mut workspace) = (
+            Network::new(&Architecture::dense(k, &[n], 1).to_graph().unwrap(), || rng.random()),
+            Workspace::default(),
+        );
         let [dense, sparse] = [f32::MIN, 0.0].map(|floor| {
             let input: Vec<f32> =
                 (0..m * k).map(|_| rng.random_range(-1.0f32..1.0).max(floor)).collect();

@@ -1,12 +1,15 @@
 //! What an accelerator must do to hold networks.
 //!
-//! [`Floats`](crate::Floats) keep their order on a device, so moving them is a plain copy, and
-//! whatever is stored by one device opens on any other. A device only records what it is asked;
-//! nothing need happen before [`Device::submit`] or [`Device::wait`].
+//! A [`ParameterBuffer`](crate::ParameterBuffer) has the same layout on a device, so moving it is a
+//! plain copy. A device only enqueues what it is asked; nothing need happen before
+//! [`Device::submit`] or [`Device::synchronize`].
 
 use std::{any::Any, fmt::Debug, sync::Arc};
 
-use crate::{Inputs, Rule, layout::Layout};
+use crate::{
+    Inputs, Rule,
+    program::{Program, Step},
+};
 
 /// Something that a [`Device`] holds, and only it understands.
 pub type Handle = Arc<dyn Any + Send + Sync>;
@@ -34,8 +37,8 @@ pub trait Device: Debug + Send + Sync {
     /// Changes each number of an array.
     fn change(&self, array: &Handle, change: Change);
 
-    /// The memory for passes through networks of one layout.
-    fn workspace(&self, layout: Layout) -> Handle;
+    /// The memory for passes through one program.
+    fn workspace(&self, program: &Program) -> Handle;
 
     /// A ticket for the outputs of [`Network::forward`](crate::Network::forward).
     fn forward(&self, workspace: &Handle, parameters: &Handle, inputs: Inputs) -> Handle;
@@ -45,18 +48,18 @@ pub trait Device: Debug + Send + Sync {
         &self,
         workspace: &Handle,
         parameters: &Handle,
-        of_outputs: &[f32],
+        output_gradient: &[f32],
         gradient: &Handle,
     );
 
-    /// Takes an optimiser's step, and gives a ticket for the length of its `direction`.
-    fn descend(&self, descent: Descent) -> Handle;
+    /// Takes an optimiser's step, and gives a ticket for the norm of its `direction`.
+    fn optimize(&self, step: OptimizerStep) -> Handle;
 
-    /// Begins all recorded work, and does not wait for it.
+    /// Begins all enqueued work, and does not wait for it.
     fn submit(&self);
 
-    /// The numbers of a ticket. One wait redeems all tickets so far.
-    fn wait(&self, ticket: &Handle) -> Vec<f32>;
+    /// Waits for the numbers of a ticket, and with them for those of all tickets so far.
+    fn synchronize(&self, ticket: &Handle) -> Vec<f32>;
 }
 
 /// What an array becomes.
@@ -70,17 +73,17 @@ pub enum Change<'a> {
     Multiply(&'a Handle),
     /// The first, plus the product of the other two.
     ProductSum([&'a Handle; 3]),
-    /// As [`Network::rescale_outputs`](crate::Network::rescale_outputs), with a factor and each
-    /// output's shift.
-    RescaleOutputs(&'a Layout, f32, &'a [f32]),
+    /// As [`Network::rescale_outputs`](crate::Network::rescale_outputs), with the last step, a
+    /// factor and each output's shift.
+    RescaleOutputs(&'a Step, f32, &'a [f32]),
     /// As [`Network::fill_with_outer_products`](crate::Network::fill_with_outer_products). For each
     /// dense layer in turn, the numbers are those of its outputs and then of its inputs.
-    OuterProducts(&'a Layout, &'a [f32]),
+    OuterProducts(&'a Program, &'a [f32]),
 }
 
 /// One step of an [`Optimizer`](crate::Optimizer). Nothing changes if the gradient's norm is not finite.
 #[derive(Clone, Copy, Debug)]
-pub struct Descent<'a> {
+pub struct OptimizerStep<'a> {
     /// Its `epsilon` has Adam's bias correction in it.
     pub rule: Rule,
     /// What the running means of gradients and of their squares keep of themselves.
@@ -114,11 +117,11 @@ impl Remote {
 
 /// Numbers that a device has been asked for.
 #[derive(Clone, Debug)]
-pub struct Promise(pub(crate) Remote);
+pub struct Pending(pub(crate) Remote);
 
-impl Promise {
-    /// Waits for them, unless an earlier wait has brought them.
-    pub fn wait(self) -> Vec<f32> {
-        self.0.device.wait(&self.0.handle)
+impl Pending {
+    /// Waits for them, unless an earlier synchronisation has brought them.
+    pub fn synchronize(self) -> Vec<f32> {
+        self.0.device.synchronize(&self.0.handle)
     }
 }

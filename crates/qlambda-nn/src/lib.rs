@@ -1,13 +1,16 @@
 //! Dense and convolutional networks on SIMD kernels that give the same bits on every CPU.
 //!
+//! A [`Graph`] of operations is lowered to a [`program`] of fused steps, which the CPU or a
+//! [`device`] executes. A new operation is a variant of [`Op`], its shapes, its lowering and its kernels.
+//!
 //! Three rules make the results independent of the instruction set and the threads: every sum runs
 //! in an order fixed by the data, every multiply-add is fused, and nothing is approximated.
-//! A network, with its optimiser, can also be moved to a [`device`], and is then used the same way.
 //!
 //! ```
 //! use qlambda_nn::{Architecture, Network, Optimizer, Rule, Workspace};
 //!
-//! let mut network = Network::new(&Architecture::dense(1, &[], 1), || 0.5);
+//! let graph = Architecture::dense(1, &[], 1).to_graph()?;
+//! let mut network = Network::new(&graph, || 0.5);
 //! let input = [1.0].as_slice().into();
 //! let mut optimizer = Optimizer::new(Rule::Sgd, f32::INFINITY, &network);
 //! let (mut workspace, mut gradient) = (Workspace::default(), network.zeros());
@@ -17,27 +20,33 @@
 //!     optimizer.step(&mut network, &gradient, 1.0, 0.1);
 //! }
 //! assert!((network.forward(input, &mut workspace)[0] - 3.0).abs() < 1e-5);
+//! # Ok::<(), qlambda_nn::Error>(())
 //! ```
 
-mod architecture;
-pub mod bulk;
+mod buffer;
+mod cpu;
 pub mod device;
-mod floats;
+mod graph;
+mod inputs;
 mod isa;
 mod kernel;
-mod layer;
-pub mod layout;
 mod matrix;
 mod network;
 mod optimizer;
+pub mod program;
 mod softmax;
-mod team;
-mod tower;
+mod thread_pool;
 
-pub use architecture::{Architecture, Convolution, Image, Inputs, LayerSize, Standard, Tower};
-pub use floats::Floats;
+pub use buffer::ParameterBuffer;
+pub use graph::{Architecture, Convolution, Graph, Image, LayerSize, NamedArray, Node, Op, Tower};
+pub use inputs::{Inputs, Standardization};
 pub use isa::Isa;
-pub use network::{LayerValues, Network, Workspace};
-pub use optimizer::{Optimizer, Rule};
+pub use network::{Network, Workspace};
+pub use optimizer::{Optimizer, OptimizerState, Rule};
 pub use softmax::softmax;
-pub use team::Team;
+pub use thread_pool::ThreadPool;
+
+/// Why a graph cannot be run, or why arrays do not fit it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);

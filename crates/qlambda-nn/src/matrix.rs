@@ -6,12 +6,32 @@
 
 use std::ops::Range;
 
-use crate::floats::{LANES, Line};
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{f32x16, prelude::*};
 
+/// Floats in a [`Line`].
+pub(crate) const LANES: usize = 16;
 /// Columns in a full panel, and rows in a block of it.
 pub(crate) const BLOCK: usize = 64;
 /// Lines in one row of a full panel.
 pub(crate) const PANEL_LINES: usize = BLOCK / LANES;
+
+/// One cache line of floats: the unit of all arithmetic, whatever the registers' width.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(crate) struct Line(pub [f32; LANES]);
+
+impl Line {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &self.0)
+    }
+
+    #[inline(always)]
+    pub fn store<S: Simd>(&mut self, value: f32x16<S>) {
+        value.store_array(&mut self.0);
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Shape {
@@ -59,12 +79,12 @@ impl Shape {
     /// Visits each line's index, and the one that it would have if whole rows followed each other.
     #[inline(always)]
     fn for_each_line(self, mut visit: impl FnMut(usize, usize)) {
-        let (lines, mut own) = (self.columns.div_ceil(LANES), 0);
+        let (lines, mut stored) = (self.columns.div_ceil(LANES), 0);
         for panel in 0..self.panels() {
             for row in 0..self.rows {
                 for line in (0..PANEL_LINES).filter(|&line| line < self.width(panel)) {
-                    visit(own, row * lines + panel * PANEL_LINES + line);
-                    own += 1;
+                    visit(stored, row * lines + panel * PANEL_LINES + line);
+                    stored += 1;
                 }
             }
         }
@@ -123,12 +143,12 @@ impl Matrix {
     /// Becomes a copy of the first of `rows`, which follow each other in whole lines.
     pub fn assign_rows(&mut self, shape: Shape, rows: &[Line]) {
         let lines = self.reshape(shape);
-        shape.for_each_line(|own, other| lines[own] = rows[other]);
+        shape.for_each_line(|stored, row_major| lines[stored] = rows[row_major]);
     }
 
     /// The reverse of [`assign_rows`](Self::assign_rows).
     pub fn copy_rows(&self, rows: &mut [Line]) {
-        self.shape.for_each_line(|own, other| rows[other] = self.lines[own]);
+        self.shape.for_each_line(|stored, row_major| rows[row_major] = self.lines[stored]);
     }
 
     /// Overwrites the columns from the line `first_line` on with the rows in `values`.

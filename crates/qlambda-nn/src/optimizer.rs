@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    device::{Descent, Device, Promise},
-    floats::{Floats, Line, flush},
+    Error, Graph, NamedArray,
+    buffer::{ParameterBuffer, flush},
+    device::{Device, OptimizerStep, Pending},
     isa::{Isa, vectorized},
+    matrix::Line,
     network::Network,
-    team,
+    thread_pool,
 };
 
 /// How a gradient becomes a step. The formulas are PyTorch's.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
     /// The gradient times the learning rate.
     Sgd,
@@ -36,6 +37,11 @@ pub enum Rule {
 }
 
 impl Rule {
+    /// Whether it keeps a running mean of the gradient, and one of its square.
+    fn moments(self) -> [bool; 2] {
+        [matches!(self, Self::CenteredRmsProp { .. } | Self::Adam { .. }), self != Self::Sgd]
+    }
+
     /// Its `epsilon`, unless it divides by nothing.
     pub fn epsilon(self) -> Option<f32> {
         match self {
@@ -52,38 +58,62 @@ const CENTERED_DECAY: f64 = 0.95;
 const ADAM_DECAYS: [f64; 2] = [0.9, 0.999];
 
 /// A [`Rule`] and what it remembers.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Optimizer {
     rule: Rule,
     max_norm: f32,
-    means: Floats,
-    squares: Floats,
+    means: ParameterBuffer,
+    squares: ParameterBuffer,
     /// Adam's decays to the power of the steps taken. Products repeat everywhere; `powi` may not.
     decay_powers: [f64; 2],
-    #[serde(skip)]
     isa: Isa,
-    /// The length of the last step's direction, and its scale, while a device has it.
-    #[serde(skip)]
-    unread: Option<(Promise, f32)>,
+    /// The norm of the last step's direction, and its scale, while a device has it.
+    unread: Option<(Pending, f32)>,
+}
+
+/// What an [`Optimizer`] has learned. Moments that its rule lacks have no arrays.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OptimizerState {
+    /// The running means of the gradient.
+    pub first_moments: Vec<NamedArray>,
+    /// The running means of its square.
+    pub second_moments: Vec<NamedArray>,
+    /// Adam's β₁ and β₂ to the power of the steps taken; ones for any other rule.
+    pub decay_powers: [f64; 2],
 }
 
 impl Optimizer {
     /// An optimiser for `network` that shortens gradients longer than `max_norm`.
     pub fn new(rule: Rule, max_norm: f32, network: &Network) -> Self {
-        let (means, squares) = match rule {
-            Rule::Sgd => Default::default(),
-            Rule::RmsProp { .. } => (Floats::default(), network.zeros()),
-            Rule::CenteredRmsProp { .. } | Rule::Adam { .. } => (network.zeros(), network.zeros()),
-        };
-        Self {
-            rule,
-            max_norm,
-            means,
-            squares,
-            decay_powers: [1.0; 2],
-            isa: Isa::default(),
-            unread: None,
+        let zeros = |is_kept| if is_kept { network.zeros() } else { ParameterBuffer::default() };
+        let [means, squares] = rule.moments().map(zeros);
+        let (decay_powers, isa) = ([1.0; 2], Isa::default());
+        Self { rule, max_norm, means, squares, decay_powers, isa, unread: None }
+    }
+
+    /// Its state, as the optimiser of a network of `graph`.
+    pub fn state(&self, graph: &Graph) -> OptimizerState {
+        let arrays = |is_kept, buffer| if is_kept { graph.to_arrays(buffer) } else { Vec::new() };
+        let [has_means, has_squares] = self.rule.moments();
+        OptimizerState {
+            first_moments: arrays(has_means, &self.means),
+            second_moments: arrays(has_squares, &self.squares),
+            decay_powers: self.decay_powers,
         }
+    }
+
+    /// Goes on, on the host, from the [`state`](Self::state) of an optimiser with the same rule.
+    pub fn load_state(&mut self, graph: &Graph, state: &OptimizerState) -> Result<(), Error> {
+        let buffer = |is_kept, arrays: &[NamedArray]| match (is_kept, arrays) {
+            (true, _) => graph.buffer_from_arrays(arrays),
+            (false, []) => Ok(ParameterBuffer::default()),
+            (false, _) => Err(Error("the moments are those of another optimiser".into())),
+        };
+        let [has_means, has_squares] = self.rule.moments();
+        (self.means, self.squares) =
+            (buffer(has_means, &state.first_moments)?, buffer(has_squares, &state.second_moments)?);
+        self.decay_powers = state.decay_powers;
+        Ok(())
     }
 
     /// Computes with `isa` instead of the default.
@@ -99,11 +129,11 @@ impl Optimizer {
 
     /// Descends the gradient `scale * direction`, and returns its norm before clipping. If that
     /// norm is not finite, nothing changes. A device is not waited for, so there the norm is that
-    /// of the step before, and [`finish`](Self::finish) gives the last.
+    /// of the step before, and [`synchronize`](Self::synchronize) gives the last.
     pub fn step(
         &mut self,
         network: &mut Network,
-        direction: &Floats,
+        direction: &ParameterBuffer,
         scale: f32,
         learning_rate: f32,
     ) -> Option<f64> {
@@ -115,8 +145,8 @@ impl Optimizer {
                 learning_rate,
             ));
         };
-        let (earlier, (rule, learning_rate)) = (self.finish(), self.advance(learning_rate));
-        let ticket = remote.device.descend(Descent {
+        let (earlier, (rule, learning_rate)) = (self.synchronize(), self.advance(learning_rate));
+        let ticket = remote.device.optimize(OptimizerStep {
             rule,
             decays: match rule {
                 Rule::Sgd | Rule::RmsProp { .. } => [RMSPROP_DECAY; 2],
@@ -128,16 +158,16 @@ impl Optimizer {
             scale,
             direction: direction.handle(),
             parameters: &remote.handle,
-            moments: [&self.means, &self.squares].map(|own| own.remote().map(|own| &own.handle)),
+            moments: [&self.means, &self.squares].map(|moment| Some(&moment.remote()?.handle)),
         });
-        self.unread = Some((Promise(remote.beside(ticket)), scale));
+        self.unread = Some((Pending(remote.beside(ticket)), scale));
         earlier
     }
 
     /// The norm that [`step`](Self::step) has yet to give, if there is one.
-    pub fn finish(&mut self) -> Option<f64> {
-        let (length, scale) = self.unread.take()?;
-        Some(f64::from(length.wait()[0]) * f64::from(scale.abs()))
+    pub fn synchronize(&mut self) -> Option<f64> {
+        let (norm, scale) = self.unread.take()?;
+        Some(f64::from(norm.synchronize()[0]) * f64::from(scale.abs()))
     }
 
     /// The next step's rule and learning rate, with Adam's bias corrections folded into them.
@@ -153,8 +183,8 @@ impl Optimizer {
 
     fn step_on_host(
         &mut self,
-        weights: &mut Floats,
-        direction: &Floats,
+        weights: &mut ParameterBuffer,
+        direction: &ParameterBuffer,
         scale: f32,
         rate: f32,
     ) -> f64 {
@@ -177,7 +207,7 @@ impl Optimizer {
             .chunks_mut(part)
             .map(|squares| (means.next().unwrap_or_default(), squares));
         let parts = weights.lines.chunks_mut(part).zip(direction.lines.chunks(part)).zip(moments);
-        team::share(
+        thread_pool::for_each(
             parts,
             |((weights, direction), (means, squares))| vectorized!(self.isa, simd => step.take(simd, weights, direction, means, squares)),
         );

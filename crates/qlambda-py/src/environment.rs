@@ -10,9 +10,10 @@ use qlambda::{
 };
 
 use crate::{
-    convert::{PlainSpaces, describe, to_table},
+    convert::{PlainSpaces, to_table},
     errors::{call, set_up, to_python},
     planning,
+    spaces::stacked,
 };
 
 /// The fields of `qlambda._sources.Source`.
@@ -76,12 +77,6 @@ pub fn spaces_of(
     environment.adapt_to(&Settings { action_bins, ..Settings::default() });
     let EnvSpec { spaces, defaults, .. } = environment.make(1).map_err(to_python)?.spec();
     Ok(stacked(PlainSpaces(spaces), frame_stack.or(defaults.frame_stack).unwrap_or(1)))
-}
-
-#[pyfunction]
-pub fn stacked(mut spaces: PlainSpaces, frames: usize) -> String {
-    spaces.0.observations = spaces.0.observations.stacked(frames);
-    describe(&spaces.0)
 }
 
 /// A `qlambda._batches.Batch`, whose methods fill its arrays and say whether there are masks.

@@ -12,6 +12,7 @@ mod functions;
 mod monitor;
 mod planning;
 mod policy;
+mod spaces;
 mod tables;
 
 #[pyo3::pymodule]
@@ -24,10 +25,11 @@ mod _native {
         builtin_env::{BuiltinEnv, builtin_ids},
         cluster::write_atomically,
         command::{main, require_no_import},
-        environment::{is_file, spaces_of, stacked},
+        environment::{is_file, spaces_of},
         errors::{BadOutput, DivergenceError},
         planning::{Mdp, Solution, fit},
         policy::{Names, Policy},
+        spaces::{action_tables, push_frames, stacked},
     };
 
     #[pymodule_init]

@@ -21,57 +21,50 @@
 
 #![forbid(unsafe_code)]
 
+// `docs/architecture.md` gives the order of these layers, and a test holds them to it.
 mod agent;
-mod approximator;
-mod atomic;
-mod behaviour;
-mod data;
-mod device;
-mod env;
-mod error;
+mod base;
+mod config;
 mod evaluation;
-mod extensions;
-mod features;
 mod fit;
 mod learner;
-mod machine;
-mod mdp;
-mod monitor;
+mod migration;
 mod onnx;
-mod output;
-mod plan;
+mod parts;
 mod policy;
-mod random;
 mod run;
-mod schedule;
-pub mod settings;
-mod solve;
-mod source;
-mod space;
-mod target;
-mod watching;
+mod task;
 
 pub use agent::{Agent, Goal, Stop};
-pub use atomic::AtomicFile;
-pub use data::{Cells, DataTable, Labels, Schema, TableWriter};
-pub use env::{
-    BUILTIN_ENVS, Builtin, Demand, Ending, Env, EnvSpec, Environment, Frames, MdpEnv, Reset,
-    Restart, Screen, Step, VecEnv,
+pub use base::{
+    atomic::AtomicFile,
+    error::{BadOutput, Error, Interruption, Result, UserError, suggestion},
+    layout::{FORMAT_VERSION, is_run},
+    machine::free_memory,
+    monitor::{Diagnostics, Monitor, Progress},
+    output::{replace_file, require_ending},
+    settings::Settings,
+    space::{Discrete, Space, Spaces},
+    step::{Ending, Sample, Step},
 };
-pub use error::{BadOutput, Error, Interruption, Result, UserError, suggestion};
-pub use evaluation::{Evaluation, Trial};
-pub use extensions::{Extensions, Features, PolicyFunction};
-pub use fit::{Coverage, Estimate, Fit, FitOptions, FitReport, LOG_COLUMNS, fit};
-pub use learner::{Dataset, Diagnostics, Sample};
-pub use machine::free_memory;
-pub use mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome};
-pub use monitor::{Monitor, Progress};
-pub use output::{replace_file, require_ending};
-pub use plan::Preview;
-pub use policy::{Actor, Policy};
+pub use config::{Config, Preview};
+pub use evaluation::{Evaluation, Moment, Showing, Trial};
+pub use fit::{Fit, FitOptions, LOG_COLUMNS, fit};
+pub use parts::{explore::PolicyFunction, features::Features, replay::Dataset};
+pub use policy::{Actor, Coverage, Estimate, Extensions, FitReport, Policy};
 pub use qlambda_nn::Isa;
-pub use run::{FORMAT_VERSION, History, Series, is_run};
-pub use settings::{Config, Settings};
-pub use solve::{ExactReturns, Method, Problem, Solution, StatePolicy, solve};
-pub use space::{Discrete, Space, Spaces};
-pub use watching::{Moment, Showing};
+pub use run::{History, Series};
+pub use task::{
+    data::{Cells, DataTable, Labels, Schema, TableWriter},
+    env::{
+        BUILTIN_ENVS, Builtin, Demand, Env, EnvSpec, Environment, Frames, MdpEnv, Reset, Restart,
+        Screen, VecEnv, push_frame,
+    },
+    mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome},
+    solve::{ExactReturns, Method, Problem, Solution, StatePolicy, solve},
+};
+
+/// What users choose: an agent's name, flat settings, and the file that holds them.
+pub mod settings {
+    pub use crate::{base::settings::*, config::Config};
+}

@@ -21,7 +21,7 @@ struct Arguments {
 @group(0) @binding(1) var<storage, read> first: array<f32>;
 @group(0) @binding(2) var<storage, read> second: array<f32>;
 @group(0) @binding(3) var<storage, read> third: array<f32>;
-@group(0) @binding(5) var<storage, read_write> own: array<f32>;
+@group(0) @binding(5) var<storage, read_write> result: array<f32>;
 @group(0) @binding(6) var<storage, read_write> means: array<f32>;
 @group(0) @binding(7) var<storage, read_write> squares: array<f32>;
 
@@ -39,14 +39,14 @@ fn flush(value: f32) -> f32 {
 
 @compute @workgroup_size(1)
 fn count_submission() {
-    own[0] = f32((u32(own[0]) + 1u) % 65536u);
+    result[0] = f32((u32(result[0]) + 1u) % 65536u);
 }
 
 @compute @workgroup_size(GROUP)
 fn mix_arrays(place: Place) {
     let at = thread_of(place);
     if at < given.count {
-        own[at] = flush(given.keep * own[at] + given.scale * first[at]);
+        result[at] = flush(given.keep * result[at] + given.scale * first[at]);
     }
 }
 
@@ -54,7 +54,7 @@ fn mix_arrays(place: Place) {
 fn multiply(place: Place) {
     let at = thread_of(place);
     if at < given.count {
-        own[at] *= first[at];
+        result[at] *= first[at];
     }
 }
 
@@ -62,7 +62,7 @@ fn multiply(place: Place) {
 fn product_sum(place: Place) {
     let at = thread_of(place);
     if at < given.count {
-        own[at] = first[at] + second[at] * third[at];
+        result[at] = first[at] + second[at] * third[at];
     }
 }
 
@@ -70,14 +70,14 @@ fn product_sum(place: Place) {
 fn rescale(place: Place) {
     let at = given.first + thread_of(place);
     if at < given.count {
-        own[at] *= given.scale;
+        result[at] *= given.scale;
         if at >= given.biases && at < given.biases + given.outputs {
-            own[at] += first[at - given.biases];
+            result[at] += first[at - given.biases];
         }
     }
 }
 
-// Leaves each workgroup's share after the first number of `own`.
+// Leaves each workgroup's share after the first number of `result`.
 @compute @workgroup_size(GROUP)
 fn add_squares(place: Place) {
     var sum = 0.0;
@@ -86,7 +86,7 @@ fn add_squares(place: Place) {
     }
     let total = group_sum(place.lane, vec2(sum, 0.0)).x;
     if place.lane == 0u {
-        own[1u + place.group.x] = total;
+        result[1u + place.group.x] = total;
     }
 }
 
@@ -94,11 +94,11 @@ fn add_squares(place: Place) {
 fn finish_length(place: Place) {
     var sum = 0.0;
     for (var part = place.lane; part < min(PARTS, (given.count + GROUP - 1u) / GROUP); part += GROUP) {
-        sum += own[1u + part];
+        sum += result[1u + part];
     }
     let total = group_sum(place.lane, vec2(sum, 0.0)).x;
     if place.lane == 0u {
-        own[0] = sqrt(total);
+        result[0] = sqrt(total);
     }
 }
 
@@ -129,5 +129,5 @@ fn descend(place: Place) {
         }
         step /= sqrt(spread) + given.epsilon;
     }
-    own[at] -= given.rate * step;
+    result[at] -= given.rate * step;
 }

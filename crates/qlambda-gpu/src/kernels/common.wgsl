@@ -26,8 +26,8 @@ fn magnitude(bits: u32) -> u32 {
 var<workgroup> terms: array<vec2<f32>, GROUP>;
 
 // Two sums over the workgroup, by a fixed tree.
-fn group_sum(lane: u32, own: vec2<f32>) -> vec2<f32> {
-    terms[lane] = own;
+fn group_sum(lane: u32, term: vec2<f32>) -> vec2<f32> {
+    terms[lane] = term;
     workgroupBarrier();
     for (var half = GROUP / 2u; half > 0u; half /= 2u) {
         if lane < half {

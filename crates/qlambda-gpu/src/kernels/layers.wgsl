@@ -64,8 +64,8 @@ fn positions() -> u32 {
 
 // Where the patch's row of the batch begins, and its corner in there.
 fn patch_part(position: u32) -> vec2<u32> {
-    let own = position % positions();
-    let corner = own / layer.output.width * layer.input.width + own % layer.output.width;
+    let within = position % positions();
+    let corner = within / layer.output.width * layer.input.width + within % layer.output.width;
     return vec2(position / positions() * layer.input.pitch + layer.input.start, corner * layer.stride * layer.input.depth);
 }
 
@@ -196,28 +196,28 @@ fn four_right(kind: u32, n: u32) -> Four {
     return Four(right_outer(kind, at.x), right_outer(kind, at.y), right_outer(kind, at.z), right_outer(kind, at.w));
 }
 
-fn load_left(kind: u32, m: u32, own: Four, inner: vec2<u32>) -> vec4<f32> {
+fn load_left(kind: u32, m: u32, outer: Four, inner: vec2<u32>) -> vec4<f32> {
     return vec4(
-        left_at(kind, m, own.a + inner), left_at(kind, m + 1u, own.b + inner),
-        left_at(kind, m + 2u, own.c + inner), left_at(kind, m + 3u, own.d + inner),
+        left_at(kind, m, outer.a + inner), left_at(kind, m + 1u, outer.b + inner),
+        left_at(kind, m + 2u, outer.c + inner), left_at(kind, m + 3u, outer.d + inner),
     );
 }
 
-fn load_right(kind: u32, own: Four, inner: vec2<u32>) -> vec4<f32> {
+fn load_right(kind: u32, outer: Four, inner: vec2<u32>) -> vec4<f32> {
     return vec4(
-        right_at(kind, own.a, inner), right_at(kind, own.b, inner),
-        right_at(kind, own.c, inner), right_at(kind, own.d, inner),
+        right_at(kind, outer.a, inner), right_at(kind, outer.b, inner),
+        right_at(kind, outer.c, inner), right_at(kind, outer.d, inner),
     );
 }
 
 // With constant indices, the sums stay in registers.
-fn store_four(split: u32, m: u32, n: u32, own: vec4<f32>) {
+fn store_four(split: u32, m: u32, n: u32, four: vec4<f32>) {
     let at = (split * layer.m + m) * layer.n + n;
     if m < layer.m {
-        if n < layer.n { sums[at] = own.x; }
-        if n + 1u < layer.n { sums[at + 1u] = own.y; }
-        if n + 2u < layer.n { sums[at + 2u] = own.z; }
-        if n + 3u < layer.n { sums[at + 3u] = own.w; }
+        if n < layer.n { sums[at] = four.x; }
+        if n + 1u < layer.n { sums[at + 1u] = four.y; }
+        if n + 2u < layer.n { sums[at + 2u] = four.z; }
+        if n + 3u < layer.n { sums[at + 3u] = four.w; }
     }
 }
 
@@ -329,7 +329,7 @@ fn finish_gradient(place: Place) {
     }
 }
 
-// Each input gathers from the patches that it lies in, and passes that through its own ReLU.
+// Each input gathers from the patches that it lies in, and passes that through the ReLU that gave it.
 @compute @workgroup_size(GROUP)
 fn finish_backward(place: Place) {
     let at = thread_of(place);
@@ -360,23 +360,23 @@ fn normalize_forward(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invoca
     if position >= layer.rows * positions() {
         return;
     }
-    let own = output_place(position);
+    let first = output_place(position);
     let kept = position * (layer.outputs + 1u);
     var sum = 0.0;
     for (var at = lane; at < layer.outputs; at += GROUP) {
-        sum += result[own + at];
+        sum += result[first + at];
     }
     let mean = group_sum(lane, vec2(sum, 0.0)).x / f32(layer.outputs);
     var squares = 0.0;
     for (var at = lane; at < layer.outputs; at += GROUP) {
-        squares += (result[own + at] - mean) * (result[own + at] - mean);
+        squares += (result[first + at] - mean) * (result[first + at] - mean);
     }
     let variance = group_sum(lane, vec2(squares, 0.0)).x / f32(layer.outputs);
     let inverse = 1.0 / sqrt(variance + LAYER_NORM_EPSILON);
     for (var at = lane; at < layer.outputs; at += GROUP) {
-        let score = (result[own + at] - mean) * inverse;
+        let score = (result[first + at] - mean) * inverse;
         scores[kept + at] = score;
-        result[own + at] = relu(score);
+        result[first + at] = relu(score);
     }
     if lane == 0u {
         scores[kept + layer.outputs] = inverse;
@@ -390,21 +390,21 @@ fn normalize_backward(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invoc
     if position >= layer.rows * positions() {
         return;
     }
-    let own = output_place(position);
+    let first = output_place(position);
     let kept = position * (layer.outputs + 1u);
     var sum = vec2(0.0);
     for (var at = lane; at < layer.outputs; at += GROUP) {
-        sum += result[own + at] * vec2(1.0, scores[kept + at]);
+        sum += result[first + at] * vec2(1.0, scores[kept + at]);
     }
     let means = group_sum(lane, sum) / f32(layer.outputs);
     for (var at = lane; at < layer.outputs; at += GROUP) {
-        result[own + at] = (result[own + at] - means.x - scores[kept + at] * means.y) * scores[kept + layer.outputs];
+        result[first + at] = (result[first + at] - means.x - scores[kept + at] * means.y) * scores[kept + layer.outputs];
     }
 }
 
-// Puts the `n` plain numbers of each row at the end of the first dense layer's input.
+// Puts each row's input vector, of `n` floats, at the end of the first dense layer's input.
 @compute @workgroup_size(GROUP)
-fn place_numbers(place: Place) {
+fn place_vectors(place: Place) {
     let at = thread_of(place);
     if at < layer.rows * layer.n {
         result[(at / layer.n + 1u) * layer.input.pitch - layer.n + at % layer.n] = bitcast<f32>(input[at]);

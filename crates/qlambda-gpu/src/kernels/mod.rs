@@ -32,7 +32,7 @@ kernels! {
         FinishBackward = "finish_backward",
         Normalize = "normalize_forward",
         NormalizeBackward = "normalize_backward",
-        PlaceNumbers = "place_numbers",
+        PlaceVectors = "place_vectors",
         OuterProduct = "outer_product",
     }
     "arrays.wgsl" {

@@ -6,10 +6,7 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
-use crate::{
-    floats::{LANES, Line},
-    matrix::BLOCK,
-};
+use crate::matrix::{BLOCK, LANES, Line};
 
 /// Six rows of one line fill twelve of AVX2's sixteen registers.
 const TILE_ROWS: usize = 6;

@@ -2,10 +2,7 @@
 
 use fearless_simd::{prelude::*, u32x16};
 
-use crate::{
-    floats::{LANES, Line},
-    matrix::{BLOCK, PANEL_LINES},
-};
+use crate::matrix::{BLOCK, LANES, Line, PANEL_LINES};
 
 /// One set for each row of `block`, whose rows are `width` lines long.
 #[inline(always)]

@@ -4,9 +4,8 @@ use fearless_simd::{f32x16, prelude::*};
 
 use super::Kernels;
 use crate::{
-    floats::{LANES, Line},
     isa::vectorized,
-    matrix::{Matrix, Shape},
+    matrix::{LANES, Line, Matrix, Shape},
 };
 
 /// PyTorch's default.

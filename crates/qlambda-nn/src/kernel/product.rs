@@ -6,10 +6,9 @@ use super::{
     transpose::transpose,
 };
 use crate::{
-    floats::{LANES, Line},
     isa::{Isa, vectorized},
-    matrix::{BLOCK, PANEL_LINES, Shape, View, block_range},
-    team,
+    matrix::{BLOCK, LANES, Line, PANEL_LINES, Shape, View, block_range},
+    thread_pool,
 };
 
 /// Sums of so few terms cost less than finding their zeros.
@@ -92,8 +91,8 @@ impl Kernels {
         let product = Product { isa, nonzero, left, right, epilogue, shape, depth };
         let panels = output.chunks_mut(PANEL_LINES * shape.rows.max(1)).enumerate();
         let work = shape.rows.max(ROWS_PER_LOAD) * shape.columns * depth;
-        if work >= MIN_SHARED_WORK && team::is_present() {
-            team::share(panels, |(panel, output)| {
+        if work >= MIN_SHARED_WORK && thread_pool::is_present() {
+            thread_pool::for_each(panels, |(panel, output)| {
                 product.panel(panel, &mut [Line::default(); BLOCK * PANEL_LINES], output);
             });
         } else {

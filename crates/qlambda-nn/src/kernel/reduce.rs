@@ -4,9 +4,8 @@ use fearless_simd::{f32x16, prelude::*};
 
 use super::Kernels;
 use crate::{
-    floats::{LANES, Line},
     isa::vectorized,
-    matrix::{PANEL_LINES, View},
+    matrix::{LANES, Line, PANEL_LINES, View},
 };
 
 /// Rows whose dot products advance together, to hide the latency of each.

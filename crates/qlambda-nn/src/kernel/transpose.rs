@@ -2,7 +2,7 @@
 
 use fearless_simd::{f32x4, prelude::*};
 
-use crate::floats::Line;
+use crate::matrix::Line;
 
 /// Writes the columns of `block`, whose rows are `width` lines long, as the rows of `turned`.
 #[inline(always)]

@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use qlambda_nn::{
-    Architecture, Convolution, Floats, Image, Inputs, Isa, Network, Optimizer, Rule, Standard,
-    Team, Tower, Workspace,
+    Architecture, Convolution, Image, Inputs, Isa, Network, Optimizer, ParameterBuffer, Rule,
+    Standardization, ThreadPool, Tower, Workspace,
 };
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -12,13 +12,14 @@ use crate::{config, flatten};
 
 #[derive(Debug)]
 struct Case {
+    architecture: Architecture,
     network: Network,
     rows: usize,
-    numbers: Vec<f32>,
+    vectors: Vec<f32>,
     /// Row after row, as the images' samples are stored.
     samples: Vec<u8>,
     pixels: Vec<u8>,
-    standard: Option<[Vec<f32>; 2]>,
+    standardization: Option<[Vec<f32>; 2]>,
     output_gradient: Vec<f32>,
 }
 
@@ -44,7 +45,7 @@ impl Case {
         let rng = &mut Pcg64::seed_from_u64(seed);
         let architecture = Architecture {
             towers: (0..rng.random_range(1..3)).map(|_| random_tower(rng)).collect(),
-            numbers: [0, 0, 3, 19][rng.random_range(0..4usize)],
+            vector_width: [0, 0, 3, 19][rng.random_range(0..4usize)],
             hidden: vec![20; rng.random_range(0..2usize)],
             outputs: 3,
             layer_norm: rng.random(),
@@ -52,11 +53,11 @@ impl Case {
         Self::new(&architecture, rng.random_range(1..20usize), rng)
     }
 
-    /// The images share a background, over which each has none, a few or many samples of its own.
+    /// The images share a background, over which each has none, a few or many samples that differ.
     fn new(architecture: &Architecture, rows: usize, rng: &mut Pcg64) -> Self {
         let images = || architecture.towers.iter().map(|tower| tower.image);
         let is_float: Vec<bool> =
-            images().flat_map(|own| vec![own.is_float; own.samples()]).collect();
+            images().flat_map(|image| vec![image.is_float; image.samples()]).collect();
         let background: Vec<u8> = is_float.iter().map(|_| rng.random()).collect();
         let (mut samples, mut pixels) = (Vec::new(), Vec::new());
         for _ in 0..rows {
@@ -71,14 +72,17 @@ impl Case {
                 });
             }
         }
-        let (network, is_standard) =
-            (Network::new(architecture, || rng.random()), rng.random_bool(0.3));
+        let (network, is_standard) = (
+            Network::new(&architecture.to_graph().unwrap(), || rng.random()),
+            rng.random_bool(0.3),
+        );
         let mut draw = |count, low, high| (0..count).map(|_| rng.random_range(low..high)).collect();
         Self {
-            numbers: draw(rows * architecture.numbers, -1.0, 1.0),
-            standard: is_standard
+            vectors: draw(rows * architecture.vector_width, -1.0, 1.0),
+            standardization: is_standard
                 .then(|| [255.0, 0.02].map(|most| draw(background.len(), 0.0, most))),
             output_gradient: draw(rows * architecture.outputs, -1.0, 1.0),
+            architecture: architecture.clone(),
             network,
             rows,
             samples,
@@ -89,9 +93,9 @@ impl Case {
     fn inputs(&self, rows: std::ops::Range<usize>) -> Inputs<'_> {
         let span = |len: usize| rows.start * (len / self.rows)..rows.end * (len / self.rows);
         Inputs {
-            numbers: &self.numbers[span(self.numbers.len())],
+            vectors: &self.vectors[span(self.vectors.len())],
             pixels: &self.pixels[span(self.pixels.len())],
-            standard: self.standard.as_ref().map(|[means, scales]| Standard {
+            standardization: self.standardization.as_ref().map(|[means, scales]| Standardization {
                 means,
                 scales,
                 limit: 2.0,
@@ -104,7 +108,7 @@ impl Case {
     }
 
     fn reference_row(&self, row: usize, mut parameters: &[f64]) -> Vec<f64> {
-        let architecture = self.network.architecture();
+        let architecture = &self.architecture;
         let (mut features, mut first) = (Vec::new(), 0);
         for Tower { image, convolutions } in &architecture.towers {
             let input = |pixel: usize, channel: usize| {
@@ -113,7 +117,7 @@ impl Case {
                     + (channel / image.depth * area + pixel) * image.depth
                     + channel % image.depth;
                 let sample = f64::from(self.samples[row * (self.samples.len() / self.rows) + at]);
-                self.standard.as_ref().map_or(sample / 255.0, |[means, scales]| {
+                self.standardization.as_ref().map_or(sample / 255.0, |[means, scales]| {
                     ((sample - f64::from(means[at])) * f64::from(scales[at])).clamp(-2.0, 2.0)
                 })
             };
@@ -124,7 +128,7 @@ impl Case {
                 .map(|y| (0..image.width).map(|x| pixel(y, x)).collect())
                 .collect();
             for &Convolution { channels, kernel, stride } in convolutions {
-                let own = parameters
+                let layer = parameters
                     .split_off(..channels * (map[0][0].len() * kernel * kernel + 1))
                     .unwrap();
                 let output = |top: usize, left: usize| {
@@ -136,7 +140,7 @@ impl Case {
                             );
                         }
                     }
-                    activate(sums(own, &patch), architecture.layer_norm)
+                    activate(sums(layer, &patch), architecture.layer_norm)
                 };
                 let corners = |side: usize| (0..=side - kernel).step_by(stride);
                 map = corners(map.len())
@@ -146,15 +150,15 @@ impl Case {
             features.extend(map.concat().concat());
             first += image.samples();
         }
-        features.extend(self.inputs(row..row + 1).numbers.iter().map(|&x| f64::from(x)));
+        features.extend(self.inputs(row..row + 1).vectors.iter().map(|&x| f64::from(x)));
         for width in &architecture.hidden {
-            let own = parameters.split_off(..width * (features.len() + 1)).unwrap();
-            features = activate(sums(own, &features), architecture.layer_norm);
+            let layer = parameters.split_off(..width * (features.len() + 1)).unwrap();
+            features = activate(sums(layer, &features), architecture.layer_norm);
         }
         sums(parameters, &features)
     }
 
-    fn gradient(&self, network: &Network, workspace: &mut Workspace) -> Floats {
+    fn gradient(&self, network: &Network, workspace: &mut Workspace) -> ParameterBuffer {
         let (mut gradient, inputs) = (network.zeros(), self.inputs(0..self.rows));
         network.forward(inputs, workspace);
         network.backward(inputs, &self.output_gradient, workspace, &mut gradient);
@@ -197,7 +201,7 @@ proptest! {
 
     #[test]
     fn outputs_match_plain_loops(case in cases()) {
-        let expected = case.reference_outputs(&flatten(&case.network.to_layers(case.network.parameters())));
+        let expected = case.reference_outputs(&flatten(&case.network.to_arrays()));
         let found = case.network.forward(case.inputs(0..case.rows), &mut Workspace::default()).to_vec();
         prop_assert_eq!(found.len(), expected.len());
         for (ours, plain) in found.into_iter().zip(expected) {
@@ -209,14 +213,14 @@ proptest! {
     #[test]
     fn gradients_match_finite_differences(case in cases()) {
         let (network, mut rng) = (&case.network, Pcg64::seed_from_u64(0));
-        let gradient = flatten(&network.to_layers(&case.gradient(network, &mut Workspace::default())));
-        let layers = network.to_layers(network.parameters());
+        let gradient = flatten(&network.graph().to_arrays(&case.gradient(network, &mut Workspace::default())));
+        let layers = network.to_arrays();
         let loss = |parameters: &[f64]| -> f64 {
             let outputs = case.reference_outputs(parameters);
             outputs.iter().zip(&case.output_gradient).map(|(y, &g)| y * f64::from(g)).sum()
         };
         let (before, mut end) = (loss(&flatten(&layers)), 0);
-        for len in layers.iter().flat_map(|layer| [layer.weights.len(), layer.biases.len()]) {
+        for len in layers.iter().map(|array| array.values.len()) {
             let (mut moved, mut expected, mut size) = (flatten(&layers), 0.0, 0.0);
             for at in end..end + len {
                 let step = rng.random_range(-1.0..1.0);
@@ -259,6 +263,9 @@ fn any_number_of_threads_gives_the_same_bits() {
     let case = Case::new(&architecture, 37, &mut Pcg64::seed_from_u64(0));
     let alone = case.trained(Isa::default());
     for threads in [2, 3, 8] {
-        assert!(Team::new(threads).run(|| case.trained(Isa::default())) == alone, "{threads}");
+        assert!(
+            ThreadPool::new(threads).run(|| case.trained(Isa::default())) == alone,
+            "{threads}"
+        );
     }
 }

@@ -10,6 +10,7 @@ use crate::{config, flatten};
 #[derive(Debug)]
 struct Case {
     widths: Vec<usize>,
+    layer_norm: bool,
     network: Network,
     input: Vec<f32>,
     output_gradient: Vec<f32>,
@@ -20,7 +21,10 @@ impl Case {
         let mut rng = Pcg64::seed_from_u64(seed);
         let (inputs, outputs) = (widths[0], widths[widths.len() - 1]);
         let dense = Architecture::dense(inputs, &widths[1..widths.len() - 1], outputs);
-        let network = Network::new(&Architecture { layer_norm, ..dense }, || rng.random());
+        let network =
+            Network::new(&Architecture { layer_norm, ..dense }.to_graph().unwrap(), || {
+                rng.random()
+            });
         // Some cases are dense and some sparse, so that both inner loops run.
         let density = [1.0, 0.3][seed as usize % 2];
         let mut draw = |count| -> Vec<f32> {
@@ -28,7 +32,7 @@ impl Case {
             (0..count).map(value).collect()
         };
         let (input, output_gradient) = (draw(rows * inputs), draw(rows * outputs));
-        Self { widths, network, input, output_gradient }
+        Self { widths, layer_norm, network, input, output_gradient }
     }
 
     fn inputs(&self) -> Inputs<'_> {
@@ -49,7 +53,7 @@ impl Case {
                     let mean = x.iter().sum::<f64>() / count;
                     let variance = x.iter().map(|v| (v - mean).powi(2)).sum::<f64>() / count;
                     for v in &mut x {
-                        if self.network.architecture().layer_norm {
+                        if self.layer_norm {
                             *v = (*v - mean) / (variance + 1e-5).sqrt();
                         }
                         *v = v.max(0.0);
@@ -77,7 +81,7 @@ impl Case {
             network.backward(self.inputs(), &self.output_gradient, &mut workspace, &mut gradient);
             optimizer.step(&mut network, &gradient, 1.0, 0.01);
         }
-        let gradient = flatten(&network.to_layers(&gradient));
+        let gradient = flatten(&network.graph().to_arrays(&gradient));
         (network, gradient)
     }
 }
@@ -103,7 +107,7 @@ proptest! {
 
     #[test]
     fn outputs_match_a_plain_network(case in cases()) {
-        let expected = case.reference_outputs(&flatten(&case.network.to_layers(case.network.parameters())));
+        let expected = case.reference_outputs(&flatten(&case.network.to_arrays()));
         let mut workspace = Workspace::default();
         for (&ours, plain) in case.network.forward(case.inputs(), &mut workspace).iter().zip(expected) {
             prop_assert!((f64::from(ours) - plain).abs() < 1e-4, "{ours} is not {plain}");
@@ -116,8 +120,8 @@ proptest! {
         let mut gradient = network.zeros();
         network.forward(case.inputs(), &mut workspace);
         network.backward(case.inputs(), &case.output_gradient, &mut workspace, &mut gradient);
-        let gradient = flatten(&network.to_layers(&gradient));
-        let mut parameters = flatten(&network.to_layers(network.parameters()));
+        let gradient = flatten(&network.graph().to_arrays(&gradient));
+        let mut parameters = flatten(&network.to_arrays());
         let before = case.reference_loss(&parameters);
         let mut end = 0;
         for pair in case.widths.windows(2) {
@@ -137,7 +141,7 @@ proptest! {
         let mut workspace = Workspace::default();
         let batch = case.network.forward(case.inputs(), &mut workspace).to_vec();
         let rows = case.input.chunks(case.widths[0]);
-        for (input, expected) in rows.zip(batch.chunks(case.network.architecture().outputs)) {
+        for (input, expected) in rows.zip(batch.chunks(case.network.graph().outputs())) {
             prop_assert_eq!(case.network.forward(input.into(), &mut workspace), expected);
         }
     }
@@ -150,7 +154,7 @@ proptest! {
 
     #[test]
     fn layers_survive_the_round_trip(case in cases()) {
-        let rebuilt = Network::from_layers(case.network.architecture(), &case.network.to_layers(case.network.parameters())).unwrap();
+        let rebuilt = Network::from_arrays(case.network.graph(), &case.network.to_arrays()).unwrap();
         prop_assert_eq!(rebuilt.parameters(), case.network.parameters());
     }
 }
@@ -163,12 +167,12 @@ fn optimizers_follow_their_formulas() {
         let (mut network, mut workspace) = (case.network.clone(), Workspace::default());
         let (mut optimizer, mut gradient) =
             (Optimizer::new(rule, max_norm, &network), network.zeros());
-        let mut expected = flatten(&network.to_layers(network.parameters()));
+        let mut expected = flatten(&network.to_arrays());
         let (mut means, mut squares) = (vec![0.0; expected.len()], vec![0.0; expected.len()]);
         for step in 1..=30 {
             network.forward(case.inputs(), &mut workspace);
             network.backward(case.inputs(), &case.output_gradient, &mut workspace, &mut gradient);
-            let plain = flatten(&network.to_layers(&gradient));
+            let plain = flatten(&network.graph().to_arrays(&gradient));
             let norm = 2.0 * plain.iter().map(|g| g * g).sum::<f64>().sqrt();
             assert!(
                 (optimizer.step(&mut network, &gradient, -2.0, 1e-3).unwrap() / norm - 1.0).abs()
@@ -197,7 +201,7 @@ fn optimizers_follow_their_formulas() {
                     };
             }
         }
-        let ours = flatten(&network.to_layers(network.parameters()));
+        let ours = flatten(&network.to_arrays());
         assert!(ours.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{rule:?}");
     }
 }
@@ -222,7 +226,7 @@ fn a_gradient_that_is_not_finite_changes_nothing() {
 #[test]
 fn bits_are_the_same_on_every_machine() {
     let (network, _) = Case::new(vec![7, 100, 70, 3], 70, true, 1).train(Isa::default(), RULES[2]);
-    let parameters = flatten(&network.to_layers(network.parameters()));
+    let parameters = flatten(&network.to_arrays());
     let digest =
         parameters.iter().fold(0u64, |d, p| d.rotate_left(7).wrapping_mul(31) ^ p.to_bits());
     assert_eq!(digest, 2954055460793619954);

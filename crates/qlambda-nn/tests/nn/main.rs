@@ -2,15 +2,16 @@
 
 mod convolutions;
 mod dense;
+mod graphs;
 
 use proptest::test_runner::{Config, RngSeed};
-use qlambda_nn::LayerValues;
+use qlambda_nn::NamedArray;
 
 fn config(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
 }
 
 /// Weights then biases of each layer, in one vector.
-fn flatten(layers: &[LayerValues]) -> Vec<f64> {
-    layers.iter().flat_map(|l| l.weights.iter().chain(&l.biases)).map(|&x| f64::from(x)).collect()
+fn flatten(arrays: &[NamedArray]) -> Vec<f64> {
+    arrays.iter().flat_map(|array| &array.values).map(|&x| f64::from(x)).collect()
 }

@@ -12,17 +12,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use qlambda_nn::Floats;
+use qlambda_nn::ParameterBuffer;
 use rayon::prelude::*;
 
-use super::{Agent, Goal, no_environment, tally::Episode};
-use crate::{Config, Environment, Result, Settings, machine, random::Seeds};
+use super::{Agent, Goal, episodes::Episode, no_environment};
+use crate::{
+    Config, Environment, Result, Settings,
+    base::{machine, random::Seeds},
+};
 
 /// Actors report back at least this often, so that Ctrl-C is heard.
-const SHIFT: Duration = Duration::from_millis(100);
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Actors {
-    actors: Vec<Actor>,
+    actors: Vec<ActorLearner>,
     pool: rayon::ThreadPool,
     /// The process that has the pool's threads. A forked child has none of them.
     process: u32,
@@ -30,19 +33,24 @@ pub(super) struct Actors {
     rollout: u64,
 }
 
-struct Actor {
+struct ActorLearner {
     agent: Agent,
     /// The shared weights as it last took them.
-    taken: Floats,
+    taken: ParameterBuffer,
     /// Episodes not yet logged, each with the steps that were left when it ended.
     ended: Vec<(u64, Episode)>,
 }
 
-impl Actor {
-    /// Takes rollouts out of `left` until it is used up, or the shift is over.
-    fn work(&mut self, shared: &Mutex<&mut Floats>, left: &AtomicU64, rollout: u64) -> Result<()> {
+impl ActorLearner {
+    /// Takes rollouts out of `left` until it is used up, or it is time to report.
+    fn work(
+        &mut self,
+        shared: &Mutex<&mut ParameterBuffer>,
+        left: &AtomicU64,
+        rollout: u64,
+    ) -> Result<()> {
         let start = Instant::now();
-        while start.elapsed() < SHIFT
+        while start.elapsed() < REPORT_INTERVAL
             && let Ok(before) = left.fetch_update(Relaxed, Relaxed, |left| {
                 (left > 0).then(|| left.saturating_sub(rollout))
             })
@@ -52,14 +60,14 @@ impl Actor {
             let episodes =
                 self.agent.reported_episodes.iter_mut().flat_map(|ended| ended.drain(..));
             self.ended.extend(episodes.map(|episode| (left.load(Relaxed), episode)));
-            let own = self.agent.state.learner.shared_weights();
-            self.taken.mix(-1.0, own, 1.0);
+            let local = self.agent.run.learner.shared_weights();
+            self.taken.mix(-1.0, local, 1.0);
             {
                 let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 shared.mix(1.0, &self.taken, 1.0);
-                own.clone_from(&shared);
+                local.clone_from(&shared);
             }
-            self.taken.clone_from(own);
+            self.taken.clone_from(local);
         }
         Ok(())
     }
@@ -69,46 +77,46 @@ impl Agent {
     /// Lets the actors take up to this many steps between them, and enters their results as its own.
     pub(super) fn run_actors(&mut self, steps: u64) -> Result<()> {
         // Dropping the pool would wait on locks that those threads may have held at the fork.
-        std::mem::forget(self.actors.take_if(|team| team.process != std::process::id()));
-        let mut team = self.actors.take().map_or_else(|| self.hire_actors(), Ok)?;
-        let (shared, left) =
-            (Mutex::new(self.state.learner.shared_weights()), AtomicU64::new(steps));
-        let counts = |actors: &[Actor]| {
+        std::mem::forget(self.actors.take_if(|group| group.process != std::process::id()));
+        let mut group = self.actors.take().map_or_else(|| self.start_actors(), Ok)?;
+        let (shared, left) = (Mutex::new(self.run.learner.shared_weights()), AtomicU64::new(steps));
+        let counts = |actors: &[ActorLearner]| {
             actors.iter().fold((0, 0), |(steps, updates), actor| {
                 (steps + actor.agent.steps(), updates + actor.agent.updates())
             })
         };
-        let before = counts(&team.actors);
-        let outcome = team.pool.install(|| {
-            team.actors
+        let before = counts(&group.actors);
+        let outcome = group.pool.install(|| {
+            group
+                .actors
                 .par_iter_mut()
-                .try_for_each(|actor| actor.work(&shared, &left, team.rollout))
+                .try_for_each(|actor| actor.work(&shared, &left, group.rollout))
         });
 
-        let (after, state) = (counts(&team.actors), &mut self.state);
-        let last_step = state.learner.steps + steps;
-        state.learner.steps += after.0 - before.0;
-        state.learner.updates += after.1 - before.1;
+        let (after, run) = (counts(&group.actors), &mut self.run);
+        let last_step = run.learner.steps() + steps;
+        run.learner.metadata.steps += after.0 - before.0;
+        run.learner.updates += after.1 - before.1;
         let mut episodes = Vec::new();
-        for actor in &mut team.actors {
-            state.learner.absorb(&mut actor.agent.state.learner);
+        for actor in &mut group.actors {
+            run.learner.absorb(&mut actor.agent.run.learner);
             episodes.append(&mut actor.ended);
         }
         episodes.sort_by_key(|&(left, _)| std::cmp::Reverse(left));
         for (left, episode) in episodes {
-            state.tally.close(episode);
-            let step = state.learner.steps.min(last_step - left);
+            run.stats.close(episode);
+            let step = run.learner.steps().min(last_step - left);
             self.store.logs.episode(step, episode.total_reward, episode.length);
         }
         // Taking turns at going first gives each its share where there are fewer threads than actors.
-        team.actors.rotate_left(1);
+        group.actors.rotate_left(1);
         // After a failure, new actors begin new episodes.
-        self.actors = outcome.is_ok().then_some(team);
+        self.actors = outcome.is_ok().then_some(group);
         outcome
     }
 
     /// Actors are not saved: after a resume, new ones begin new episodes from the shared weights.
-    fn hire_actors(&mut self) -> Result<Actors> {
+    fn start_actors(&mut self) -> Result<Actors> {
         let (settings, steps) = (self.settings().clone(), self.steps());
         let (count, lanes) = (settings.actors.unwrap_or(1) as u64, settings.n_envs.unwrap_or(1));
         // Each actor's clocks count only its own share of the steps.
@@ -137,10 +145,10 @@ impl Agent {
                 ..Config::default()
             };
             let mut agent = Self::new(environment, &config)?;
-            let taken = self.state.learner.shared_weights().clone();
-            agent.state.learner.start_from(&taken, steps / count);
+            let taken = self.run.learner.shared_weights().clone();
+            agent.run.learner.start_from(&taken, steps / count);
             agent.reported_episodes = Some(Vec::new());
-            actors.push(Actor { agent, taken, ended: Vec::new() });
+            actors.push(ActorLearner { agent, taken, ended: Vec::new() });
         }
         let pool = machine::pool(settings.threads, actors.len())?;
         Ok(Actors {

@@ -4,9 +4,11 @@ use std::{collections::VecDeque, ops::RangeInclusive};
 
 use crate::{
     Result, Settings, Space,
-    error::ensure,
-    features::Unit,
-    settings::{Approximator, FeatureChoice},
+    base::{
+        error::ensure,
+        settings::{Approximator, FeatureChoice},
+    },
+    parts::features::Unit,
 };
 
 /// Training is refused once this many observations were outside, if they are also over this

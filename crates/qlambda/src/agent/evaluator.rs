@@ -6,13 +6,14 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     Error, Evaluation, Policy, Result,
+    base::{
+        random::Seeds,
+        state::{State, Stateful, join, stateful},
+    },
     evaluation::{Episode, Player},
     policy::PolicyScratch,
-    random::Seeds,
 };
 
 const DEFAULT_EPISODES: usize = 10;
@@ -30,43 +31,61 @@ const STANDARD_ERRORS: f64 = 3.0;
 /// An episode that has not ended after this many times the usual length is taken to be stuck.
 pub(super) const STUCK_FACTOR: u64 = 10;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Evaluator {
     seeds: Seeds,
     pub evaluated_at: u64,
     pub last_return: Option<f64>,
-    #[serde(default)]
     pub last_capped: bool,
     /// The policy that the latest comparison chose.
     pub best: Option<Scored>,
     /// The step of that comparison. It is 0 if `best` was chosen by its score alone.
-    #[serde(default)]
     compared_at: u64,
     /// The earlier policy that later ones are compared with.
-    #[serde(default)]
     candidate: Option<Scored>,
     /// Confirmations in which the mean passed the target, but not clearly enough.
     near_misses: usize,
     /// The steps of all periodic evaluations, confirmations aside.
-    #[serde(default)]
     spent: u64,
     /// The budget that the next evaluation waits for.
-    #[serde(default)]
     needed: u64,
     /// The steps of comparisons at stops. It is not saved, so a resumed run compares as an
     /// unbroken one does.
-    #[serde(skip)]
     spent_at_stops: u64,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Scored {
     pub policy: Arc<Policy>,
     pub mean_return: f64,
-    #[serde(default)]
     pub capped: bool,
     /// The return that it reaches beyond luck, if it played enough episodes to tell.
     confirmed_return: Option<f64>,
+}
+
+stateful!(Evaluator; "evaluated_at": evaluated_at, "last_return": last_return, "last_capped": last_capped, "best": best,
+    "compared_at": compared_at, "candidate": candidate, "near_misses": near_misses, "spent": spent, "needed": needed);
+
+impl Stateful for Option<Scored> {
+    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        let Some(Scored { policy, mean_return, capped, confirmed_return }) = self else { return };
+        policy.save(&join(name, "policy"), state);
+        mean_return.save(&join(name, "mean_return"), state);
+        capped.save(&join(name, "capped"), state);
+        confirmed_return.save(&join(name, "confirmed_return"), state);
+    }
+
+    fn load(&mut self, name: &str, state: &mut State) -> Result<()> {
+        if state.has(name) {
+            *self = Some(Scored {
+                policy: Policy::read(&join(name, "policy"), state)?.into(),
+                mean_return: state.read(&join(name, "mean_return"))?,
+                capped: state.read(&join(name, "capped"))?,
+                confirmed_return: state.read(&join(name, "confirmed_return"))?,
+            });
+        }
+        Ok(())
+    }
 }
 
 /// One evaluation of the latest policy.
@@ -80,13 +99,13 @@ pub(super) struct Round<'a> {
 }
 
 /// A policy and what it has earned in a [`Round`].
-struct Contestant<'a> {
+struct PolicyTrial<'a> {
     policy: &'a Arc<Policy>,
     scratch: PolicyScratch,
     result: Evaluation,
 }
 
-impl<'a> Contestant<'a> {
+impl<'a> PolicyTrial<'a> {
     fn new(policy: &'a Arc<Policy>) -> Self {
         Self { policy, scratch: PolicyScratch::default(), result: Evaluation::default() }
     }
@@ -170,21 +189,21 @@ impl Evaluator {
         let Round { mut player, latest, episodes: asked, worst_return } = round;
         let (steps, episodes) = (latest.steps(), asked.unwrap_or(DEFAULT_EPISODES));
         let (seeds, budget) = (self.seeds.branch(steps), player.limits.budget);
-        let mut latest = Contestant::new(&latest);
+        let mut latest = PolicyTrial::new(&latest);
         latest.play(&mut player, seeds.branch(0), episodes)?;
-        let screen = latest.result.clone();
-        let is_complete =
-            screen.returns.len() >= asked.unwrap_or(1) || player.has_given_up(&screen);
+        let first = latest.result.clone();
+        let is_complete = first.returns.len() >= asked.unwrap_or(1) || player.has_given_up(&first);
         let mut scored = latest.scored().filter(|_| is_complete);
-        let mut logged = scored.as_ref().map(|_| screen.clone());
+        let mut logged = scored.as_ref().map(|_| first.clone());
 
         // A task of staying alive can pass its target long before its episode ends.
-        let earned = screen.unfinished.map(|episode| episode.total_reward).filter(|&sum| sum > 0.0);
-        let promise = if screen.returns.is_empty() { earned } else { Some(screen.mean_return()) };
+        let earned = first.unfinished.map(|episode| episode.total_reward).filter(|&sum| sum > 0.0);
+        let estimated_return =
+            if first.returns.is_empty() { earned } else { Some(first.mean_return()) };
         let mut is_near_miss = false;
-        if let Some(target) = target.filter(|&target| promise >= Some(target)) {
+        if let Some(target) = target.filter(|&target| estimated_return >= Some(target)) {
             let left = std::mem::replace(&mut player.limits.budget, u64::MAX);
-            let mut fresh = Contestant::new(latest.policy);
+            let mut fresh = PolicyTrial::new(latest.policy);
             let confirmed_return =
                 self.confirm(&mut player, &mut fresh, seeds.branch(1), target)?;
             is_near_miss = confirmed_return < Some(target) && fresh.result.mean_return() >= target;
@@ -209,9 +228,10 @@ impl Evaluator {
         }
         self.near_misses += usize::from(is_near_miss);
         self.spent += budget - player.limits.budget;
-        self.needed = match screen.unfinished.filter(|_| logged.is_none()) {
+        self.needed = match first.unfinished.filter(|_| logged.is_none()) {
             Some(episode) => 2 * episode.length,
-            None => screen.mean_length(),
+            // Were it to fall again, only evaluations that met no long episode would be kept.
+            None => first.mean_length().max(self.needed),
         };
         Ok(logged)
     }
@@ -219,10 +239,11 @@ impl Evaluator {
     /// The steps that a comparison may take now that training has stopped, if one is called for.
     pub fn budget_at_stop(&self, steps: u64) -> Option<u64> {
         let is_settled = self.saved(steps).is_some_and(|saved| saved.policy.steps() == steps);
-        let has_rival = self.candidate.as_ref().or(self.best.as_ref())?.policy.steps() < steps;
+        let has_earlier_candidate =
+            self.candidate.as_ref().or(self.best.as_ref())?.policy.steps() < steps;
         // Each stop may take half, so that an earlier stop does not change what this one chooses.
         let budget = self.spent.max(steps / TRAINING_STEPS_PER_STEP) / 2;
-        (has_rival && !is_settled && self.spent_at_stops <= budget).then_some(budget)
+        (has_earlier_candidate && !is_settled && self.spent_at_stops <= budget).then_some(budget)
     }
 
     /// Chooses the policy to save at a stop. Later evaluations go on as if there had been none.
@@ -230,7 +251,7 @@ impl Evaluator {
         let Round { mut player, latest, episodes, worst_return } = round;
         let (steps, episodes) = (latest.steps(), episodes.unwrap_or(DEFAULT_EPISODES));
         // The candidate needs its share of the budget too.
-        let (budget, mut latest) = (player.limits.budget, Contestant::new(&latest));
+        let (budget, mut latest) = (player.limits.budget, PolicyTrial::new(&latest));
         player.limits.budget = budget / 2;
         latest.play(&mut player, self.seeds.branch(steps).branch(0), episodes)?;
         player.limits.budget += budget - budget / 2;
@@ -251,7 +272,7 @@ impl Evaluator {
     fn compare(
         &self,
         player: &mut Player,
-        mut latest: Contestant,
+        mut latest: PolicyTrial,
         scored: Option<Scored>,
         worst_return: f64,
         most: usize,
@@ -264,13 +285,16 @@ impl Evaluator {
             return Ok((scored.clone(), scored));
         };
         let seeds = self.seeds.branch(latest.policy.steps()).branch(0);
-        let mut earlier = Contestant::new(&candidate.policy);
-        let advantage = loop {
+        let mut earlier = PolicyTrial::new(&candidate.policy);
+        let lead = loop {
             let played = latest.result.returns.len();
-            earlier.play(player, seeds, played.max(1))?;
-            let advantage = Advantage::of(&earlier.result, &latest.result, worst_return);
-            if advantage.is_clear(advantage.pairs) || !advantage.is_clear(most) || played >= most {
-                break advantage;
+            // An episode that the latest had no budget to finish may be long for any policy.
+            let begun = played
+                + usize::from(latest.result.capped == 0 && latest.result.unfinished.is_some());
+            earlier.play(player, seeds, begun.max(1))?;
+            let lead = PairedDifference::of(&earlier.result, &latest.result, worst_return);
+            if lead.is_clear(lead.pairs) || !lead.is_clear(most) || played >= most {
+                break lead;
             }
             // Each side gets half of what is left.
             let reserved = player.limits.budget / 2;
@@ -278,18 +302,17 @@ impl Evaluator {
             latest.play(player, seeds, most.min(2 * played))?;
             player.limits.budget += reserved;
             if latest.result.returns.len() == played {
-                break advantage;
+                break lead;
             }
         };
         let scored = scored.and(latest.scored());
         Ok(match earlier.scored() {
             replayed @ Some(_)
-                if advantage.is_clear(advantage.pairs)
-                    || is_stuck(&latest.result, &earlier.result) =>
+                if lead.is_clear(lead.pairs) || is_stuck(&latest.result, &earlier.result) =>
             {
                 (replayed.clone(), replayed)
             }
-            Some(_) if advantage.mean <= 0.0 => (scored.clone(), scored),
+            Some(_) if lead.mean <= 0.0 => (scored.clone(), scored),
             replayed => (scored, replayed.or_else(|| Some(candidate.clone()))),
         })
     }
@@ -299,7 +322,7 @@ impl Evaluator {
     fn confirm(
         &self,
         player: &mut Player,
-        fresh: &mut Contestant,
+        fresh: &mut PolicyTrial,
         seeds: Seeds,
         target: f64,
     ) -> Result<Option<f64>> {
@@ -332,7 +355,7 @@ impl Evaluator {
 }
 
 /// By how much an earlier policy's returns exceed the latest's, episode by episode.
-struct Advantage {
+struct PairedDifference {
     pairs: usize,
     mean: f64,
     deviation: f64,
@@ -340,7 +363,7 @@ struct Advantage {
     possible_loss: f64,
 }
 
-impl Advantage {
+impl PairedDifference {
     fn of(earlier: &Evaluation, latest: &Evaluation, worst_return: f64) -> Self {
         let returns = earlier.returns.iter().zip(&latest.returns).map(|(a, b)| a - b).collect();
         let differences = Evaluation { returns, ..Evaluation::default() };
@@ -363,9 +386,10 @@ impl Advantage {
     }
 }
 
-/// Whether the latest policy circles, for less, where the earlier one ends its episodes.
+/// Whether the latest policy loops, and earns less, on a seed from which the earlier one ends its episode.
 fn is_stuck(latest: &Evaluation, earlier: &Evaluation) -> bool {
     earlier.capped == 0
+        && earlier.returns.len() + latest.capped > latest.returns.len()
         && latest.unfinished.is_some_and(|Episode { length, total_reward }| {
             length >= STUCK_FACTOR * earlier.mean_length()
                 && earlier.returns.iter().all(|&other| total_reward < other)

@@ -1,7 +1,7 @@
 //! When training ends, and why.
 
 use super::Agent;
-use crate::{Result, error::ensure};
+use crate::{Result, base::error::ensure};
 
 /// When training ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,9 +41,9 @@ impl Agent {
     /// The goal of this many more steps, counted from the last goal where that was only passed
     /// to finish a batch of environments.
     pub fn goal_after(&self, steps: u64) -> Goal {
-        let lanes = self.state.journal.as_ref().map_or(1, super::Journal::lanes) as u64;
+        let lanes = self.run.journal.as_ref().map_or(1, super::Journal::lanes) as u64;
         let rounded_from = self
-            .state
+            .run
             .config
             .steps
             .filter(|&goal| (goal..goal.saturating_add(lanes)).contains(&self.steps()));
@@ -55,7 +55,7 @@ impl Agent {
     pub fn goal(&self, steps: Option<u64>, target_return: Option<f64>) -> Goal {
         let threshold = self.envs.as_ref().and_then(|envs| envs.training.spec.reward_threshold);
         let default_target =
-            threshold.filter(|_| steps.is_none() && self.state.running.eval_every > 0);
+            threshold.filter(|_| steps.is_none() && self.run.running.eval_every > 0);
         Goal {
             target_return: target_return.or(default_target),
             ..Goal::steps(steps.unwrap_or(Goal::DEFAULT_STEPS))
@@ -72,18 +72,18 @@ impl Agent {
                 "a target return is confirmed by evaluation, which needs `eval_env`"
             );
             ensure!(
-                self.state.running.eval_every > 0,
+                self.run.running.eval_every > 0,
                 "a target return is confirmed by evaluation, but `eval_every` is 0"
             );
         }
-        (self.state.config.steps, self.state.config.target_return) =
+        (self.run.config.steps, self.run.config.target_return) =
             (Some(goal.steps), goal.target_return);
         Ok(())
     }
 
     /// Whether evaluation has confirmed the latest goal's target; `None` if it has none.
     pub fn is_solved(&self) -> Option<bool> {
-        let target = self.state.config.target_return;
-        target.map(|_| self.state.judge.has_confirmed(self.steps(), target))
+        let target = self.run.config.target_return;
+        target.map(|_| self.run.evaluator.has_confirmed(self.steps(), target))
     }
 }

@@ -1,42 +1,39 @@
 //! Remembers how each environment got to where it is, so that a new one can be brought there.
 
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    Frames, Reset, UserError,
-    env::{Runner, first_allowed},
-    random::Seeds,
+    Frames, Reset, Step, UserError,
+    base::{
+        random::Seeds,
+        state::{List, stateful},
+    },
+    task::env::{Runner, first_allowed},
 };
 
 /// Longer episodes are not replayed.
 const MAX_REPLAYED_STEPS: usize = 100_000;
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Journal {
     seeds: Seeds,
-    lanes: Vec<Lane>,
+    lanes: List<Lane>,
     has_begun: bool,
     /// The actions of the next step. They stay chosen if the environment fails to take them.
     pub actions: Vec<usize>,
     pub has_chosen: bool,
     /// The state of environments that can give theirs, as of the last save.
-    snapshot: Option<(ByteBuf, Frames)>,
+    snapshot: Option<Snapshot>,
     /// The step at which an environment last failed.
-    #[serde(default)]
     pub failed_at: Option<u64>,
     /// Whether the failure that is being handled was in these episodes, and not in an evaluation.
-    #[serde(skip)]
     pub is_at_fault: bool,
 }
 
 /// All since the lane's last seeded reset. For lanes that restart themselves, that is the start.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 struct Lane {
     /// Seeded resets before that one.
     episode: u64,
-    #[serde(with = "qlambda_nn::bulk")]
     actions: Vec<u16>,
     is_too_long: bool,
     /// Whether its next episode is due, and gets a seed.
@@ -44,6 +41,19 @@ struct Lane {
     /// A hash of every observation and reward.
     digest: u64,
 }
+
+#[derive(Default)]
+struct Snapshot {
+    bytes: Vec<u8>,
+    frames: Frames,
+    steps: List<Step>,
+}
+
+stateful!(Journal; "lanes": lanes, "has_begun": has_begun, "actions": actions, "has_chosen": has_chosen,
+    "snapshot": snapshot, "failed_at": failed_at);
+stateful!(Lane; "episode": episode, "actions": actions, "is_too_long": is_too_long, "has_ended": has_ended, "digest": digest);
+stateful!(Snapshot = Snapshot::default; "bytes": bytes, "observations": frames.observations, "masks": frames.masks,
+    "masked": frames.masked, "steps": steps);
 
 /// Episodes that could not be rebuilt.
 #[derive(Default)]
@@ -77,7 +87,7 @@ impl Journal {
         let (seeds, actions) = (Seeds::new(seed, "training episodes"), vec![0; lanes]);
         Self {
             seeds,
-            lanes: vec![Lane::default(); lanes],
+            lanes: List(vec![Lane::default(); lanes]),
             has_begun: false,
             actions,
             has_chosen: false,
@@ -89,6 +99,13 @@ impl Journal {
 
     pub fn lanes(&self) -> usize {
         self.lanes.len()
+    }
+
+    /// Whether every loaded action is one of this many.
+    pub fn fits(&self, actions: usize) -> bool {
+        let taken =
+            self.lanes.iter().flat_map(|lane| &lane.actions).map(|&action| usize::from(action));
+        taken.chain(self.actions.iter().copied()).all(|action| action < actions)
     }
 
     fn seed(&self, lane: usize, ahead: u64) -> u64 {
@@ -149,7 +166,11 @@ impl Journal {
 
     pub fn take_snapshot(&mut self, runner: &Runner) {
         let state = (!runner.is_stepping).then(|| runner.env.snapshot()).flatten();
-        self.snapshot = state.map(|state| (ByteBuf::from(state), runner.frames.clone()));
+        self.snapshot = state.map(|bytes| Snapshot {
+            bytes,
+            frames: runner.frames.clone(),
+            steps: List(runner.frames.steps.clone()),
+        });
     }
 
     /// A snapshot is stale as soon as its environment steps again.
@@ -168,7 +189,7 @@ impl Journal {
             .spec
             .max_episode_steps
             .map_or(MAX_REPLAYED_STEPS / self.lanes(), |limit| limit as usize);
-        for lane in &mut self.lanes {
+        for lane in self.lanes.iter_mut() {
             lane.actions.reserve(room.min(MAX_REPLAYED_STEPS).saturating_sub(lane.actions.len()));
         }
         let snapshot = self.snapshot.take();
@@ -177,7 +198,14 @@ impl Journal {
             self.has_begun = true;
             return Ok(Some(Lost::default()));
         }
-        if let Some((_, frames)) = snapshot.filter(|(state, _)| runner.env.restore(state).is_ok()) {
+        let shape =
+            |frames: &Frames| [frames.observations.len(), frames.masks.len(), frames.steps.len()];
+        let snapshot = snapshot
+            .map(|Snapshot { bytes, frames, steps }| (bytes, Frames { steps: steps.0, ..frames }));
+        if let Some((bytes, frames)) = snapshot
+            && shape(&frames) == shape(&runner.frames)
+            && runner.env.restore(&bytes).is_ok()
+        {
             runner.frames = frames;
             return Ok(Some(Lost::default()));
         }

@@ -2,37 +2,36 @@
 
 mod actors;
 mod bounds;
-mod chores;
 mod creation;
+mod episodes;
 mod evaluating;
 mod evaluator;
 mod goal;
+mod hooks;
 mod journal;
 mod own_loop;
 mod recovery;
 mod saving;
 mod stepping;
-mod tally;
+mod stored;
 mod training;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
+use episodes::EpisodeStats;
 use evaluator::Evaluator;
 pub use goal::{Goal, Stop};
 use journal::Journal;
-use serde::{Deserialize, Serialize};
-use tally::Tally;
 
 use crate::{
     Config, Diagnostics, Environment, Evaluation, Monitor, Policy, Progress, Result, Settings,
     Spaces, Trial,
-    behaviour::best_action,
-    env::Runner,
-    error::invalid,
+    base::{actions::best_action, error::invalid, state::List},
+    config::Running,
     learner::Learner,
-    plan::Running,
     policy::{PolicyScratch, check_situation, require_action_values},
     run::Store,
+    task::env::Runner,
 };
 
 /// Learns from an environment, from the user's own loop, or from a dataset.
@@ -47,7 +46,7 @@ use crate::{
 /// # Ok::<(), qlambda::Error>(())
 /// ```
 pub struct Agent {
-    state: State,
+    run: Run,
     envs: Option<Envs>,
     store: Store,
     timers: saving::Timers,
@@ -57,16 +56,19 @@ pub struct Agent {
     actors: Option<actors::Actors>,
     planned: Planned,
     /// For an actor, the episodes that its owner has yet to log. An actor logs nothing itself.
-    reported_episodes: Option<Vec<tally::Episode>>,
+    reported_episodes: Option<Vec<episodes::Episode>>,
 }
 
-/// The whole state of a run. Saving, loading and comparing all go through its one description.
-#[derive(Serialize, Deserialize)]
-struct State {
+/// All of an agent that a checkpoint holds.
+struct Run {
     /// With every setting in effect, and the latest goal.
     config: Config,
     running: Running,
     learner: Learner,
+    /// The greedy policy whose values it learns. A run must not depend on the files of another.
+    given_policy: Option<Arc<Policy>>,
+    /// The transitions of the dataset that it learns from, if it does.
+    dataset_rows: Option<usize>,
     /// `None` for an agent that was not made for an environment.
     journal: Option<Journal>,
     /// Whether evaluation has an environment of its own kind, which no file records.
@@ -74,9 +76,9 @@ struct State {
     /// That of the MDP file that it trains in.
     model_checksum: Option<u32>,
     /// With `frame_stack`, the latest frames of each stream of the user's own loop.
-    stacks: Vec<Vec<f32>>,
-    tally: Tally,
-    judge: Evaluator,
+    stacks: List<Vec<f32>>,
+    stats: EpisodeStats,
+    evaluator: Evaluator,
     diagnostics: Option<Diagnostics>,
     diagnosed_at: u64,
     /// The one that it was last on.
@@ -136,37 +138,37 @@ fn no_environment() -> crate::Error {
 impl Agent {
     /// Transitions so far, over all environments.
     pub fn steps(&self) -> u64 {
-        self.state.learner.steps
+        self.run.learner.steps()
     }
 
     /// Optimiser steps so far.
     pub fn updates(&self) -> u64 {
-        self.state.learner.updates
+        self.run.learner.updates
     }
 
     /// Every setting in effect.
     pub fn settings(&self) -> &Settings {
-        &self.state.config.settings
+        &self.run.config.settings
     }
 
     /// What `config.toml` holds.
     pub fn config(&self) -> &Config {
-        &self.state.config
+        &self.run.config
     }
 
     /// The spaces that it was made for.
     pub fn spaces(&self) -> &Spaces {
-        &self.state.learner.spaces
+        &self.run.learner.metadata.spaces
     }
 
     /// The user's names for its features and actions, if it came from a table.
     pub fn schema(&self) -> Option<&crate::Schema> {
-        self.state.learner.schema.as_deref()
+        self.run.learner.metadata.schema.as_deref()
     }
 
     /// The name of the GPU that it learns on, if it is on one.
     pub fn gpu(&self) -> Option<&str> {
-        self.state.learner.gpu()
+        self.run.learner.hardware.device().map(|device| device.name())
     }
 
     /// The folder that it logs and saves to, if it has one.
@@ -176,19 +178,19 @@ impl Agent {
 
     /// Where training stands.
     pub fn progress(&self) -> Progress {
-        let State { learner, tally, judge, diagnostics, .. } = &self.state;
+        let Run { learner, stats, evaluator, diagnostics, .. } = &self.run;
         Progress {
-            steps: learner.steps,
+            steps: learner.steps(),
             updates: learner.updates,
-            target_updates: learner.target_updates,
-            episodes: tally.episodes,
+            target_updates: learner.q.target_updates,
+            episodes: stats.episodes,
             seconds: self.timers.seconds(),
-            last_return: tally.last_return(),
-            recent_return: tally.recent_return(),
-            eval_return: judge.last_return,
-            best_return: judge.best.as_ref().map(|best| best.mean_return),
-            eval_capped: judge.last_capped,
-            best_capped: judge.best.as_ref().is_some_and(|best| best.capped),
+            last_return: stats.last_return(),
+            recent_return: stats.recent_return(),
+            eval_return: evaluator.last_return,
+            best_return: evaluator.best.as_ref().map(|best| best.mean_return),
+            eval_capped: evaluator.last_capped,
+            best_capped: evaluator.best.as_ref().is_some_and(|best| best.capped),
             epsilon: learner.epsilon(),
             diagnostics: *diagnostics,
         }
@@ -196,22 +198,22 @@ impl Agent {
 
     /// A copy of the current weights.
     pub fn policy(&self) -> Policy {
-        self.state.learner.policy()
+        self.run.learner.policy()
     }
 
     /// The policy that the latest evaluation chose, if there was one: the policy of that moment,
     /// unless an earlier one was better beyond noise.
     pub fn best_policy(&self) -> Option<&Policy> {
-        self.state.judge.best.as_ref().map(|best| &*best.policy)
+        self.run.evaluator.best.as_ref().map(|best| &*best.policy)
     }
 
     /// The value of each action for observations that follow each other in one slice, in the
     /// reward's units. It is never masked.
     pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
-        require_action_values(self.state.learner.has_action_values())?;
+        require_action_values(self.run.learner.metadata.has_action_values)?;
         self.spaces().observations.check_batch(observations)?;
         if self.plan().is_none() {
-            return self.state.learner.values(observations);
+            return self.run.learner.values(observations);
         }
         let Planned { policy, scratch, .. } = &mut self.planned;
         let policy = policy.as_ref().expect("it was just planned");
@@ -224,17 +226,17 @@ impl Agent {
         check_situation(self.spaces(), false, observation, mask)?;
         match self.plan() {
             Some(policy) => policy.state_value(observation, mask),
-            None => self.state.learner.state_value(observation, mask),
+            None => self.run.learner.state_value(observation, mask),
         }
     }
 
     fn plan(&mut self) -> Option<&Policy> {
-        let (learner, Planned { policy, asked_at, .. }) = (&self.state.learner, &mut self.planned);
+        let (learner, Planned { policy, asked_at, .. }) = (&self.run.learner, &mut self.planned);
         let is_due = asked_at
-            .replace(learner.steps)
-            .is_none_or(|at| learner.steps >= at + STEPS_BETWEEN_PLANS);
-        policy.take_if(|policy| policy.steps() != learner.steps);
-        if learner.plans() && is_due {
+            .replace(learner.steps())
+            .is_none_or(|at| learner.steps() >= at + STEPS_BETWEEN_PLANS);
+        policy.take_if(|policy| policy.steps() != learner.steps());
+        if learner.update.count_model().is_some() && is_due {
             policy.get_or_insert_with(|| learner.policy());
         }
         policy.as_ref()
@@ -242,8 +244,8 @@ impl Agent {
 
     /// The best allowed action under the current weights, in the action space's own numbering.
     pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
-        check_situation(self.spaces(), self.state.learner.masked, observation, mask)?;
-        if self.state.learner.support.is_some() {
+        check_situation(self.spaces(), self.run.learner.metadata.masked, observation, mask)?;
+        if self.run.learner.metadata.support.is_some() {
             return self.policy().act(observation, mask);
         }
         let actions = self.spaces().actions;
@@ -258,14 +260,14 @@ impl Agent {
     /// As [`evaluate`](Self::evaluate), with a choice of episodes and a way to stop.
     pub fn evaluate_with(&mut self, trial: Trial, monitor: &mut dyn Monitor) -> Result<Evaluation> {
         let runner = self.envs.as_mut().ok_or_else(no_environment)?.for_evaluation()?;
-        let max_steps = trial.max_steps.or(self.state.config.settings.eval_max_steps);
-        let policy = self.state.learner.policy();
-        self.state.learner.settle()?;
+        let max_steps = trial.max_steps.or(self.run.config.settings.eval_max_steps);
+        let policy = self.run.learner.policy();
+        self.run.learner.synchronize()?;
         policy.evaluate_in(runner, Trial { max_steps, ..trial }, monitor)
     }
 
     pub(crate) fn learner_mut(&mut self) -> &mut Learner {
-        &mut self.state.learner
+        &mut self.run.learner
     }
 
     fn require_unbroken(&self) -> Result<()> {
@@ -280,6 +282,6 @@ impl Agent {
     /// Runs a part of learning that leaves the learner half changed if it fails.
     #[inline]
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Learner) -> Result<T>) -> Result<T> {
-        work(&mut self.state.learner).inspect_err(|error| self.broken = Some(error.to_string()))
+        work(&mut self.run.learner).inspect_err(|error| self.broken = Some(error.to_string()))
     }
 }

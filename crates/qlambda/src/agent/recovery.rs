@@ -1,7 +1,7 @@
 //! What training does when an environment fails.
 //!
 //! The first failure at a step goes to the caller. Going on tries that step again, so a fault that
-//! has passed costs no bit. If it fails again it follows from its seed, and is stepped around.
+//! has passed changes no result. If it fails again, new episodes begin.
 
 use super::Agent;
 use crate::{Error, Interruption, Monitor, Result, learner::Learner};
@@ -17,7 +17,7 @@ impl Agent {
     pub(super) fn recover(&mut self, error: Error, monitor: &mut dyn Monitor) -> Result<()> {
         let (steps, progress) = (self.steps(), self.progress());
         let (Error::User { .. } | Error::BadOutput { .. }, Some(journal), None) =
-            (&error, &mut self.state.journal, &self.broken)
+            (&error, &mut self.run.journal, &self.broken)
         else {
             return Err(error);
         };
@@ -43,7 +43,7 @@ impl Agent {
         if !was_training {
             monitor
                 .warn(&format!("{error}; it failed there before, so this evaluation is left out"));
-            self.state.judge.evaluated_at = steps;
+            self.run.evaluator.evaluated_at = steps;
             return Ok(());
         }
         monitor.warn(&format!("{error}; it failed there before, so new episodes begin"));
@@ -58,10 +58,10 @@ impl Agent {
         lanes: impl IntoIterator<Item = usize>,
     ) -> Result<()> {
         for lane in lanes {
-            self.state.learner.abandon(lane);
-            self.state.tally.abandon(lane);
+            self.run.learner.abandon(lane);
+            self.run.stats.abandon(lane);
         }
-        self.guarded(Learner::catch_up)
+        self.guarded(Learner::run_due_updates)
     }
 }
 

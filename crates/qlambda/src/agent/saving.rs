@@ -5,26 +5,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
-
-use super::{Agent, State};
+use super::{Agent, Run};
 use crate::{
-    Config, Environment, Result, Settings,
-    error::{ensure, invalid},
+    Config, Environment, Error, Result, Settings,
+    base::{
+        device::require_working,
+        error::{ensure, invalid},
+        settings::Interval,
+        state::{State, Stateful},
+    },
     run::{Contents, Store},
-    settings::Interval,
 };
 
 /// Saves that go by the clock wait this many times as long as the last one took.
 const WORK_PER_SAVE: u32 = 20;
-
-#[derive(Serialize, Deserialize)]
-struct Saved<S> {
-    state: S,
-    /// Kept apart from the state, which repeats to the bit.
-    seconds: f64,
-}
 
 pub(super) struct Timers {
     earlier_seconds: f64,
@@ -64,7 +58,7 @@ impl Agent {
             self.steps() == 0 && self.folder().is_none(),
             "only a new agent can be given a folder; use `save`"
         );
-        self.write(|store, contents| store.settle(path.as_ref(), contents))?;
+        self.write(|store, contents| store.make_home(path.as_ref(), contents))?;
         Ok(self)
     }
 
@@ -101,7 +95,7 @@ impl Agent {
     }
 
     pub(super) fn save_if_due(&mut self) -> Result<()> {
-        let due = match self.state.running.checkpoint_every {
+        let due = match self.run.running.checkpoint_every {
             Interval::Steps(0) | Interval::Seconds(0) => false,
             Interval::Steps(every) => self.steps() / every > self.timers.saved_steps / every,
             Interval::Seconds(every) => {
@@ -112,29 +106,25 @@ impl Agent {
         if due { self.save_home() } else { Ok(()) }
     }
 
-    fn write(
-        &mut self,
-        write: impl FnOnce(&mut Store, Contents<Saved<&State>>) -> Result<()>,
-    ) -> Result<()> {
+    fn write(&mut self, write: impl FnOnce(&mut Store, Contents) -> Result<()>) -> Result<()> {
         self.require_unbroken()?;
         self.guarded(|learner| learner.require_finite_weights())?;
         if let (Some(journal), Some(envs)) =
-            (&mut self.state.journal, self.envs.as_ref().filter(|envs| envs.in_step))
+            (&mut self.run.journal, self.envs.as_ref().filter(|envs| envs.in_step))
         {
             journal.take_snapshot(&envs.training);
         }
-        let saved = Saved { state: &self.state, seconds: self.timers.seconds() };
-        let best = self.state.judge.saved(self.steps()).map(|best| &*best.policy);
-        let contents = Contents {
-            state: &saved,
-            config: &self.state.config,
-            best,
-            last: self.state.learner.policy(),
-        };
+        let (mut state, seconds) = (self.run.to_state(), self.timers.seconds());
+        seconds.save("seconds", &mut state);
+        // What a lost GPU gave must not replace the last save.
+        require_working(self.run.learner.hardware.device())?;
+        let best = self.run.evaluator.saved(self.steps()).map(|best| &*best.policy);
+        let contents =
+            Contents { state, config: &self.run.config, best, last: self.run.learner.policy() };
         let written = write(&mut self.store, contents);
-        let written = self.state.learner.settle().and(written);
+        let written = self.run.learner.synchronize().and(written);
         if let (Some(journal), Some(true)) =
-            (&mut self.state.journal, self.envs.as_ref().map(|envs| envs.in_step))
+            (&mut self.run.journal, self.envs.as_ref().map(|envs| envs.in_step))
         {
             journal.drop_snapshot();
         }
@@ -158,34 +148,26 @@ impl Agent {
         Self::restore(Store::resume(run.as_ref())?, run.as_ref(), config)
     }
 
-    fn restore(
-        (mut store, saved): (Store, Saved<State>),
-        run: &Path,
-        config: &Config,
-    ) -> Result<Self> {
-        let Saved { mut state, seconds } = saved;
-        config.settings.check_ranges()?;
-        require_agreement(run, config, &state.config)?;
-        store.recorded = state.config.to_string();
-        state.config.follow_model(|| Config::of_run(run).ok()?.env);
-        let State { config: own, running, learner, judge, .. } = &mut state;
-        own.settings = config.settings.clone().or(std::mem::take(&mut own.settings));
-        running.checkpoint_every =
-            own.settings.checkpoint_every.unwrap_or(running.checkpoint_every);
-        running.callback_every = own.settings.callback_every.unwrap_or(running.callback_every);
-        own.extensions = config.extensions.clone();
-        learner.attach(&own.extensions)?;
-        judge.policies().try_for_each(|policy| policy.attach(&own.extensions))?;
-        Self::assemble(state, store, seconds, config.settings.device.is_some())
+    fn restore((mut store, mut state): (Store, State), run: &Path, asked: &Config) -> Result<Self> {
+        let text: String = state.take_spec("config").map_err(Error::within(run))?;
+        let mut config: Config = text.parse().map_err(Error::within(run))?;
+        asked.settings.check_ranges()?;
+        require_agreement(run, asked, &config)?;
+        store.recorded = config.to_string();
+        config.follow_model(|| Config::of_run(run).ok()?.env);
+        (config.settings, config.extensions) =
+            (asked.settings.clone().or(config.settings), asked.extensions.clone());
+        let seconds = state.read("seconds").map_err(Error::within(run))?;
+        let restored = Run::from_state(config, state).map_err(Error::within(run))?;
+        Self::assemble(restored, store, seconds, asked.settings.device.is_some())
     }
 
     /// A hash of all that the learner holds: weights, optimiser, replay, traces, clocks and
     /// random streams. Two agents with the same one will learn the same from the same data.
     pub fn fingerprint(&self) -> u64 {
-        let mut hasher = Xxh3::new();
-        // Only a lost GPU can fail here, and that agent can learn nothing more.
-        rmp_serde::encode::write(&mut hasher, &self.state.learner).ok();
-        hasher.digest()
+        let mut state = State::default();
+        self.run.save_learner(&mut state);
+        state.digest()
     }
 }
 

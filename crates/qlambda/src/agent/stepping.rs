@@ -1,20 +1,20 @@
 //! One step of every environment, in parts between which the learner can work.
 
-use super::{Agent, Envs, Journal, State, tally::Episode};
+use super::{Agent, Envs, Journal, Run, episodes::Episode};
 use crate::{
     Error, Result, Step,
+    base::monitor::Poller,
     learner::{Learner, Outcome, failure},
-    monitor::Pulse,
     run::Store,
 };
 
 impl Agent {
     /// Begins the episodes that are due and chooses the next actions, unless that is done.
-    pub(super) fn choose_actions(&mut self, pulse: &mut Pulse) -> Result<()> {
+    pub(super) fn choose_actions(&mut self, poller: &mut Poller) -> Result<()> {
         if self.envs.as_ref().is_some_and(|envs| !envs.in_step) {
-            self.rebuild_episodes(pulse)?;
+            self.rebuild_episodes(poller)?;
         }
-        let State { learner, journal: Some(journal), .. } = &mut self.state else { return Ok(()) };
+        let Run { learner, journal: Some(journal), .. } = &mut self.run else { return Ok(()) };
         let Some(Envs { training, in_step, streams, .. }) = &mut self.envs else { return Ok(()) };
         if journal.has_chosen {
             return Ok(());
@@ -36,9 +36,9 @@ impl Agent {
 
     /// Lets environments that work on their own begin.
     pub(super) fn send_actions(&mut self) -> Result<()> {
-        match (&mut self.state.journal, &mut self.envs) {
+        match (&mut self.run.journal, &mut self.envs) {
             (Some(journal), Some(Envs { training, in_step, .. })) if !training.is_stepping => {
-                attempt(journal, in_step, &self.state.learner, |journal| {
+                attempt(journal, in_step, &self.run.learner, |journal| {
                     training.send(&journal.actions)
                 })
             }
@@ -48,39 +48,39 @@ impl Agent {
 
     /// Takes the chosen actions, and shows the learner what they led to.
     pub(super) fn finish_step(&mut self) -> Result<()> {
-        let state = &mut self.state;
+        let run = &mut self.run;
         let (Some(journal), Some(Envs { training, in_step, .. })) =
-            (&mut state.journal, &mut self.envs)
+            (&mut run.journal, &mut self.envs)
         else {
-            state.learner.rehearse();
+            run.learner.offline_step();
             return Ok(());
         };
-        attempt(journal, in_step, &state.learner, |journal| journal.step(training))?;
+        attempt(journal, in_step, &run.learner, |journal| journal.step(training))?;
         for lane in 0..training.lanes() {
             if let Some(step) = training.transition(lane) {
                 let mask = training.frames.masked.then(|| training.mask(lane));
                 let outcome = Outcome { step, observation: training.observation(lane), mask };
-                let observed = state.learner.observe(lane, outcome);
+                let observed = run.learner.observe(lane, outcome);
                 observed.inspect_err(|error| self.broken = Some(error.to_string()))?;
-                state.count(lane, step, &mut self.store, &mut self.reported_episodes);
+                run.count(lane, step, &mut self.store, &mut self.reported_episodes);
             }
         }
         Ok(())
     }
 
-    fn rebuild_episodes(&mut self, pulse: &mut Pulse) -> Result<()> {
+    fn rebuild_episodes(&mut self, poller: &mut Poller) -> Result<()> {
         let progress = self.progress();
-        let (Some(journal), Some(envs)) = (&mut self.state.journal, &mut self.envs) else {
+        let (Some(journal), Some(envs)) = (&mut self.run.journal, &mut self.envs) else {
             return Ok(());
         };
         let lost = journal.synchronize(&mut envs.training, &mut || {
-            !pulse.is_due() || pulse.poll(&progress).is_ok()
+            !poller.is_due() || poller.poll(&progress).is_ok()
         });
         journal.is_at_fault = lost.is_err();
         let lost = lost.map_err(failure(progress.steps))?.ok_or(Error::Interrupted)?;
         envs.in_step = true;
         let Some(warning) = lost.warning() else { return Ok(()) };
-        pulse.monitor.warn(&warning);
+        poller.monitor.warn(&warning);
         self.abandon_episodes(lost.lanes)
     }
 }
@@ -95,10 +95,10 @@ fn attempt(
 ) -> Result<()> {
     work(journal)
         .inspect_err(|_| (*in_step, journal.is_at_fault) = (false, true))
-        .map_err(failure(learner.steps + 1))
+        .map_err(failure(learner.steps() + 1))
 }
 
-impl State {
+impl Run {
     /// Adds a step to its episode, and logs or reports the episode if it has ended.
     pub(super) fn count(
         &mut self,
@@ -107,11 +107,11 @@ impl State {
         store: &mut Store,
         reported: &mut Option<Vec<Episode>>,
     ) {
-        match (self.tally.add(stream, step), reported) {
+        match (self.stats.add(stream, step), reported) {
             (None, _) => {}
             (Some(episode), Some(reported)) => reported.push(episode),
             (Some(episode), None) => {
-                store.logs.episode(self.learner.steps, episode.total_reward, episode.length)
+                store.logs.episode(self.learner.steps(), episode.total_reward, episode.length)
             }
         }
     }

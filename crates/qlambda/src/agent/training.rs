@@ -1,7 +1,10 @@
 //! The training loop.
 
-use super::{Agent, Goal, Stop, chores::Chores, no_environment};
-use crate::{Error, Monitor, Result, monitor::Pulse, settings::Source};
+use super::{Agent, Goal, Stop, hooks::Hooks, no_environment};
+use crate::{
+    Error, Monitor, Result,
+    base::{monitor::Poller, settings::Source},
+};
 
 impl Agent {
     /// Trains for this many more steps. `learn(a)` then `learn(b)` equals `learn(a + b)`.
@@ -28,11 +31,11 @@ impl Agent {
         self.require_unbroken()?;
         if self.settings().source != Some(Source::Dataset) {
             let envs = self.envs.as_mut().ok_or_else(no_environment)?;
-            if self.state.running.eval_every > 0 {
+            if self.run.running.eval_every > 0 {
                 envs.for_evaluation()?;
             }
             if std::mem::take(&mut envs.may_differ) {
-                self.state.judge.forget_scores();
+                self.run.evaluator.forget_scores();
             }
         }
         self.set_goal(goal)?;
@@ -41,7 +44,7 @@ impl Agent {
         self.timers.set_running(true);
         let result = self.run_and_recover(goal, monitor);
         let result =
-            result.and_then(|stop| self.guarded(|learner| learner.settle()).map(|()| stop));
+            result.and_then(|stop| self.guarded(|learner| learner.synchronize()).map(|()| stop));
         self.timers.set_running(false);
         match result {
             Err(Error::Interrupted) => Ok(Stop::Interrupted),
@@ -51,7 +54,7 @@ impl Agent {
 
     fn run_and_recover(&mut self, goal: Goal, monitor: &mut dyn Monitor) -> Result<Stop> {
         loop {
-            match self.run(goal, &mut Pulse::new(monitor)) {
+            match self.run_loop(goal, &mut Poller::new(monitor)) {
                 Ok(stop) => return Ok(stop),
                 Err(error) => self.recover(error, monitor)?,
             }
@@ -59,30 +62,30 @@ impl Agent {
     }
 
     /// Every pause leaves a state from which the same loop goes on as if it had not paused.
-    fn run(&mut self, goal: Goal, pulse: &mut Pulse) -> Result<Stop> {
-        let mut chores = Chores::new(self, goal);
+    fn run_loop(&mut self, goal: Goal, poller: &mut Poller) -> Result<Stop> {
+        let mut hooks = Hooks::new(self, goal);
         loop {
-            let has_chores = chores.are_due(self);
-            if self.state.running.overlap {
-                self.choose_actions(pulse)?;
-                if !has_chores {
+            let has_hooks = hooks.are_due(self);
+            if self.run.running.overlap {
+                self.choose_actions(poller)?;
+                if !has_hooks {
                     self.send_actions()?;
                 }
             }
             while self.guarded(|learner| learner.update())? {
-                self.poll_if_due(pulse)?;
+                self.poll_if_due(poller)?;
             }
-            if has_chores && let Some(stop) = chores.work(self, pulse)? {
+            if has_hooks && let Some(stop) = hooks.work(self, poller)? {
                 return Ok(stop);
             }
             if self.settings().actors > Some(1) {
-                self.run_actors(chores.due_at.saturating_sub(self.steps()).max(1))?;
+                self.run_actors(hooks.due_at.saturating_sub(self.steps()).max(1))?;
             } else {
-                self.choose_actions(pulse)?;
+                self.choose_actions(poller)?;
                 self.finish_step()?;
             }
             self.store.flush(false)?;
-            self.poll_if_due(pulse)?;
+            self.poll_if_due(poller)?;
         }
     }
 }

@@ -1,19 +1,23 @@
 //! Plays whole episodes with a fixed policy, and reports their returns.
 
 mod player;
+mod watching;
 
 use player::DEFAULT_CAP;
 pub(crate) use player::{Episode, Limits, Player};
 use rand::RngExt;
+pub use watching::{Moment, Showing};
 
 use crate::{
     Environment, ExactReturns, Policy, Result,
-    behaviour::uniform,
-    env::Runner,
-    error::ensure,
-    monitor::{Monitor, Progress, Pulse},
+    base::{
+        actions::uniform,
+        error::ensure,
+        monitor::{Monitor, Poller, Progress},
+        random::{self, Seeds, pick},
+    },
     policy::Bridge,
-    random::{self, Seeds, pick},
+    task::env::Runner,
 };
 
 /// With no cap given, an evaluation ends once this many episodes have shown no end.
@@ -135,19 +139,19 @@ impl Policy {
             max_steps: trial.max_steps,
             budget: u64::MAX,
             endless_episodes: MAX_ENDLESS_EPISODES,
-            hopeless: None,
+            early_cutoff: None,
         };
         let mut player = Player {
             runner,
             needs_mask: self.needs_mask(),
             limits,
             reports_steps: true,
-            pulse: Pulse::new(monitor),
+            poller: Poller::new(monitor),
             progress: Progress { steps: self.steps(), ..Progress::default() },
         };
         player.play(&mut choose, trial.seeds(), trial.episodes, &mut result)?;
         if player.has_given_up(&result) && result.returns.len() < trial.episodes {
-            player.pulse.monitor.warn(&format!(
+            player.poller.monitor.warn(&format!(
                 "{MAX_ENDLESS_EPISODES} episodes had not ended after {DEFAULT_CAP} steps, so only {} were played; give a time limit or a cap on steps to play them all",
                 result.returns.len()
             ));

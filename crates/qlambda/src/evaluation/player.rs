@@ -3,10 +3,12 @@
 use super::Evaluation;
 use crate::{
     Ending, Error, Result, Sample,
-    env::{Runner, first_allowed},
-    error::ensure,
-    monitor::{Progress, Pulse},
-    random::Seeds,
+    base::{
+        error::ensure,
+        monitor::{Poller, Progress},
+        random::Seeds,
+    },
+    task::env::{Runner, first_allowed},
 };
 
 /// Steps after which an episode is stopped if nothing else limits it: two years of minutes.
@@ -16,7 +18,7 @@ pub(super) const DEFAULT_CAP: u64 = 1_000_000;
 pub(crate) type Choose<'a> = dyn FnMut(&[f32], &[bool]) -> Result<usize> + 'a;
 
 /// An episode so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Episode {
     pub length: u64,
     pub total_reward: f64,
@@ -32,7 +34,7 @@ pub(crate) struct Limits {
     /// Playing ends once this many episodes have been stopped with no cap or time limit given.
     pub endless_episodes: usize,
     /// Such an episode is also stopped once it is longer than this one, and has earned no more.
-    pub hopeless: Option<Episode>,
+    pub early_cutoff: Option<Episode>,
 }
 
 pub(crate) struct Player<'a> {
@@ -41,7 +43,7 @@ pub(crate) struct Player<'a> {
     pub limits: Limits,
     /// Whether the monitor is shown each transition.
     pub reports_steps: bool,
-    pub pulse: Pulse<'a>,
+    pub poller: Poller<'a>,
     pub progress: Progress,
 }
 
@@ -107,11 +109,11 @@ impl Player<'_> {
         seeds: Seeds,
         numbers: std::ops::Range<usize>,
     ) -> Result<Vec<(Episode, Status)>> {
-        let hopeless = self.limits.hopeless.filter(|_| self.given_cap().is_none());
+        let early_cutoff = self.limits.early_cutoff.filter(|_| self.given_cap().is_none());
         let (cap, first) = (self.given_cap().unwrap_or(DEFAULT_CAP), numbers.start);
         let is_capped = |Episode { length, total_reward }| {
             length == cap
-                || hopeless
+                || early_cutoff
                     .is_some_and(|bar| length > bar.length && total_reward <= bar.total_reward)
         };
         let failure =
@@ -166,11 +168,11 @@ impl Player<'_> {
                         ending: step.ending,
                         next_mask: runner.frames.masked.then(|| runner.mask(lane)),
                     };
-                    self.pulse.monitor.transition(first + lane, sample)?;
+                    self.poller.monitor.transition(first + lane, sample)?;
                 }
             }
-            if self.pulse.is_due() {
-                self.pulse.poll(&self.progress)?;
+            if self.poller.is_due() {
+                self.poller.poll(&self.progress)?;
             }
             if episodes.iter().all(|&(_, status)| status != Status::Playing) {
                 break;

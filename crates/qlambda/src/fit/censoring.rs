@@ -3,14 +3,15 @@
 //! An episode's last row counts if it is terminated. Were it dropped otherwise, endings would seem
 //! more likely than they are. So it goes on as the most similar step that went on did: its donor.
 
-use crate::source::Transitions;
+use crate::parts::replay::Transitions;
 
 /// Rows are halved along one feature after another until this few donors are left to compare.
 const MAX_COMPARED: usize = 32;
 
-/// Writes the next observation of each of the `censored` rows, and the reward if it is NaN.
-pub(super) fn complete(rows: &mut Transitions, censored: &[usize]) {
-    let mut is_donor: Vec<bool> = rows.records.iter().map(|own| own.discount > 0.0).collect();
+/// Writes the next observation of each of the `censored` rows. Its reward is written too if it is
+/// NaN, or if the donor's state is the same and it may be a filler.
+pub(super) fn complete(rows: &mut Transitions, censored: &[usize], are_rewards_real: bool) {
+    let mut is_donor: Vec<bool> = rows.records.iter().map(|record| record.discount > 0.0).collect();
     censored.iter().for_each(|&row| is_donor[row] = false);
     let mut donors: Vec<usize> = (0..rows.len()).filter(|&row| is_donor[row]).collect();
     // In this order donors that are evenly spaced are a fair sample, whatever the file's order.
@@ -21,25 +22,25 @@ pub(super) fn complete(rows: &mut Transitions, censored: &[usize]) {
     for action in 0..rows.layout.actions {
         let took = |row: &usize| usize::from(rows.records[*row].action) == action;
         let takers: Vec<usize> = censored.iter().copied().filter(took).collect();
-        let own: Vec<usize> = donors.iter().copied().filter(took).collect();
+        let alike: Vec<usize> = donors.iter().copied().filter(took).collect();
         if takers.is_empty() {
             continue;
         }
-        let givers = if own.is_empty() { donors.clone() } else { own };
+        let givers = if alike.is_empty() { donors.clone() } else { alike };
         let trends: Vec<_> =
             (0..rows.layout.width).map(|at| Trend::of(rows, &givers, at)).collect();
         let mut pairs = Vec::new();
         pair(rows, &trends, takers, givers, &mut pairs);
         for (row, donor) in pairs {
-            let (own, other) = (rows.get(row), rows.get(donor));
-            let (here, there) = (own.observation.numbers, other.observation.numbers);
+            let (taker, other) = (rows.get(row), rows.get(donor));
+            let (here, there) = (taker.observation.numbers, other.observation.numbers);
             let next = |(at, trend): (usize, &Trend)| {
                 let moved =
                     other.next_observation.numbers[at] + trend.slope * (here[at] - there[at]);
                 moved.clamp(trend.low.min(here[at]), trend.high.max(here[at]))
             };
             let next: Vec<f32> = trends.iter().enumerate().map(next).collect();
-            if here == there || !own.record.reward.is_finite() {
+            if (here == there && !are_rewards_real) || !taker.record.reward.is_finite() {
                 rows.records[row].reward = other.record.reward;
             }
             rows.next_observations.numbers[row * next.len()..][..next.len()].copy_from_slice(&next);
@@ -62,7 +63,7 @@ impl Trend {
     fn of(rows: &Transitions, donors: &[usize], at: usize) -> Self {
         let steps = donors.iter().map(|&row| rows.get(row));
         let mut steps: Vec<(f32, f32)> = steps
-            .map(|own| (own.observation.numbers[at], own.next_observation.numbers[at]))
+            .map(|step| (step.observation.numbers[at], step.next_observation.numbers[at]))
             .collect();
         steps.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (count, later) = (steps.len(), steps.iter().map(|step| step.1));
@@ -99,14 +100,14 @@ fn pair(
                 let median = sorted[sorted.len() / 2];
                 let is_low = |&row: &usize| place(row, at) < median || place(row, at) <= sorted[0];
                 let [(low_takers, high_takers), (low, high)] =
-                    [&takers, &donors].map(|own| own.iter().copied().partition(is_low));
+                    [&takers, &donors].map(|group| group.iter().copied().partition(is_low));
                 cells.extend([(low_takers, low, at + 1), (high_takers, high, at + 1)]);
             }
             Some(_) => {
                 for (turn, &row) in takers.iter().enumerate() {
                     let distance = |&donor: &usize| -> f32 {
-                        let part = |(at, own): (usize, &Trend)| {
-                            (place(row, at) - place(donor, at)).abs() * own.scale
+                        let part = |(at, trend): (usize, &Trend)| {
+                            (place(row, at) - place(donor, at)).abs() * trend.scale
                         };
                         trends.iter().enumerate().map(part).sum()
                     };

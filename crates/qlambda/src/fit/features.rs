@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use crate::{
     Cells, DataTable, Labels, Result,
-    data::{Feature, column_key},
-    error::{ensure, invalid},
+    base::error::{ensure, invalid},
+    task::data::{Feature, column_key},
 };
 
 /// These describe what happened, so a policy cannot know them when it acts.
@@ -20,21 +20,21 @@ pub(super) fn feature_names(table: &DataTable, named: &[String]) -> Result<Vec<S
     for name in named {
         ensure!(
             !is_outcome(name)
-                && !column_key(name).strip_prefix("next_").is_some_and(|own| table.has(own)),
+                && !column_key(name).strip_prefix("next_").is_some_and(|twin| table.has(twin)),
             "`{name}` is not known when an action is chosen, so it cannot be a feature"
         );
         // An array's columns are its name with a number.
         let prefix = column_key(name) + "_";
-        let is_part = |own: &&str| {
+        let is_part = |column: &&str| {
             !table.has(name)
-                && column_key(own)
+                && column_key(column)
                     .strip_prefix(&prefix)
                     .is_some_and(|rest| rest.parse::<usize>().is_ok())
         };
         let before = names.len();
         names.extend(
             columns()
-                .filter(|own| is_part(own) || column_key(own) == column_key(name))
+                .filter(|column| is_part(column) || column_key(column) == column_key(name))
                 .map(str::to_owned),
         );
         if names.len() == before {

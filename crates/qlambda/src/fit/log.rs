@@ -12,12 +12,16 @@ use super::{
 };
 use crate::{
     Agent, DataTable, Dataset, Ending, Error, Labels, Result, Schema, Settings, Spaces,
-    error::{ensure, invalid},
-    features::Lookup,
-    policy::{Support, SupportScratch},
-    random,
-    settings::Approximator,
-    source::{Layout, Record, Transition, Transitions},
+    base::{
+        error::{ensure, invalid},
+        random,
+        settings::Approximator,
+    },
+    parts::{
+        features::Lookup,
+        replay::{Layout, Record, Transition, Transitions},
+    },
+    policy::{DataSupport, SupportScratch},
 };
 
 const MAX_CATEGORIES: usize = 1000;
@@ -64,13 +68,14 @@ impl Log {
         let (rewards, has_costs) = table.take_rewards()?;
         let reward_column = if has_costs { "cost" } else { "reward" };
         let closing_rows = links.iter().filter(|link| link.next == Next::Censored).count();
-        let links = informative(links, &taken, &source)?;
+        let ends_on_rare_rewards = ends_on_rare_rewards(&links, &taken, &rewards);
+        let links = informative(links, &taken, ends_on_rare_rewards, &source)?;
         let steps = links.iter().map(|link| (link.row, link.ending == Ending::Terminated));
         outliers::check_rewards(&table, reward_column, &rewards, steps, settings.max_reward)?;
 
         let build = |schema: Schema| {
             let (width, actions) = (schema.width(), schema.actions.numbering());
-            crate::machine::require_memory(
+            crate::base::machine::require_memory(
                 16.0 * (table.rows() * width) as f64,
                 "the log's observations",
                 "use fewer features or categories",
@@ -106,6 +111,7 @@ impl Log {
                     ..Record::default()
                 };
                 rows.push_logged(Transition {
+                    mask: None,
                     observation: observation.into(),
                     record,
                     next_observation: next_observation.into(),
@@ -113,14 +119,17 @@ impl Log {
                 });
             }
             if !censored.is_empty() {
-                censoring::complete(&mut rows, &censored);
+                censoring::complete(&mut rows, &censored, ends_on_rare_rewards);
             }
             let (bounds, has_outliers) = outliers::bounds(&rows);
             let spaces = Spaces::numbered(bounds, actions);
             spaces.validate()?;
-            let names = schema.features.iter().flat_map(|own| repeat_n(own, schema.width_of(own)));
+            let names = schema
+                .features
+                .iter()
+                .flat_map(|feature| repeat_n(feature, schema.width_of(feature)));
             let outliers =
-                names.zip(has_outliers).filter(|own| own.1).map(|own| own.0.name.clone());
+                names.zip(has_outliers).filter(|pair| pair.1).map(|pair| pair.0.name.clone());
             Ok(Self {
                 outliers: outliers.collect(),
                 schema: Arc::new(schema),
@@ -130,7 +139,7 @@ impl Log {
                 completed_rows: censored.len(),
             })
         };
-        let schema = Schema { features, one_hot: false, actions, has_costs, report: None };
+        let schema = Schema { features, one_hot: false, actions, has_costs };
         let log = build(schema.clone())?;
         let approximator = settings.approximator.unwrap_or_else(|| log.suitable_approximator());
         if approximator == Approximator::Table
@@ -191,7 +200,7 @@ impl Log {
     }
 
     /// The transitions, with each next state's actions masked to those that have support.
-    pub fn supported(&self, support: Option<&Support>) -> Result<Dataset> {
+    pub fn supported(&self, support: Option<&DataSupport>) -> Result<Dataset> {
         let mut scratch = SupportScratch::default();
         self.dataset(|transition, rows| {
             let allowed = support.map(|support| {
@@ -206,9 +215,9 @@ impl Log {
     }
 
     /// Gives an agent what makes its policy one of this log.
-    pub fn adopt(&self, mut agent: Agent, support: Option<Support>) -> Agent {
+    pub fn adopt(&self, mut agent: Agent, support: Option<DataSupport>) -> Agent {
         let learner = agent.learner_mut();
-        (learner.schema, learner.support) = (Some(self.schema.clone()), support);
+        (learner.metadata.schema, learner.metadata.support) = (Some(self.schema.clone()), support);
         agent
     }
 
@@ -246,14 +255,36 @@ impl Log {
     }
 }
 
-/// Drops the censored rows that add nothing: all in a log where no episode terminates, and those
-/// whose action is missing or is taken in no other row.
-fn informative(mut links: Vec<Link>, taken: &[u32], source: &str) -> Result<Vec<Link>> {
+/// Whether a censored row has a reward far outside all others, as when a loss stops the record.
+/// If all such rows have one reward it is a filler, and ordinary ones tell no more than other rows do.
+fn ends_on_rare_rewards(links: &[Link], taken: &[u32], rewards: &[f64]) -> bool {
+    let [(low, high), others] = [true, false].map(|is_censored| {
+        let links = links.iter().filter(|link| (link.next == Next::Censored) == is_censored);
+        let paid =
+            links.filter(|link| taken[link.row] != Labels::MISSING).map(|link| rewards[link.row]);
+        paid.fold((f64::MAX, f64::MIN), |(low, high), reward| (low.min(reward), high.max(reward)))
+    });
+    low < high && high.max(-low) > 3.0 * others.1.max(-others.0)
+}
+
+/// Drops the censored rows that add nothing: those whose action is missing or is taken in no other
+/// row, and all in a log with no termination and no rare rewards.
+fn informative(
+    mut links: Vec<Link>,
+    taken: &[u32],
+    has_rare_rewards: bool,
+    source: &str,
+) -> Result<Vec<Link>> {
     let is_whole = |link: &&Link| link.next != Next::Censored;
     let ends = |link: &Link| link.ending == Ending::Terminated;
     let (mut actions, has_endings) = (HashSet::new(), links.iter().any(ends));
-    actions
-        .extend(links.iter().filter(is_whole).map(|link| taken[link.row]).filter(|_| has_endings));
+    actions.extend(
+        links
+            .iter()
+            .filter(is_whole)
+            .map(|link| taken[link.row])
+            .filter(|_| has_endings || has_rare_rewards),
+    );
     let is_kept = |link: &Link| is_whole(&link) || actions.contains(&taken[link.row]);
     for at in 1..links.len() {
         if !is_kept(&links[at]) && links[at - 1].ending == Ending::Continuing {

@@ -13,16 +13,17 @@ mod report;
 mod table;
 mod times;
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use log::Log;
-pub use report::{Coverage, Estimate, FitReport};
 
 use crate::{
-    Agent, Config, DataTable, Monitor, Result, Schema, Settings,
-    error::ensure,
+    Agent, Config, DataTable, FitReport, Monitor, Result, Settings,
+    base::{
+        error::ensure,
+        settings::{Approximator, Preset},
+    },
     run::Store,
-    settings::{Approximator, Preset},
 };
 
 /// How to read a log, and where to put the result.
@@ -93,11 +94,11 @@ pub fn fit(
         settings.policy.is_none()
             && settings
                 .estimate
-                .is_none_or(|estimate| estimate == crate::settings::Estimate::ActionValues),
+                .is_none_or(|estimate| estimate == crate::base::settings::Estimate::ActionValues),
         "`fit` seeks the best policy, so it takes no `policy` and no state values"
     );
     if let Some(out) = &options.out {
-        Store::homeless().require_free(out)?;
+        Store::in_memory().require_free(out)?;
     }
 
     let gamma = settings.gamma.unwrap_or(0.99);
@@ -127,8 +128,7 @@ pub fn fit(
         _ => fitting.fit_by_regression(&training, held_out.as_ref())?,
     };
     let report = FitReport::new(&log, &agent.policy(), approximator, gamma, estimate)?;
-    let schema = Schema { report: Some((report.clone(), agent.steps())), ..(*log.schema).clone() };
-    agent.learner_mut().schema = Some(Arc::new(schema));
+    agent.learner_mut().metadata.report = Some((report.clone(), agent.steps()));
     fitting.save(&mut agent)?;
     Ok(Fit { agent, report })
 }

@@ -3,8 +3,8 @@
 use super::times::times;
 use crate::{
     DataTable, Ending, Labels, Result,
-    data::is_placeholder,
-    error::{ensure, invalid},
+    base::error::{ensure, invalid},
+    task::data::is_placeholder,
 };
 
 /// A row of the table that is a transition.
@@ -53,7 +53,7 @@ pub(super) fn links(
             is_set(&terminated, row) || stands_alone,
             is_set(&truncated, row) || following.is_none(),
         );
-        let is_last = ending == Ending::Truncated && twins.iter().all(|own| own.is_missing(row));
+        let is_last = ending == Ending::Truncated && twins.iter().all(|twin| twin.is_missing(row));
         let (next, ending) = match following {
             // Nothing follows a termination, so its next state may be left empty.
             _ if ending == Ending::Terminated => (Next::Row(row), ending),

@@ -1,6 +1,6 @@
 //! Values far from all others, such as a 999999 that stands for "unknown".
 
-use crate::{DataTable, Result, Space, source::Transitions};
+use crate::{DataTable, Result, Space, parts::replay::Transitions};
 
 /// A gap must be this many times the mean one between the other values, and wider than their span.
 const MIN_GAPS: f64 = 50.0;
@@ -13,19 +13,20 @@ pub(super) fn bounds(rows: &Transitions) -> (Space, Vec<bool>) {
     for at in 0..rows.layout.width {
         let column = || {
             let both = [&rows.observations, &rows.next_observations].into_iter();
-            both.flat_map(move |own| own.numbers[at..].iter().step_by(rows.layout.width).copied())
+            both.flat_map(move |seen| seen.numbers[at..].iter().step_by(rows.layout.width).copied())
         };
-        let (least, most) = column()
-            .fold((f32::MAX, f32::MIN), |(least, most), own| (least.min(own), most.max(own)));
+        let (least, most) = column().fold((f32::MAX, f32::MIN), |(least, most), number| {
+            (least.min(number), most.max(number))
+        });
         // Switches, as of categories, have no outliers and need no sorting.
         let mut sorted = Vec::new();
-        if column().any(|own| own != least && own != most) {
+        if column().any(|number| number != least && number != most) {
             sorted.extend(column());
             sorted.sort_unstable_by(f32::total_cmp);
         }
         let above = upper_fence(&sorted);
         sorted.reverse();
-        sorted.iter_mut().for_each(|own| *own = -*own);
+        sorted.iter_mut().for_each(|number| *number = -*number);
         let below = upper_fence(&sorted);
         low.push(below.map_or(least, |fence| -fence));
         high.push(above.unwrap_or(most));
@@ -45,7 +46,7 @@ fn upper_fence(sorted: &[f32]) -> Option<f32> {
         let span = last - start;
         let is_far = next - last > span * (MIN_GAPS / (cut - 1 - first) as f64).max(1.0);
         let is_rare = || {
-            let beyond = sorted.len() - sorted.partition_point(|&own| own < distinct[cut]);
+            let beyond = sorted.len() - sorted.partition_point(|&number| number < distinct[cut]);
             distinct.len() - cut <= MAX_DISTINCT || 100 * beyond <= sorted.len()
         };
         (is_far && is_rare()).then_some((last + span / 4.0) as f32)

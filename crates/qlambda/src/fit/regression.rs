@@ -2,13 +2,15 @@
 
 use rand::seq::index::sample;
 
-use super::{Estimate, Fitting, Log};
+use super::{Fitting, Log};
 use crate::{
-    Agent, Config, Dataset, Error, Goal, Policy, Result, Settings, Stop,
-    policy::{PolicyScratch, Support, SupportScratch},
-    random,
-    settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
-    source::{Record, Transition},
+    Agent, Config, Dataset, Error, Estimate, Goal, Policy, Result, Settings, Stop,
+    base::{
+        random,
+        settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
+    },
+    parts::replay::{Record, Transition},
+    policy::{DataSupport, PolicyScratch, SupportScratch},
 };
 
 const BATCH_SIZE: usize = 128;
@@ -54,7 +56,7 @@ impl Fitting<'_> {
         let log_values = held_out.map(|held_out| self.value_log(held_out)).transpose()?.flatten();
         let mut best: Option<(Agent, Option<Estimate>)> = None;
         for threshold in thresholds {
-            let support = model.clone().map(|model| Support { threshold, ..model });
+            let support = model.clone().map(|model| DataSupport { threshold, ..model });
             let mut agent = self.candidate(training, support, is_narrow)?;
             let steps = agent.config().steps.unwrap_or(0);
             let trained = self.run("Fitting the values", &mut agent, steps);
@@ -66,8 +68,8 @@ impl Fitting<'_> {
                 .map(|held_out| self.estimate(&agent.policy(), held_out, log_values.as_ref()))
                 .transpose()?;
             let sign = if training.schema.has_costs { -1.0 } else { 1.0 };
-            let beats = |(own, other): (Estimate, Estimate)| {
-                sign * (own.policy_value - other.policy_value)
+            let beats = |(new, other): (Estimate, Estimate)| {
+                sign * (new.policy_value - other.policy_value)
                     > CLEAR_GAIN * other.policy_value.abs()
             };
             if best.as_ref().is_none_or(|(_, other)| estimate.zip(*other).is_some_and(beats)) {
@@ -78,7 +80,7 @@ impl Fitting<'_> {
     }
 
     /// An untrained agent for the log, with the defaults of fitting.
-    fn candidate(&self, log: &Log, support: Option<Support>, is_narrow: bool) -> Result<Agent> {
+    fn candidate(&self, log: &Log, support: Option<DataSupport>, is_narrow: bool) -> Result<Agent> {
         let steps = self.config.steps.unwrap_or_else(|| self.default_updates(log));
         let chosen = self.config.chosen();
         let is_network = chosen.approximator == Some(Approximator::Network);
@@ -105,7 +107,7 @@ impl Fitting<'_> {
             steps: Some(steps),
             ..self.config.clone()
         };
-        let agent = Agent::for_log(&log.supported(support.as_ref())?, &config)?;
+        let agent = Agent::for_transitions(&log.supported(support.as_ref())?, true, &config)?;
         Ok(log.adopt(agent, support))
     }
 
@@ -161,7 +163,7 @@ impl Fitting<'_> {
     }
 
     /// Learns how likely each action was: a bandit that pays 1 for the logged action, 0 for others.
-    fn fit_support(&mut self, log: &Log) -> Result<Support> {
+    fn fit_support(&mut self, log: &Log) -> Result<DataSupport> {
         let (others, mut rng) = (
             log.spaces.actions.n - 1,
             random::stream(self.config.seed.unwrap_or(0), "untaken actions"),
@@ -189,7 +191,7 @@ impl Fitting<'_> {
         let model = self
             .regress("Modelling the logged actions", "q-learning", &dataset, settings)?
             .into_model();
-        Ok(Support { model, threshold: CAREFUL, untaken_share: untaken as f64 / others as f64 })
+        Ok(DataSupport { model, threshold: CAREFUL, untaken_share: untaken as f64 / others as f64 })
     }
 
     /// The state values of the log's own policy, if a truncation makes them needed.
@@ -232,7 +234,7 @@ impl Fitting<'_> {
 }
 
 /// Whether `support` bars some action in over a twentieth of the log's states.
-fn rules_out_much(support: &Support, log: &Log) -> Result<bool> {
+fn rules_out_much(support: &DataSupport, log: &Log) -> Result<bool> {
     let (mut scratch, mut barred) = (SupportScratch::default(), 0);
     for transition in log.transitions() {
         barred += usize::from(

@@ -27,7 +27,7 @@ pub(super) fn times(table: &DataTable, name: &str) -> Result<Vec<f64>> {
                         cells.text(row)
                     ),
                 )),
-                own => Ok(sorted.partition_point(|&other| other < own) as f64),
+                time => Ok(sorted.partition_point(|&other| other < time) as f64),
             };
             indices.iter().enumerate().map(rank).collect::<Result<_>>()?
         }
@@ -61,19 +61,20 @@ fn may_be_dates(numbers: &[f64]) -> bool {
         };
         numbers.iter().map(split).collect()
     };
-    let within = |set: &BTreeSet<i64>, low, high| set.iter().all(|own| (low..=high).contains(own));
+    let within =
+        |set: &BTreeSet<i64>, low, high| set.iter().all(|number| (low..=high).contains(number));
     let is_small_first = |(wholes, decimals): &(BTreeSet<i64>, BTreeSet<i64>)| {
         let is_run = decimals.iter().zip(decimals.iter().skip(1)).all(|(a, b)| a + 1 == *b);
         within(wholes, 1, 53) && wholes.len() > 1 && (2..=50).contains(&decimals.len()) && is_run
     };
     let is_unpadded = |(years, decimals): &(BTreeSet<i64>, BTreeSet<i64>)| {
         within(years, 1900, 2100)
-            && decimals.iter().all(|own| own % 10 == 0 || (11..=53).contains(own))
+            && decimals.iter().all(|number| number % 10 == 0 || (11..=53).contains(number))
             && decimals.contains(&11)
             && decimals.contains(&90)
     };
-    parts(1e4).is_some_and(|own| is_small_first(&own) && within(&own.1, 1900, 2100))
-        || parts(1e2).is_some_and(|own| is_small_first(&own) || is_unpadded(&own))
+    parts(1e4).is_some_and(|split| is_small_first(&split) && within(&split.1, 1900, 2100))
+        || parts(1e2).is_some_and(|split| is_small_first(&split) || is_unpadded(&split))
 }
 
 /// A count, or a time in nanoseconds. The year must lead, since 01/02/2024 could be either of two days.

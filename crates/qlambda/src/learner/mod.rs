@@ -1,178 +1,287 @@
 //! The one learner. It is handed observations and transitions, and never calls an environment.
+//!
+//! The [`Actor`] chooses actions, an [`Update`] learns from what they led to, and both work on the
+//! same [`Ensemble`] of value functions.
 
-mod acting;
-mod choosing;
-mod dataset;
-mod distributions;
-mod forecast;
+mod actor;
+mod diagnostics;
 mod hardware;
-mod model;
-mod rule;
-mod sharing;
-mod statistics;
+mod outcomes;
+mod planning;
 mod targets;
+mod td;
 mod update;
 
 use std::sync::Arc;
 
-pub(crate) use acting::Outcome;
-pub use dataset::{Dataset, Sample};
-pub(crate) use hardware::Workload;
-use qlambda_nn::{Team, device::Device};
-pub(crate) use rule::{Rule, TargetUpdates};
-use serde::{Deserialize, Serialize};
-pub use statistics::Diagnostics;
+pub(crate) use actor::Actor;
+pub(crate) use diagnostics::Recorder;
+pub(crate) use hardware::{Hardware, Workload};
+pub(crate) use outcomes::Outcomes;
+pub(crate) use planning::Planning;
+use qlambda_nn::{ParameterBuffer, device::Device};
+pub(crate) use targets::{TargetSpec, Targets};
+pub(crate) use td::{Gradient, TdUpdate};
+pub(crate) use update::Update;
 
 use crate::{
-    Error, Extensions, Mdp, Policy, Result, Schema, Spaces, UserError,
-    approximator::{ApproximatorPlan, Estimator, Model, Weights, predict_mean},
-    behaviour::{Behaviour, Counts, Mask, Situation, best_value},
-    policy::{Facts, KnownMasks, Support},
-    random::{self, Rng},
-    settings::Clock,
-    source::{Batch, Layout, Source},
-    space::{Observations, Observed, Packing},
-    target::expectation,
+    Dataset, Error, Policy, Result, Spaces, Step, UserError,
+    base::{
+        actions::{Mask, best_value},
+        device::require_working,
+        settings::Clock,
+        space::{Observations, Observed, Packing},
+        state::stateful,
+    },
+    parts::{
+        explore::{Situation, States, ValueSource},
+        qfunction::{Ensemble, Weights},
+        replay::{Record, Sampler, Transition},
+        returns::expectation,
+    },
+    policy::{Metadata, check_situation},
 };
 
-/// Unless the user says otherwise, a value this many times the largest reward has diverged.
-const DIVERGENCE_FACTOR: f64 = 1e12;
+const STEPS_PER_MEMORY_CHECK: u64 = 1024;
 
-/// The parts of a learner, checked to fit together.
-pub(crate) struct LearnerPlan {
-    pub rule: Rule,
-    pub approximator: ApproximatorPlan,
-    pub behaviour: Behaviour,
-    pub source: Source,
-    pub counts: Option<Counts>,
-    /// 1, or 2 for twins, or the size of an ensemble.
-    pub estimators: usize,
-    pub packing: Packing,
-    pub layout: Layout,
-    pub workload: Workload,
-}
-
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Learner {
-    pub spaces: Spaces,
-    pub steps: u64,
+    /// What its policies say of themselves, with the count of steps.
+    pub metadata: Metadata,
     pub updates: u64,
-    pub target_updates: u64,
-    /// Whether a mask was ever given. From then on one is required.
-    pub masked: bool,
-    known_masks: KnownMasks,
-    /// The user's names, if the data or the model came from a table.
-    pub schema: Option<Arc<Schema>>,
-    /// The actions that a fitted policy keeps to.
-    pub support: Option<Support>,
-    packing: Packing,
-    workload: Workload,
-    rule: Rule,
-    /// One, two twins, or an ensemble.
-    estimators: Vec<Estimator>,
-    behaviour: Behaviour,
-    counts: Option<Counts>,
-    clipped_target: Option<f64>,
-    has_warned: bool,
-    source: Source,
-    streams: Vec<acting::Stream>,
-    batch: Batch,
-    /// The target of each of the batch's rows that is a sample.
-    #[serde(with = "qlambda_nn::bulk")]
-    targets: Vec<f64>,
-    /// The estimator that the batch teaches.
-    pupil: usize,
-    acting_rng: Rng,
-    target_rng: Rng,
-    /// The size of the largest reward or initial value, and at least 1.
-    scale: f64,
-    statistics: statistics::Sums,
-    #[serde(skip)]
-    model: Option<Arc<Mdp>>,
-    #[serde(skip)]
-    team: Option<Arc<Team>>,
-    #[serde(skip)]
-    device: Option<Arc<dyn Device>>,
-    #[serde(skip)]
-    scratch: Scratch,
+    pub packing: Packing,
+    pub gamma: f64,
+    pub clips_rewards: bool,
+    pub q: Ensemble,
+    pub actor: Actor,
+    pub update: Box<dyn Update>,
+    pub recorder: Recorder,
+    pub hardware: Hardware,
+    pub scratch: Scratch,
 }
 
 #[derive(Default)]
-struct Scratch {
-    values: Vec<f64>,
-    spare: Vec<f64>,
-    probabilities: Vec<f64>,
-    /// The samples of an update, where they are not the batch's rows as they stand.
-    observations: Observations,
+pub(crate) struct Scratch {
     packed: Observations,
-    unpacked: Vec<f32>,
-    errors: Vec<f64>,
-    /// Where each sample's value is in `values`.
-    positions: Vec<usize>,
-    td_errors: Vec<f64>,
-    next: targets::NextStates,
+    /// `[row, action]`
+    values: Vec<f64>,
+    /// `[action]`
+    probabilities: Vec<f64>,
+}
+
+stateful!(Learner; "updates": updates, "q": q, "actor": actor, "update": update, "recorder": recorder;
+    if |learner| learner.actor.fits(&learner.packing));
+
+/// What an action led to.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome<'a> {
+    pub step: Step,
+    pub observation: &'a [f32],
+    pub mask: Mask<'a>,
+}
+
+/// For `map_err` on the user's own code.
+pub(crate) fn failure(step: u64) -> impl FnOnce(UserError) -> Error {
+    move |source| Error::user(format_args!("step {step}"))(source)
 }
 
 impl Learner {
-    pub fn new(plan: LearnerPlan, spaces: Spaces, seed: u64, initial_value: f64) -> Self {
-        let LearnerPlan {
-            rule,
-            approximator,
-            behaviour,
-            source,
-            counts,
-            estimators: count,
-            packing,
-            layout,
-            workload,
-        } = plan;
-        let mut weights_rng = random::stream(seed, "initial weights");
-        Self {
-            estimators: (0..count)
-                .map(|_| Estimator::new(&approximator, &spaces.observations, &mut weights_rng))
-                .collect(),
-            batch: Batch::new(
-                layout,
-                rule.has_single_bootstrap(),
-                random::stream(seed, "sampling"),
-            ),
-            spaces,
-            steps: 0,
-            updates: 0,
-            target_updates: 0,
-            masked: false,
-            schema: None,
-            support: None,
-            known_masks: KnownMasks::default(),
-            packing,
-            workload,
-            team: None,
-            device: None,
-            rule,
-            behaviour,
-            counts,
-            clipped_target: None,
-            has_warned: false,
-            source,
-            streams: Vec::new(),
-            targets: Vec::new(),
-            pupil: 0,
-            acting_rng: random::stream(seed, "exploration"),
-            target_rng: random::stream(seed, "targets"),
-            scale: initial_value.abs().max(1.0),
-            statistics: statistics::Sums::default(),
-            model: None,
-            scratch: Scratch::default(),
+    pub fn spaces(&self) -> &Spaces {
+        &self.metadata.spaces
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.metadata.steps
+    }
+
+    /// Chooses an action for each row of checked `observations` that has a stream.
+    pub fn explore(
+        &mut self,
+        streams: &[Option<usize>],
+        observations: &[f32],
+        masks: Mask,
+        actions: &mut [usize],
+    ) -> Result<()> {
+        let count = self.spaces().actions.n;
+        let rows =
+            || streams.iter().enumerate().filter_map(|(row, stream)| Some((row, (*stream)?)));
+        self.packed(observations, |learner, packed| {
+            let (states, mut has_abandoned) = (States { observations, packed, masks }, false);
+            for (row, stream) in rows() {
+                let state = states.row(row, &learner.packing, count);
+                learner.metadata.note_mask(state.observations, state.masks);
+                if !learner.actor.can_continue(stream, state) {
+                    learner.abandon(stream);
+                    has_abandoned = true;
+                }
+                learner.actor.arrive(stream, state);
+            }
+            if has_abandoned {
+                learner.run_due_updates()?;
+            }
+            learner.choose(rows(), states)?;
+            for (row, stream) in rows() {
+                actions[row] = learner.actor.take_action(stream);
+                if !learner.recorder.has_forecast(stream) {
+                    learner.predict(learner.packing.row(packed, row))?;
+                    let output = if learner.metadata.has_action_values { actions[row] } else { 0 };
+                    learner.recorder.begin_forecast(stream, learner.scratch.values[output]);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives each of these rows' streams a pending action, unless it has one.
+    #[inline]
+    fn choose(&mut self, rows: impl Iterator<Item = (usize, usize)>, states: States) -> Result<()> {
+        let Self { q, actor, update, packing, recorder, hardware, metadata, .. } = self;
+        if actor.request(rows) {
+            let step = metadata.steps;
+            let values = hardware.for_acting(|| actor.predict(q, states.packed, step));
+            recorder.require_bounded(values.map_err(failure(step))?, step)?;
+            let choices = actor.choose(q, packing, update.count_model(), states, step);
+            let exploring =
+                choices.map_err(failure(step))?.iter().filter(|choice| choice.is_exploring);
+            exploring.for_each(|choice| {
+                update.sampler().into_iter().for_each(|sampler| sampler.cut(choice.stream))
+            });
+        }
+        Ok(())
+    }
+
+    /// Completes the step that `explore` began. The updates that fall due are left to `update`.
+    pub fn observe(&mut self, stream: usize, outcome: Outcome) -> Result<()> {
+        let Outcome { step: Step { reward, ending }, observation: observations, mask: masks } =
+            outcome;
+        let reward = if self.clips_rewards { reward.clamp(-1.0, 1.0) } else { reward };
+        let can_act = masks.is_none_or(|mask| mask.contains(&true));
+        let discount = if can_act { ending.discount(self.gamma) } else { 0.0 };
+        let record = Record { reward, discount, last: ending.ends_episode(), ..Record::default() };
+        self.packed(observations, |learner, packed| {
+            let next = States { observations, packed, masks };
+            if learner.actor.chooses_ahead && can_act && (discount > 0.0 || !record.last) {
+                learner.choose([(0, stream)].into_iter(), next)?;
+            }
+            let Self { metadata, q, actor, update, recorder, packing, gamma, .. } = learner;
+            (metadata.steps, metadata.masked) =
+                (metadata.steps + 1, metadata.masked || masks.is_some());
+            let (transition, discounted_return) =
+                actor.complete(stream, record, next, packing, *gamma);
+            q.update_normalizers(transition.observation, discounted_return);
+            update.push(stream, transition, metadata.steps);
+            actor.advance(stream, (!record.last).then_some(next));
+            if let Some(forecast) = recorder.add_reward(stream, record) {
+                let mut rest = 0.0;
+                if forecast.discount > 0.0 {
+                    learner.predict(packed)?;
+                    rest = learner.predicted_state_value(observations, masks)?;
+                }
+                learner.recorder.end_forecast(forecast, rest);
+            }
+            Ok::<_, Error>(())
+        })?;
+        self.q.tick(Clock::Steps, self.steps());
+        if self.steps().is_multiple_of(STEPS_PER_MEMORY_CHECK) {
+            self.update.sampler().map_or(Ok(()), |sampler| sampler.require_room())
+        } else {
+            Ok(())
         }
     }
 
-    /// Gives a new or loaded learner what no file holds: the user's functions, and memory.
-    pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
-        self.estimators.iter_mut().try_for_each(|estimator| estimator.attach(extensions))?;
-        if let Behaviour::Given { policy, .. } = &mut self.behaviour {
-            policy.attach(extensions)?;
+    /// Makes one update if any is due, and says whether it did.
+    #[inline]
+    pub fn update(&mut self) -> Result<bool> {
+        let Self { q, actor, update, packing, recorder, hardware, metadata, .. } = self;
+        if !update.is_due(metadata.steps) {
+            return Ok(false);
         }
-        self.source.reserve()
+        let (explorer, counts) = (&mut *actor.explorer, actor.counts.as_ref());
+        let (step, device) = (metadata.steps, hardware.device());
+        let context = update::Context { q, explorer, counts, packing, recorder, device, step };
+        hardware.for_update(|| update.run(context))?;
+        self.updates += 1;
+        self.q.tick(Clock::Updates, self.updates);
+        Ok(true)
+    }
+
+    /// Makes every update that is due.
+    pub fn run_due_updates(&mut self) -> Result<()> {
+        while self.update()? {}
+        Ok(())
+    }
+
+    /// Whether `observation` is not where the stream's episode stands, so that it begins another.
+    pub fn breaks_episode(&mut self, stream: usize, observation: &[f32]) -> bool {
+        self.packed(observation, |learner, packed| {
+            learner.actor.observation_differs(stream, packed)
+        })
+    }
+
+    /// Gives up a stream's episode. No terminal state is invented: what was seen still bootstraps.
+    pub fn abandon(&mut self, stream: usize) {
+        self.update.sampler().into_iter().for_each(|sampler| sampler.cut(stream));
+        self.q.members.iter_mut().for_each(|member| member.clear_trace(stream));
+        self.actor.advance(stream, None);
+        self.recorder.drop_forecast(stream);
+    }
+
+    /// Fills the replay of a learner that was planned for `dataset`.
+    pub fn fill(&mut self, dataset: &Dataset) {
+        let (mut discounted_return, [mut buffer, mut next_buffer, mut bounded_buffer]) =
+            (0.0, Default::default());
+        let ([low, high], mut bounded, mut mask) =
+            (dataset.spaces.observations.bounds(), Vec::new(), None);
+        for row in 0..dataset.len() {
+            let Transition { observation, mut record, next_observation, next_mask, .. } =
+                dataset.rows.get(row);
+            // An outlier beyond the space's bounds must not set the scale of the inputs.
+            let numbers = observation.numbers.iter().zip(low.iter().zip(&high));
+            bounded.clear();
+            bounded.extend(numbers.map(|(number, (low, high))| number.max(*low).min(*high)));
+            let observation = self.packing.pack(observation.numbers, &mut buffer);
+            let next_observation = self.packing.pack(next_observation.numbers, &mut next_buffer);
+            record.discount *= self.gamma;
+            discounted_return = self.gamma * discounted_return + record.reward;
+            self.recorder.note_reward(record.reward);
+            self.q.update_normalizers(
+                self.packing.pack(&bounded, &mut bounded_buffer),
+                discounted_return,
+            );
+            self.update.push(
+                0,
+                Transition { observation, mask, record, next_observation, next_mask },
+                0,
+            );
+            mask = next_mask.filter(|_| self.actor.keeps_masks && !record.last);
+            if record.last {
+                discounted_return = 0.0;
+            }
+        }
+    }
+
+    /// One step on a dataset, which is one round of updates. They are left to `update`.
+    pub fn offline_step(&mut self) {
+        if self.steps() > 0 {
+            self.q.tick(Clock::Steps, self.steps());
+        }
+        self.update.sampler().into_iter().for_each(Sampler::begin_round);
+        self.metadata.steps += 1;
+    }
+
+    /// Moves the weights to a device, or with none to the host.
+    pub fn move_to(&mut self, device: Option<Arc<dyn Device>>) -> Result<()> {
+        self.q.members.iter_mut().for_each(|member| member.move_to(device.as_ref()));
+        self.hardware.device = device;
+        require_working(self.hardware.device())
+    }
+
+    /// Takes the memory that replay will need, so that training allocates nothing.
+    pub fn reserve(&mut self) -> Result<()> {
+        self.update.sampler().map_or(Ok(()), Sampler::reserve)
+    }
+
+    pub fn epsilon(&self) -> Option<f64> {
+        self.actor.explorer.epsilon(self.steps())
     }
 
     /// Does `work` with checked `observations` in their packed form.
@@ -185,47 +294,23 @@ impl Learner {
         if self.packing.pictures.is_empty() {
             return work(self, observations.into());
         }
-        let mut room = std::mem::take(&mut self.scratch.packed);
-        let packed = self.packing.pack(observations, &mut room);
+        let mut buffer = std::mem::take(&mut self.scratch.packed);
+        let packed = self.packing.pack(observations, &mut buffer);
         let result = work(self, packed);
-        self.scratch.packed = room;
+        self.scratch.packed = buffer;
         result
     }
 
-    /// Whether [`policy`](Self::policy) plans, and so knows more than the weights that act.
-    pub fn plans(&self) -> bool {
-        matches!(self.source, Source::Model(_))
-    }
-
-    pub fn needs_model(&self) -> bool {
-        self.rule.use_model && self.model.is_none()
-    }
-
-    pub fn set_model(&mut self, model: Arc<Mdp>) {
-        self.model = Some(model);
-    }
-
-    pub fn has_action_values(&self) -> bool {
-        self.rule.backup.is_some()
-    }
-
-    /// Values in each row of a prediction.
-    fn outputs(&self) -> usize {
-        if self.has_action_values() { self.spaces.actions.n } else { 1 }
-    }
-
-    /// The current values of checked observations.
+    /// The policy's values of checked observations.
     pub fn values(&mut self, observations: &[f32]) -> Result<&[f64]> {
-        self.packed(observations, |learner, packed| learner.predict(Weights::Mean, packed))?;
+        self.packed(observations, Self::predict)?;
         Ok(&self.scratch.values)
     }
 
-    fn predict(&mut self, weights: Weights, observations: Observed) -> Result<()> {
-        let (Scratch { values, spare, .. }, estimators) = (&mut self.scratch, &mut self.estimators);
-        predict_mean(estimators.len(), values, spare, |index, values| {
-            estimators[index].predict(weights, observations, values)
-        })
-        .map_err(failure(self.steps))
+    fn predict(&mut self, observations: Observed) -> Result<()> {
+        self.q
+            .predict(Weights::Policy, observations, &mut self.scratch.values)
+            .map_err(failure(self.metadata.steps))
     }
 
     /// The value of one checked observation: under the given policy, or else the best action's.
@@ -234,82 +319,69 @@ impl Learner {
         self.predicted_state_value(observation, mask)
     }
 
-    /// The same, from the last prediction.
     fn predicted_state_value(&mut self, observation: &[f32], mask: Mask) -> Result<f64> {
-        let Scratch { values, probabilities, .. } = &mut self.scratch;
-        if self.rule.backup.is_none() {
+        let (Scratch { values, probabilities, .. }, metadata) = (&mut self.scratch, &self.metadata);
+        if !metadata.has_action_values {
             return Ok(values[0]);
         }
-        let mask = mask.or(self.known_masks.of(&self.spaces, observation));
-        crate::policy::check_situation(&self.spaces, self.masked, observation, mask)?;
-        if !matches!(self.behaviour, Behaviour::Given { .. }) {
+        let mask = mask.or(metadata.known_mask(observation));
+        check_situation(&metadata.spaces, metadata.masked, observation, mask)?;
+        if self.actor.explorer.values() != ValueSource::Unused {
             return Ok(best_value(values, mask));
         }
         probabilities.resize(values.len(), 0.0);
-        let situation = Situation { observation, values, mask };
-        self.behaviour
-            .evaluated(situation, self.steps, probabilities)
-            .map_err(failure(self.steps))?;
+        let at = Situation { observation, values, mask, step: metadata.steps };
+        self.actor.explorer.policy(at, probabilities).map_err(failure(metadata.steps))?;
         Ok(expectation(probabilities, values))
     }
 
     /// A copy of the current weights. A table with a model is planned on all its counts first.
     pub fn policy(&self) -> Policy {
         let mut policy = self.acting_policy();
-        if let (Source::Model(counts), Model::Linear(table)) = (&self.source, &mut policy.models[0])
-            && counts.has_counted
-        {
-            counts.plan_fully(|observation, values| table.assign(observation, values));
-        }
+        self.update.refine(&mut policy.models[0]);
         policy
     }
 
     /// A copy of the weights that training acts on.
     pub fn acting_policy(&self) -> Policy {
-        let models = self.estimators.iter().map(|estimator| estimator.model()).collect();
-        let facts = Facts {
-            spaces: self.spaces.clone(),
-            has_action_values: self.has_action_values(),
-            follows_given: matches!(self.behaviour, Behaviour::Given { .. }),
-            masked: self.masked,
-            steps: self.steps,
-            schema: self.schema.clone(),
-        };
-        Policy {
-            facts,
-            models,
-            support: self.support.clone(),
-            known_masks: self.known_masks.clone(),
+        let models = self.q.members.iter().map(|member| member.snapshot()).collect();
+        Policy { metadata: self.metadata.clone(), models }
+    }
+
+    /// Waits for what a device has yet to report, and fails if the device has.
+    pub fn synchronize(&mut self) -> Result<()> {
+        for member in self.q.members.iter_mut() {
+            self.recorder.add_norm(
+                member.synchronize(),
+                self.hardware.device(),
+                self.metadata.steps,
+            )?;
         }
+        require_working(self.hardware.device())
     }
 
     pub fn require_finite_weights(&mut self) -> Result<()> {
-        let finite = self.estimators.iter().all(|estimator| estimator.is_finite());
-        self.settle()?;
-        self.require_bounded(&[if finite { 0.0 } else { f64::INFINITY }])
+        let is_finite = self.q.members.iter().all(|member| member.is_finite());
+        self.synchronize()?;
+        self.recorder.require_bounded(&[if is_finite { 0.0 } else { f64::INFINITY }], self.steps())
     }
 
-    fn require_bounded(&self, values: &[f64]) -> Result<()> {
-        let limit = self.rule.max_value.unwrap_or(DIVERGENCE_FACTOR * self.scale).min(f64::MAX);
-        match values.iter().find(|value| value.is_nan() || value.abs() > limit) {
-            Some(&value) => Err(Error::Diverged { step: self.steps, value }),
-            None => Ok(()),
-        }
+    /// The weights that asynchronous actors exchange.
+    pub fn shared_weights(&mut self) -> &mut ParameterBuffer {
+        self.q.members[0].parameters_mut().expect("the plan gives actors only to a network")
     }
 
-    /// Updates the target network if `clock`, which has just reached `time`, says so.
-    fn tick(&mut self, clock: Clock, time: u64) {
-        if let Some(updates) = self.rule.target_updates
-            && updates.clock == clock
-            && time.is_multiple_of(updates.every)
-        {
-            self.estimators.iter_mut().for_each(|estimator| estimator.update_target(updates.tau));
-            self.target_updates += 1;
-        }
+    /// As an asynchronous actor, joins a run that is `steps` along.
+    pub fn start_from(&mut self, weights: &ParameterBuffer, steps: u64) {
+        self.shared_weights().clone_from(weights);
+        self.q.members[0].update_target(1.0);
+        self.metadata.steps = steps;
     }
-}
 
-/// For `map_err` on the user's own code.
-pub(crate) fn failure(step: u64) -> impl FnOnce(UserError) -> Error {
-    move |source| Error::user(format_args!("step {step}"))(source)
+    /// Takes over what an asynchronous actor has seen since the last time.
+    pub fn absorb(&mut self, actor: &mut Self) {
+        self.metadata.masked |= actor.metadata.masked;
+        self.q.target_updates = self.q.target_updates.max(actor.q.target_updates);
+        self.recorder.absorb(&mut actor.recorder);
+    }
 }

@@ -1,151 +1,320 @@
 //! Values a batch's next states, and turns them into its targets.
 
+use std::{ops::Range, sync::Arc};
+
 use rand::RngExt;
 
-use super::Learner;
+use super::{outcomes::Outcomes, update::Context};
 use crate::{
-    UserError,
-    approximator::{Atom, Weights},
-    behaviour::{Situation, best_value},
-    random::pick,
-    settings::{Backup, Correction, Double},
-    source::{Transition, Transitions},
-    target::{Horizon, Link, NextAction, NextState, expectation, lambda_returns, window_return},
+    Mdp, UserError,
+    base::{
+        need::Need,
+        random::{Rng, pick},
+        settings::{Correction, Double},
+        state::stateful,
+    },
+    parts::{
+        explore::Situation,
+        heads::{Atom, Prediction, Term},
+        qfunction::{Ensemble, Weights},
+        replay::{Batch, Record, Transitions},
+        returns::{Backup, Horizon, Link, NextStates, expectation, lambda_returns, window_return},
+    },
 };
 
-/// What is known of the next states. They are the batch's rows, or with a model their outcomes.
-#[derive(Default)]
-pub(super) struct NextStates {
-    pub outcomes: Transitions,
-    /// For each outcome, the batch's row that it belongs to and its probability.
-    pub origins: Vec<(usize, f64)>,
-    /// The values that pick actions, where they differ from `values`.
-    picking_values: Vec<f64>,
-    pub values: Vec<f64>,
-    /// The weight of each action's value in the backup.
-    pub policy: Vec<f64>,
-    pub links: Vec<Link>,
-    /// For a distributional head, the rows' targets, and where each begins.
-    pub atoms: Vec<Atom>,
-    pub first_atoms: Vec<usize>,
-    pub mask: Vec<bool>,
+/// How targets are made.
+pub(crate) struct TargetSpec {
+    pub backup: Box<dyn Backup>,
+    pub horizon: Horizon,
+    pub correction: Correction,
+    pub double: Double,
+    /// Values for each state: one for each action, or one in all.
+    pub outputs: usize,
+    pub has_action_values: bool,
+    /// Whether the next prediction stands in for the rest of the return, which a trace supplies later.
+    pub is_backward_view: bool,
+    pub needs_atoms: bool,
+    /// For `use_model`.
+    pub outcomes: Option<Outcomes>,
 }
 
-impl Learner {
-    /// Fills `targets` for the batch's samples, and `scratch.next` for its next states.
-    pub(super) fn compute_targets(&mut self) -> Result<(), UserError> {
-        let valuer = self.valuer();
-        self.predict_next_states(valuer)?;
-        self.link_next_states()?;
-        if self.rule.distributional {
-            self.collect_atoms(valuer);
-        }
+impl TargetSpec {
+    /// The transitions whose next states are valued: the batch's, or a model's outcomes.
+    pub fn next_rows<'a>(&'a self, rows: &'a Transitions) -> &'a Transitions {
+        self.outcomes.as_ref().map_or(rows, |outcomes| &outcomes.rows)
+    }
+}
 
-        let NextStates { links, origins, .. } = &self.scratch.next;
-        self.targets.clear();
-        self.targets.resize(self.batch.rows.len(), 0.0);
-        match &self.rule.horizon {
-            _ if self.rule.use_model => {
-                for (link, &(row, probability)) in links.iter().zip(origins) {
-                    self.targets[row] += probability * link.one_step();
-                }
-            }
-            _ if self.rule.backward_view => {}
-            Horizon::Unbounded(lambda) => lambda_returns(links, *lambda, &mut self.targets),
-            Horizon::Window(lambdas) => {
-                for &row in &self.batch.samples {
-                    self.targets[row] = window_return(&links[row..], lambdas);
-                }
+pub(crate) struct Targets {
+    pub spec: TargetSpec,
+    needs: &'static [Need],
+    rng: Rng,
+    /// Which of two twins learns the batch.
+    twin: usize,
+    /// For each of the batch's rows; only those of samples are set.
+    pub returns: Vec<f64>,
+    /// The targets as distributions, row after row.
+    pub atoms: Vec<Atom>,
+    /// For each next state.
+    pub links: Vec<Link>,
+    scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Scratch {
+    /// Where each row's atoms end.
+    atom_ends: Vec<usize>,
+    /// For each row, what the backup adds to its target.
+    bonuses: Vec<f64>,
+    /// These three are `[next state, action]`.
+    values: Vec<f64>,
+    selection_values: Vec<f64>,
+    policy: Vec<f64>,
+    unpacked: Vec<f32>,
+}
+
+stateful!(Targets; "rng": rng, "twin": twin, "returns": returns; if |targets| targets.twin < 2);
+
+impl Targets {
+    pub fn new(spec: TargetSpec, rng: Rng) -> Self {
+        let (twin, returns, atoms, links, scratch) = Default::default();
+        Self { needs: spec.backup.needs(), spec, rng, twin, returns, atoms, links, scratch }
+    }
+
+    /// Whether loaded targets can serve the rest of a loaded batch's updates.
+    pub fn fits(&self, batch: &Batch) -> bool {
+        let is_cached = !(self.spec.is_backward_view || self.spec.needs_atoms);
+        !batch.has_updates() || (is_cached && self.returns.len() == batch.rows.len())
+    }
+
+    pub fn set_model(&mut self, model: Arc<Mdp>) {
+        self.spec.outcomes.iter_mut().for_each(|outcomes| outcomes.model = Some(model.clone()));
+    }
+
+    /// The index of an action's value among a state's.
+    pub fn output(&self, action: u16) -> usize {
+        usize::from(self.spec.has_action_values) * usize::from(action)
+    }
+
+    pub fn atoms_of(&self, row: usize) -> Range<usize> {
+        self.scratch.atom_ends.get(row..row + 2).map_or(0..0, |ends| ends[0]..ends[1])
+    }
+
+    /// The value of the first row's next state and action.
+    pub fn next_value(&self, rows: &Transitions) -> f64 {
+        self.scratch.values[usize::from(rows.records[0].next_action)]
+    }
+
+    /// Twins take turns, and all members of an ensemble learn each batch.
+    pub fn learning_members(&self, q: &Ensemble) -> Range<usize> {
+        if self.spec.double == Double::Twin { self.twin..self.twin + 1 } else { 0..q.members.len() }
+    }
+
+    /// The estimator that values next states when `member` learns.
+    fn evaluating(&self, member: usize) -> usize {
+        if self.spec.double == Double::Twin { 1 - member } else { member }
+    }
+
+    pub fn needs(&self, need: Need) -> bool {
+        self.needs.contains(&need)
+    }
+
+    /// What is done once for a new batch, whichever members learn it.
+    #[inline]
+    pub fn begin(&mut self, rows: &Transitions, context: &mut Context) -> Result<(), UserError> {
+        if self.spec.double == Double::Twin {
+            self.twin = self.rng.random_range(0..2u32) as usize;
+        }
+        if let Some(outcomes) = &mut self.spec.outcomes {
+            outcomes.expand(rows, self.spec.has_action_values, context)?;
+        }
+        for support in context.q.members.iter_mut().filter_map(|member| member.support_mut()) {
+            for &Record { reward, discount, .. } in &self.spec.next_rows(rows).records {
+                support.cover(
+                    reward,
+                    discount,
+                    self.spec.backup.overshoot(discount, self.spec.outputs),
+                );
             }
         }
         Ok(())
     }
 
-    /// The estimator that values the next states.
-    fn valuer(&self) -> usize {
-        if self.rule.double == Double::Twin { 1 - self.pupil } else { self.pupil }
-    }
-
-    /// Announces what [`predict_next_states`](Self::predict_next_states) will ask for.
-    pub(super) fn announce_next_states(&mut self) {
-        let rows = if self.rule.use_model { &self.scratch.next.outcomes } else { &self.batch.rows };
-        let (observations, valuer) = (rows.next_observations.view(), self.valuer());
-        if self.rule.double != Double::Off {
-            self.estimators[self.pupil].announce(Weights::Online, observations);
+    /// Asks a device for the predictions of [`compute`](Self::compute), in their order.
+    pub fn enqueue(&self, rows: &Transitions, q: &mut Ensemble, member: usize) {
+        let (next, evaluating) =
+            (self.spec.next_rows(rows).next_observations.view(), self.evaluating(member));
+        if self.needs(Need::CurrentValues) {
+            q.members[evaluating].enqueue(Weights::Target, rows.observations.view());
         }
-        self.estimators[valuer].announce(Weights::Frozen, observations);
+        if self.spec.double != Double::Off {
+            q.members[member].enqueue(Weights::Online, next);
+        }
+        q.members[evaluating].enqueue(Weights::Target, next);
     }
 
-    fn predict_next_states(&mut self, valuer: usize) -> Result<(), UserError> {
-        let next = &mut self.scratch.next;
-        let observations = if self.rule.use_model { &next.outcomes } else { &self.batch.rows }
-            .next_observations
-            .view();
-        if self.rule.double != Double::Off {
-            self.estimators[self.pupil].predict(
+    pub fn compute(
+        &mut self,
+        batch: &Batch,
+        member: usize,
+        context: &mut Context,
+    ) -> Result<(), UserError> {
+        let (rows, evaluating) = (&batch.rows, self.evaluating(member));
+        self.scratch.bonuses.clear();
+        if self.needs(Need::CurrentValues) {
+            context.q.members[evaluating].predict(
+                Weights::Target,
+                rows.observations.view(),
+                &mut self.scratch.values,
+            )?;
+            self.scratch.bonuses.extend(
+                self.scratch.values.chunks(self.spec.outputs).enumerate().map(|(row, values)| {
+                    self.spec.backup.bonus(
+                        values,
+                        rows.get(row).mask,
+                        rows.records[row].action.into(),
+                    )
+                }),
+            );
+        }
+
+        let next = self.spec.next_rows(rows).next_observations.view();
+        if self.spec.double != Double::Off {
+            context.q.members[member].predict(
                 Weights::Online,
-                observations,
-                &mut next.picking_values,
+                next,
+                &mut self.scratch.selection_values,
             )?;
         }
-        self.estimators[valuer].predict(Weights::Frozen, observations, &mut next.values)
-    }
+        context.q.members[evaluating].predict(Weights::Target, next, &mut self.scratch.values)?;
+        self.scratch.policy.resize(self.scratch.values.len(), 0.0);
+        if self.needs(Need::NextPolicy)
+            || (self.spec.outcomes.is_some() && self.needs(Need::NextAction))
+        {
+            self.ask_explorer(rows, context)?;
+        }
 
-    fn link_next_states(&mut self) -> Result<(), UserError> {
-        let (outputs, rule) = (self.outputs(), &self.rule);
-        let NextStates { outcomes, picking_values, values, policy, links, .. } =
-            &mut self.scratch.next;
-        let rows = if rule.use_model { &*outcomes } else { &self.batch.rows };
-        let picking_values = if rule.double == Double::Off { &*values } else { &*picking_values };
-        // The commonest case needs no probabilities, and finding them takes branches.
-        let only_best_value = rule.double == Double::Off
-            && rule.correction == Correction::None
-            && !rule.residual
-            && !rule.distributional;
-        links.clear();
-        policy.resize(values.len(), 0.0);
-        for row in 0..rows.len() {
-            let span = row * outputs..(row + 1) * outputs;
-            let (policy, values, picking) =
-                (&mut policy[span.clone()], &values[span.clone()], &picking_values[span]);
-            let Transition { record, next_observation, next_mask: mask, .. } = rows.get(row);
-            let mut evaluate = |policy: &mut [f64]| {
-                let observation = self.packing.unpack(next_observation, &mut self.scratch.unpacked);
-                self.behaviour.evaluated(
-                    Situation { observation, values: picking, mask },
-                    self.steps,
-                    policy,
-                )
-            };
-            let mut next_action = usize::from(record.next_action);
-            let mut value = None;
-            match rule.backup {
-                _ if record.discount == 0.0 => policy.fill(0.0),
-                None => policy[0] = 1.0,
-                Some(Backup::Max) if only_best_value => value = Some(best_value(values, mask)),
-                Some(backup) => {
-                    // A model's outcomes come with no action.
-                    if backup == Backup::Sarsa && rule.use_model {
-                        evaluate(policy)?;
-                        next_action = pick(policy.iter().copied(), self.target_rng.random());
-                    }
-                    let next = NextState { values: picking, mask, action: next_action };
-                    backup.weigh(next, evaluate, policy)?;
+        let TargetSpec { backup, horizon, correction, double, outcomes, .. } = &self.spec;
+        let next = NextStates {
+            rows: self.spec.next_rows(rows),
+            values: &self.scratch.values,
+            selection_values: if *double == Double::Off {
+                &self.scratch.values
+            } else {
+                &self.scratch.selection_values
+            },
+            policy: &mut self.scratch.policy,
+        };
+        backup.evaluate(next, *correction, &mut self.links);
+
+        self.returns.clear();
+        self.returns.resize(rows.len(), 0.0);
+        match (outcomes, horizon) {
+            (Some(outcomes), _) => {
+                for (link, &(row, probability)) in self.links.iter().zip(&outcomes.origins) {
+                    self.returns[row] += probability * link.one_step();
                 }
             }
-            let value = value.unwrap_or_else(|| expectation(policy, values));
-            let mut link =
-                Link { reward: record.reward, discount: record.discount, value, ..Link::default() };
-            if !record.last {
-                let next = NextAction {
-                    value: values[next_action],
-                    target_probability: policy[next_action],
-                    behaviour_probability: record.next_probability,
-                };
-                link = rule.correction.carry(link, next);
+            (None, &Horizon::Unbounded(lambda)) if self.spec.is_backward_view => {
+                self.returns[0] = self.links[0].back_up(lambda, self.next_value(rows));
             }
-            links.push(link);
+            (None, &Horizon::Unbounded(lambda)) => {
+                lambda_returns(&self.links, lambda, &mut self.returns)
+            }
+            (None, Horizon::Window(lambdas)) => {
+                for &row in &batch.samples {
+                    self.returns[row] = window_return(&self.links[row..], lambdas);
+                }
+            }
+        }
+        self.returns
+            .iter_mut()
+            .zip(&self.scratch.bonuses)
+            .for_each(|(target, bonus)| *target += bonus);
+        if self.spec.needs_atoms
+            && let Some(prediction) = context.q.members[evaluating].prediction()
+        {
+            self.collect_atoms(prediction);
         }
         Ok(())
+    }
+
+    /// Writes the explorer's policy in each next state. A model's outcomes come with no next action,
+    /// so one is drawn from it.
+    fn ask_explorer(&mut self, rows: &Transitions, context: &mut Context) -> Result<(), UserError> {
+        let (draws, outputs) = (self.needs(Need::NextAction), self.spec.outputs);
+        let values = if self.spec.double == Double::Off {
+            &self.scratch.values
+        } else {
+            &self.scratch.selection_values
+        };
+        for (row, (values, policy)) in
+            values.chunks(outputs).zip(self.scratch.policy.chunks_mut(outputs)).enumerate()
+        {
+            let next = self.spec.next_rows(rows).get(row);
+            if next.record.discount == 0.0 {
+                continue;
+            }
+            let observation =
+                context.packing.unpack(next.next_observation, &mut self.scratch.unpacked);
+            let at = Situation { observation, values, mask: next.next_mask, step: context.step };
+            context.explorer.policy(at, policy)?;
+            if draws && let Some(outcomes) = &mut self.spec.outcomes {
+                outcomes.rows.records[row].next_action =
+                    pick(policy.iter().copied(), self.rng.random()) as u16;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each row's target is the mixture of its next actions' distributions, shifted and discounted.
+    fn collect_atoms(&mut self, prediction: Prediction) {
+        self.atoms.clear();
+        self.scratch.atom_ends.clear();
+        self.scratch.atom_ends.push(0);
+        let next_states = self
+            .scratch
+            .policy
+            .chunks(self.spec.outputs)
+            .zip(self.scratch.values.chunks(self.spec.outputs));
+        for (row, (link, (policy, values))) in self.links.iter().zip(next_states).enumerate() {
+            // Whatever the backup adds to the mean of those shifts every atom.
+            let added = |bonus| bonus + link.discount * (link.value - expectation(policy, values));
+            let reward = link.reward + self.scratch.bonuses.get(row).map_or(0.0, added);
+            for (action, &mass) in policy.iter().enumerate().filter(|(_, mass)| **mass > 0.0) {
+                prediction.push_atoms(
+                    [row, action],
+                    [reward, link.discount, mass],
+                    &mut self.atoms,
+                );
+            }
+            if link.discount == 0.0 {
+                self.atoms.push(Atom { location: reward as f32, mass: 1.0 });
+            }
+            self.scratch.atom_ends.push(self.atoms.len());
+        }
+    }
+
+    /// The residual gradient also differentiates the target, so each next value gets its sample's error with a
+    /// negative weight. Every row is a sample here, and the next states are predicted after them.
+    pub fn push_residual_terms(&self, terms: &mut Vec<Term>) {
+        let samples = terms.len();
+        for (next, (link, policy)) in
+            self.links.iter().zip(self.scratch.policy.chunks(self.spec.outputs)).enumerate()
+        {
+            let (row, probability) =
+                self.spec.outcomes.as_ref().map_or((next, 1.0), |outcomes| outcomes.origins[next]);
+            let Term { td_error, weight, .. } = terms[row];
+            for (action, share) in policy.iter().enumerate().filter(|(_, share)| **share > 0.0) {
+                let weight = -weight * probability * link.discount * share;
+                terms.push(Term {
+                    row: samples + next,
+                    action,
+                    td_error,
+                    weight,
+                    ..Term::default()
+                });
+            }
+        }
     }
 }

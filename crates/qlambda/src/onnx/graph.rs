@@ -38,9 +38,9 @@ pub(crate) struct Tensor<'g> {
 }
 
 impl Graph {
-    fn name(&self, own: Option<&str>) -> (Tensor<'_>, String) {
+    fn name(&self, given: Option<&str>) -> (Tensor<'_>, String) {
         let mut names = self.names.borrow_mut();
-        let name = own.map_or_else(|| format!("qlambda/{}", names.len()), String::from);
+        let name = given.map_or_else(|| format!("qlambda/{}", names.len()), String::from);
         names.push(name.clone());
         (Tensor { graph: self, index: names.len() - 1 }, name)
     }

@@ -5,9 +5,11 @@ use std::f64::consts::PI;
 use super::{Tensor, Values};
 use crate::{
     Discrete, Result,
-    approximator::LinearModel,
-    error::invalid,
-    features::{Encoder, Fourier, Lookup, TILE, Tiles, Unit},
+    base::error::invalid,
+    parts::{
+        features::{Encoder, Fourier, Lookup, TILE, Tiles, Unit},
+        qfunction::LinearModel,
+    },
 };
 
 pub(super) fn values<'g>(model: &LinearModel, observations: Tensor<'g>) -> Result<Values<'g>> {

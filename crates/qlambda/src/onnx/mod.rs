@@ -8,22 +8,24 @@ mod proto;
 use std::path::Path;
 
 use graph::Element;
-pub(crate) use graph::{Graph, Tensor};
+use graph::{Graph, Tensor};
 use prost::Message;
 
 use crate::{
     Labels, Policy, Result, Schema, Space,
-    approximator::Model,
-    error::{ensure, invalid},
-    output::{replace_file, require_ending},
-    policy::{SHARE_OF_COMMONEST, Support},
+    base::{
+        error::{ensure, invalid},
+        output::{replace_file, require_ending},
+    },
+    parts::qfunction::Model,
+    policy::{DataSupport, SHARE_OF_COMMONEST},
 };
 
 const OPSET: i64 = 17;
 const IR_VERSION: i64 = 8;
 /// What one message of Protocol Buffers can hold.
 const MAX_BYTES: usize = i32::MAX as usize;
-const OWN_NAMES: [&str; 3] = ["mask", "q_values", "action"];
+const RESERVED_NAMES: [&str; 3] = ["mask", "q_values", "action"];
 const MASK_KEY: &str = "action_mask";
 
 impl Policy {
@@ -56,16 +58,16 @@ impl Policy {
 
     fn build(&self, graph: &Graph) -> Result<()> {
         let actions = self.spaces().actions.n;
-        let (observations, own_mask) = match self.fitted_schema() {
+        let (observations, observed_mask) = match self.fitted_schema() {
             Some(schema) => (encode_features(graph, schema), None),
             None => self.read_fields(graph)?,
         };
-        let mask = match own_mask {
-            Some(own) => Some(own.op("And", &[graph.optional_switches("mask", actions)])),
+        let mask = match observed_mask {
+            Some(observed) => Some(observed.op("And", &[graph.optional_switches("mask", actions)])),
             None => self.needs_mask().then(|| graph.input("mask", bool::CODE, &[actions])),
         };
 
-        let allowed = match &self.support {
+        let allowed = match &self.metadata.support {
             Some(support) => Some(supported(support, observations, mask)?),
             None => mask,
         };
@@ -123,23 +125,17 @@ impl Policy {
         if sizes.len() < 2 || width != sizes.iter().sum::<usize>() || shapes == [sizes.clone()] {
             return (width == actions).then(|| switches.cast::<bool>());
         }
-        let of_entry = |entry: usize| {
-            let (first, stride) = (
-                sizes[..entry].iter().sum::<usize>(),
-                sizes[entry + 1..].iter().product::<usize>(),
-            );
-            switches
-                .pick((0..actions).map(|action| first + action / stride % sizes[entry]))
-                .cast::<bool>()
-        };
-        (0..sizes.len()).map(of_entry).reduce(|all, one| all.op("And", &[one]))
+        let entries = self.spaces().action_switches().into_iter();
+        entries
+            .map(|places| switches.pick(places).cast::<bool>())
+            .reduce(|all, one| all.op("And", &[one]))
     }
 
     fn write_action(&self, index: Tensor) {
         let (graph, spaces) = (index.graph, self.spaces());
         let labels = self.fitted_schema().map(|schema| numbers(schema.actions()));
-        let own = |action| spaces.action_values(spaces.actions.number(action));
-        let table = labels.unwrap_or_else(|| (0..spaces.actions.n).flat_map(own).collect());
+        let values = |action| spaces.action_values(spaces.actions.number(action));
+        let table = labels.unwrap_or_else(|| (0..spaces.actions.n).flat_map(values).collect());
         let row = spaces.grid.as_ref().map_or(&[][..], |grid| &grid.shape);
         let shape = [&[spaces.actions.n], row].concat();
         if spaces.grid.as_ref().is_some_and(|grid| grid.element_type.starts_with("float"))
@@ -159,7 +155,9 @@ fn input_names(space: &Space) -> Vec<String> {
         let Space::Parts(parts) = space else { return vec![prefix.unwrap_or("obs").into()] };
         let path = |name: &str| match prefix {
             Some(prefix) => format!("{prefix}.{name}"),
-            None if OWN_NAMES.contains(&name) || name.bytes().all(|byte| byte.is_ascii_digit()) => {
+            None if RESERVED_NAMES.contains(&name)
+                || name.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
                 format!("obs_{name}")
             }
             None => name.into(),
@@ -204,8 +202,8 @@ fn encode_features<'g>(graph: &'g Graph, schema: &Schema) -> Tensor<'g> {
         let Some(labels) = labels else { return column };
         let codes = graph.vector(numbers(labels).into_iter().map(|code| code as f32));
         let one_hot = column.op("Equal", &[codes]).cast::<f32>();
-        let own = (0..labels.count()).map(|index| labels.numbering().number(index) as f32);
-        if schema.one_hot { one_hot } else { (one_hot * graph.vector(own)).sum(1).rows_of(&[1]) }
+        let values = (0..labels.count()).map(|index| labels.numbering().number(index) as f32);
+        if schema.one_hot { one_hot } else { (one_hot * graph.vector(values)).sum(1).rows_of(&[1]) }
     };
     graph.concat(&schema.features().enumerate().map(encode).collect::<Vec<_>>())
 }
@@ -247,9 +245,9 @@ fn masked<'g>(values: Tensor<'g>, mask: Option<Tensor<'g>>) -> Tensor<'g> {
     mask.map_or(values, |mask| mask.op("Where", &[values, values.graph.scalar(f32::MIN)]))
 }
 
-/// As [`Support::filter`].
+/// As [`DataSupport::filter`].
 fn supported<'g>(
-    support: &Support,
+    support: &DataSupport,
     observations: Tensor<'g>,
     mask: Option<Tensor<'g>>,
 ) -> Result<Tensor<'g>> {

@@ -1,19 +1,22 @@
 //! A network, with all that lies before and after it, as operations of a graph.
 
-use qlambda_nn::{Image, LayerValues, Network};
+use qlambda_nn::{Image, Network, Op};
 
-use super::{Tensor, Values};
-use crate::approximator::{Column, Head, Input, MAX_STANDARD_SCORE, NetworkModel, Surroundings};
+use super::{Graph, Tensor, Values};
+use crate::parts::{
+    heads::Readout,
+    qfunction::{Column, Input, MAX_STANDARD_SCORE, NetworkModel},
+};
 
 pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Values<'g> {
-    let (graph, Surroundings { input, head, output }) = (observations.graph, &model.surroundings);
+    let (graph, NetworkModel { input, readout, scale, .. }) = (observations.graph, model);
     let (images, numbers) = (images(input, observations), numbers(input, observations));
-    let mut outputs = forward(&model.network, &images, numbers);
+    let mut outputs = forward(graph, &model.network, &images, numbers);
     if let Some(prior) = &model.prior {
-        outputs = outputs + forward(prior, &images, numbers);
+        outputs = outputs + forward(graph, prior, &images, numbers);
     }
-    let rounded = means(head, outputs) * graph.float(output.unit);
-    Values { rounded, remainder: None, offset: output.offset }
+    let rounded = means(readout, outputs) * graph.float(scale.unit);
+    Values { rounded, remainder: None, offset: scale.offset }
 }
 
 /// Each with its channels first.
@@ -61,66 +64,66 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
             Column::OneHot(set) | Column::Thermometer(set) => (set.number(index) as f64, 1.0),
         })
         .unzip();
-    let picked = observations.pick(inputs.iter().map(|own| own.0));
+    let picked = observations.pick(inputs.iter().map(|input| input.0));
     // A mean may be so much larger than its deviation that rounding it would move the scores.
     let [shifts, remainders] = graph.split(&[inputs.len()], &shifts);
     let mut scores = (picked - shifts - remainders) * graph.rounded(&[inputs.len()], &scales);
     if input.columns.iter().any(|column| matches!(column, Column::Standardized(_))) {
         scores = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE);
     }
-    let switch = |others: Tensor<'g>, comparison, is_own: fn(&Column) -> bool| {
+    let switch = |others: Tensor<'g>, comparison, is_kind: fn(&Column) -> bool| {
         let is_on = others.op(comparison, &[graph.scalar(0f32)]).cast::<f32>();
-        graph.vector(inputs.iter().map(|own| is_own(own.1))).op("Where", &[is_on, others])
+        graph.vector(inputs.iter().map(|input| is_kind(input.1))).op("Where", &[is_on, others])
     };
     let coded = switch(scores, "Equal", |column| matches!(column, Column::OneHot(_)));
     Some(switch(coded, "GreaterOrEqual", |column| matches!(column, Column::Thermometer(_))))
 }
 
+/// The network's nodes, one by one. Feature maps have their channels first, as ONNX's `Conv` needs.
 fn forward<'g>(
+    graph: &'g Graph,
     network: &Network,
     images: &[Tensor<'g>],
-    numbers: Option<Tensor<'g>>,
+    vector: Option<Tensor<'g>>,
 ) -> Tensor<'g> {
-    let graph = images.iter().chain(&numbers).next().expect("a network has some input").graph;
-    let (architecture, values) = (network.architecture(), network.to_layers(network.parameters()));
-    let sizes = architecture.layer_sizes().unwrap_or_default();
-    let mut layers = sizes.iter().zip(&values).map(|(size, LayerValues { weights, biases })| {
-        (size, graph.array(&size.weight_shape(), weights), graph.array(&[size.outputs], biases))
-    });
-    let activate = |sums: Tensor<'g>, width: usize| {
-        let normalize =
-            || sums.op("LayerNormalization", &[1f32, 0.0].map(|x| graph.vector(vec![x; width])));
-        if architecture.layer_norm { normalize() } else { sums }.op("Relu", &[])
-    };
-    let mut features = Vec::new();
-    for (tower, &image) in architecture.towers.iter().zip(images) {
-        let (mut map, mut flat) = (image, None);
-        for (convolution, (size, weights, biases)) in tower.convolutions.iter().zip(&mut layers) {
-            let sums = map.convolve(weights, biases, convolution.stride).transpose(&[0, 2, 3, 1]);
-            let by_position = activate(sums, size.outputs);
-            (map, flat) = (
-                by_position.transpose(&[0, 3, 1, 2]),
-                Some((by_position, size.positions * size.outputs)),
-            );
-        }
-        features.extend(flat.map(|(map, width)| map.rows_of(&[width])));
+    let (arrays, mut images, mut results) = (network.to_arrays(), images.iter(), Vec::new());
+    let mut parameters = arrays.iter().map(|array| graph.array(&array.shape, &array.values));
+    let mut parameter = || parameters.next().expect("each layer has weights and then biases");
+    let channels_last = |map: Tensor<'g>| map.transpose(&[0, 2, 3, 1]);
+    for (index, node) in network.graph().nodes().iter().enumerate() {
+        let inputs: Vec<Tensor> = node.inputs.iter().map(|&input| results[input]).collect();
+        let shape = network.graph().shape(index);
+        let normalize = |input: Tensor<'g>| {
+            let gain_and_bias = [1f32, 0.0].map(|x| graph.vector(vec![x; shape[shape.len() - 1]]));
+            input.op("LayerNormalization", &gain_and_bias)
+        };
+        results.push(match node.op {
+            Op::Image(_) => *images.next().expect("the observation has this image"),
+            Op::Vector(_) => vector.expect("the observation has numbers"),
+            Op::Convolution(layer) => inputs[0].convolve(parameter(), parameter(), layer.stride),
+            Op::Dense(_) => inputs[0].dense(parameter(), parameter()),
+            Op::LayerNorm if shape.len() == 1 => normalize(inputs[0]),
+            Op::LayerNorm => normalize(channels_last(inputs[0])).transpose(&[0, 3, 1, 2]),
+            Op::Relu => inputs[0].op("Relu", &[]),
+            Op::Flatten => channels_last(inputs[0]).rows_of(shape),
+            Op::Concat => graph.concat(&inputs),
+        });
     }
-    features.extend(numbers);
-    layers.enumerate().fold(graph.concat(&features), |input, (index, (size, weights, biases))| {
-        let sums = input.dense(weights, biases);
-        if index < architecture.hidden.len() { activate(sums, size.outputs) } else { sums }
-    })
+    results[results.len() - 1]
 }
 
-fn means<'g>(head: &Head, outputs: Tensor<'g>) -> Tensor<'g> {
-    let (width, own) = (head.width(), head.actions * head.width());
-    let mut by_action = outputs.pick(0..own).rows_of(&[head.actions, width]);
-    if head.dueling {
-        let state = outputs.pick(own..own + width).rows_of(&[1, width]);
+/// From `[batch, output]` to `[batch, action]`.
+fn means<'g>(readout: &Readout, outputs: Tensor<'g>) -> Tensor<'g> {
+    let (graph, head) = (outputs.graph, readout.head());
+    let (width, advantages) = (head.width(), readout.actions * head.width());
+    let mut by_action = outputs.pick(0..advantages).rows_of(&[readout.actions, width]);
+    if readout.dueling {
+        let state = outputs.pick(advantages..advantages + width).rows_of(&[1, width]);
         by_action = by_action + (state - by_action.reduce("ReduceMean", 1));
     }
-    match head.distribution() {
-        Some(distribution) => distribution.export_means(by_action),
-        None => by_action.rows_of(&[head.actions]),
+    match head.support() {
+        Some(support) => (by_action.op("Softmax", &[]) * graph.vector(support.locations())).sum(2),
+        None if width == 1 => by_action.rows_of(&[readout.actions]),
+        None => by_action.sum(2) * graph.scalar(1.0 / width as f32),
     }
 }

@@ -145,5 +145,5 @@ pub(super) fn element_code(name: &str) -> Option<i32> {
         "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "", "bool", "float16",
         "float64", "uint32", "uint64",
     ];
-    NAMES.iter().position(|&own| own == name).map(|index| index as i32 + 1)
+    NAMES.iter().position(|&known| known == name).map(|index| index as i32 + 1)
 }

@@ -3,9 +3,11 @@
 
 use super::{Policy, PolicyScratch, parts::find_features};
 use crate::{
-    EnvSpec, Error, Result, StatePolicy,
-    behaviour::{Mask, allows},
-    error::invalid,
+    EnvSpec, Environment, Error, Result, StatePolicy,
+    base::{
+        actions::{Mask, allows, mix_uniform},
+        error::invalid,
+    },
 };
 
 pub(crate) struct Bridge<'a> {
@@ -68,13 +70,13 @@ impl<'a> Bridge<'a> {
         self.mask.clear();
         self.mask.extend(self.actions.iter().map(|&action| allows(mask, action)));
         if !self.mask.contains(&true) {
-            return Ok(crate::env::first_allowed(mask.unwrap_or_default()));
+            return Ok(crate::task::env::first_allowed(mask.unwrap_or_default()));
         }
-        let own = self
+        let chosen = self
             .policy
             .choose(observation, Some(&self.mask), &mut self.scratch)
             .map_err(Error::user("predicting"))?;
-        Ok(self.actions[own])
+        Ok(self.actions[chosen])
     }
 
     /// The values behind the last choice, by the environment's actions.
@@ -103,12 +105,18 @@ impl<'a> Bridge<'a> {
         }
         let mut chances = vec![0.0; model.states() * model.actions()];
         for (state, row) in chances.chunks_mut(model.actions()).enumerate() {
-            let each = epsilon / model.offered(state).len() as f64;
-            model.offered(state).for_each(|action| {
-                row[action] = each + (1.0 - epsilon) * f64::from(actions[state] == Some(action))
-            });
+            actions[state].into_iter().for_each(|action| row[action] = 1.0);
+            model.write_mask(state, &mut mask);
+            mix_uniform(epsilon, Some(&mask), row);
         }
         Ok(StatePolicy::Probabilities(chances))
+    }
+}
+
+impl Environment {
+    /// Makes later batches as `policy` needs them.
+    pub fn adapt_to_policy(&mut self, policy: &Policy) {
+        self.action_bins = policy.spaces().action_bins();
     }
 }
 

@@ -1,4 +1,4 @@
-//! A policy as a safetensors file: weights as tensors, and the rest as one entry of JSON.
+//! A policy as a safetensors file: its arrays as tensors, and the rest as one entry of JSON.
 
 use std::{
     collections::HashMap,
@@ -7,18 +7,21 @@ use std::{
     path::Path,
 };
 
-use bytemuck::{NoUninit, Pod};
-use qlambda_nn::{Architecture, LayerValues, Network};
-use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use safetensors::{SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Facts, KnownMasks, Policy, Support};
+use super::{Metadata, Policy};
 use crate::{
-    Result, UserError,
-    approximator::{LinearModel, Model, NetworkModel, Surroundings},
-    error::{ensure, invalid},
-    run::{FORMAT_VERSION, LAST_POLICY_FILE, POLICY_FILE, require_known_format},
+    Error, FORMAT_VERSION, Result, UserError,
+    base::{
+        error::{ensure, invalid},
+        layout::{LAST_POLICY_FILE, POLICY_FILE, require_known_format},
+        state::{Array, State, join},
+    },
+    migration,
+    parts::qfunction::Model,
 };
 
 /// The only key of the metadata, whose order would otherwise differ from one save to the next.
@@ -29,34 +32,8 @@ struct Header {
     format_version: u64,
     /// Covers `description` and every tensor.
     checksum: String,
-    description: serde_json::Value,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Description {
-    facts: Facts,
-    models: Vec<Outline>,
-    support: Option<Support<Outline>>,
-}
-
-/// A model without its weights.
-#[derive(Serialize, Deserialize)]
-enum Outline {
-    Linear(LinearModel),
-    Network { surroundings: Box<Surroundings>, network: Architecture, prior: Option<Architecture> },
-}
-
-struct Tensor {
-    name: String,
-    dtype: Dtype,
-    shape: Vec<usize>,
-    bytes: Vec<u8>,
-}
-
-impl Tensor {
-    fn new<T: NoUninit>(name: String, dtype: Dtype, shape: &[usize], values: &[T]) -> Self {
-        Self { name, dtype, shape: shape.to_vec(), bytes: bytemuck::cast_slice(values).to_vec() }
-    }
+    /// The state's specs and scalars.
+    description: Value,
 }
 
 impl Policy {
@@ -89,7 +66,7 @@ impl Policy {
         let path = if path.is_dir() { path.join(file) } else { path.to_owned() };
         let bytes = read_if_safetensors(&path)
             .map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;
-        Self::from_bytes(&bytes).map_err(|error| invalid!("{}: {error}", path.display()))
+        Self::from_bytes(&bytes).map_err(Error::within(&path))
     }
 
     /// Reads the contents of a policy file.
@@ -103,41 +80,44 @@ impl Policy {
 
     /// The contents of a policy file. The same policy always gives the same bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut tensors = Vec::new();
-        let models = self
-            .models
+        let mut state = State::default();
+        self.save("", &mut state);
+        write_state(&state).expect("shapes match their data")
+    }
+
+    pub(crate) fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        self.metadata.save(name, state);
+        state.put_count(name, self.models.len());
+        self.models
             .iter()
             .enumerate()
-            .map(|(index, model)| split(&index.to_string(), model, &mut tensors))
-            .collect();
-        let support = self
-            .support
-            .as_ref()
-            .map(|support| support.with_model(split("support", &support.model, &mut tensors)));
-        if self.known_masks.is_known() {
-            let shape =
-                [self.known_masks.0.len() / self.spaces().actions.n, self.spaces().actions.n];
-            tensors.push(Tensor::new("masks".into(), Dtype::BOOL, &shape, &self.known_masks.0));
-        }
-        let write = |description: Description| -> Result<Vec<u8>, UserError> {
-            // Going through text gives each `f32` the spelling that reading will see.
-            let description = serde_json::from_str(&serde_json::to_string(&description)?)?;
-            let views = tensors.iter().map(|t| {
-                Ok((t.name.clone(), TensorView::new(t.dtype, t.shape.clone(), &t.bytes)?))
-            });
-            let views: Vec<_> = views.collect::<Result<_, UserError>>()?;
-            let header = Header {
-                format_version: FORMAT_VERSION,
-                checksum: checksum(&description, views.clone()),
-                description,
-            };
-            let metadata =
-                HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&header)?)]);
-            Ok(safetensors::serialize(views, Some(metadata))?)
-        };
-        write(Description { facts: self.facts.clone(), models, support })
-            .expect("shapes match their data")
+            .for_each(|(index, model)| model.save(&join(name, index), state));
     }
+
+    pub(crate) fn read(name: &str, state: &mut State) -> Result<Self> {
+        let (metadata, count) = (Metadata::read(name, state)?, state.take_count(name)?.max(1));
+        let model = |index| {
+            Model::read(
+                &join(name, index),
+                state,
+                &metadata.spaces.observations,
+                metadata.outputs(),
+            )
+        };
+        Ok(Self { models: (0..count).map(model).collect::<Result<_>>()?, metadata })
+    }
+}
+
+fn write_state(State { specs, scalars, arrays }: &State) -> Result<Vec<u8>, UserError> {
+    let mut tensors = Vec::new();
+    for (name, Array { dtype, shape, pages }) in arrays {
+        tensors.push((name.clone(), TensorView::new(*dtype, shape.clone(), &pages[0])?));
+    }
+    let description = json!({"specs": specs, "scalars": scalars});
+    let checksum = checksum(&description, tensors.clone());
+    let header =
+        serde_json::to_string(&Header { format_version: FORMAT_VERSION, checksum, description })?;
+    Ok(safetensors::serialize(tensors, Some(HashMap::from([(METADATA_KEY.to_owned(), header)])))?)
 }
 
 /// Only the first bytes of any other file, however large it is.
@@ -150,7 +130,7 @@ fn read_if_safetensors(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn checksum(description: &serde_json::Value, mut tensors: Vec<(String, TensorView)>) -> String {
+fn checksum(description: &Value, mut tensors: Vec<(String, TensorView)>) -> String {
     let mut hasher = Xxh3::new();
     hasher.update(description.to_string().as_bytes());
     tensors.sort_by(|a, b| a.0.cmp(&b.0));
@@ -161,47 +141,6 @@ fn checksum(description: &serde_json::Value, mut tensors: Vec<(String, TensorVie
     format!("{:016x}", hasher.digest())
 }
 
-fn split(index: &str, model: &Model, tensors: &mut Vec<Tensor>) -> Outline {
-    match model {
-        Model::Linear(linear) => {
-            let shape = [linear.encoder.count(), linear.outputs];
-            tensors.push(Tensor::new(
-                format!("{index}.weight"),
-                Dtype::F64,
-                &shape,
-                &linear.weights,
-            ));
-            Outline::Linear(LinearModel {
-                encoder: linear.encoder.clone(),
-                weights: Vec::new(),
-                ..*linear
-            })
-        }
-        Model::Network(model) => {
-            let NetworkModel { surroundings, network, prior } = &**model;
-            let prior = prior
-                .as_ref()
-                .map(|prior| split_network(&format!("{index}.prior"), prior, tensors));
-            Outline::Network {
-                surroundings: Box::new(surroundings.clone()),
-                network: split_network(index, network, tensors),
-                prior,
-            }
-        }
-    }
-}
-
-fn split_network(name: &str, network: &Network, tensors: &mut Vec<Tensor>) -> Architecture {
-    let sizes = network.architecture().layer_sizes().into_iter().flatten();
-    let layers = network.to_layers(network.parameters()).into_iter().zip(sizes);
-    for (layer, (LayerValues { weights, biases }, size)) in layers.enumerate() {
-        let shape = size.weight_shape();
-        tensors.push(Tensor::new(format!("{name}.{layer}.weight"), Dtype::F32, &shape, &weights));
-        tensors.push(Tensor::new(format!("{name}.{layer}.bias"), Dtype::F32, &shape[..1], &biases));
-    }
-    network.architecture().clone()
-}
-
 fn read_header(bytes: &[u8]) -> Result<Header, UserError> {
     let (_, metadata) = SafeTensors::read_metadata(bytes)?;
     let entry = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY));
@@ -209,68 +148,26 @@ fn read_header(bytes: &[u8]) -> Result<Header, UserError> {
 }
 
 fn read_policy(header: Header, bytes: &[u8]) -> Result<Policy, UserError> {
-    let tensors = SafeTensors::deserialize(bytes)?;
-    if checksum(&header.description, tensors.tensors()) != header.checksum {
+    let Header { format_version, checksum: expected, mut description } = header;
+    let tensors = SafeTensors::deserialize(bytes)?.tensors();
+    if checksum(&description, tensors.clone()) != expected {
         return Err("its checksum does not match".into());
     }
-    let Description { facts, models, support } = serde_json::from_value(header.description)?;
-    facts.spaces.validate()?;
-    let models = models
-        .into_iter()
-        .enumerate()
-        .map(|(index, outline)| join(&index.to_string(), outline, &tensors));
-    let support = support.map(|Support { model, threshold, untaken_share }| {
-        join("support", model, &tensors).map(|model| Support { model, threshold, untaken_share })
-    });
-    let masks = tensors
-        .tensor("masks")
-        .map_or(Vec::new(), |masks| masks.data().iter().map(|&byte| byte != 0).collect());
-    Ok(Policy {
-        facts,
-        models: models.collect::<Result<_, _>>()?,
-        support: support.transpose()?,
-        known_masks: KnownMasks(masks),
-    })
-}
-
-fn read<T: Pod>(tensors: &SafeTensors, name: String) -> Result<Vec<T>, UserError> {
-    Ok(tensors
-        .tensor(&name)?
-        .data()
-        .chunks_exact(size_of::<T>())
-        .map(bytemuck::pod_read_unaligned)
-        .collect())
-}
-
-fn join(index: &str, outline: Outline, tensors: &SafeTensors) -> Result<Model, UserError> {
-    Ok(match outline {
-        Outline::Linear(linear) => Model::Linear(LinearModel {
-            weights: read(tensors, format!("{index}.weight"))?,
-            ..linear
-        }),
-        Outline::Network { surroundings, network, prior } => {
-            let prior = prior
-                .map(|prior| join_network(&format!("{index}.prior"), prior, tensors))
-                .transpose()?;
-            Model::Network(Box::new(NetworkModel {
-                surroundings: *surroundings,
-                network: join_network(index, network, tensors)?,
-                prior,
-            }))
+    let mut state = if format_version < 2 {
+        migration::upgrade_policy(description)?
+    } else {
+        let [specs, scalars] = ["specs", "scalars"]
+            .map(|key| description.get_mut(key).map(Value::take).unwrap_or_default());
+        State {
+            specs: serde_json::from_value(specs)?,
+            scalars: serde_json::from_value(scalars)?,
+            ..State::default()
         }
-    })
-}
-
-fn join_network(
-    name: &str,
-    architecture: Architecture,
-    tensors: &SafeTensors,
-) -> Result<Network, UserError> {
-    let layer = |layer| -> Result<_, UserError> {
-        let weights = read(tensors, format!("{name}.{layer}.weight"))?;
-        Ok(LayerValues { weights, biases: read(tensors, format!("{name}.{layer}.bias"))? })
     };
-    let count = architecture.layer_sizes().map_or(0, |sizes| sizes.len());
-    let values: Vec<_> = (0..count).map(layer).collect::<Result<_, _>>()?;
-    Ok(Network::from_layers(&architecture, &values).ok_or("its layers do not fit together")?)
+    for (name, tensor) in tensors {
+        let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+        state.arrays.insert(name, Array { dtype, shape, pages: vec![tensor.data().into()] });
+    }
+    let policy = Policy::read("", &mut state)?;
+    Ok(state.finish().map(|()| policy)?)
 }

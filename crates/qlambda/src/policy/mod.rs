@@ -1,43 +1,35 @@
 //! Learned values on their own: all that is needed to act.
 
 mod bridge;
+mod extensions;
 mod file;
-mod masks;
+mod metadata;
 mod parts;
 mod predict;
+mod report;
 mod support;
 
 pub(crate) use bridge::Bridge;
-pub(crate) use masks::KnownMasks;
-use serde::{Deserialize, Serialize};
-pub(crate) use support::{SHARE_OF_COMMONEST, Support, SupportScratch};
+pub use extensions::Extensions;
+pub(crate) use metadata::Metadata;
+pub use report::{Coverage, Estimate, FitReport};
+pub(crate) use support::{DataSupport, SHARE_OF_COMMONEST, SupportScratch};
 
 use crate::{
-    Error, Extensions, FitReport, Result, Schema, Spaces, UserError,
-    approximator::{Model, ModelScratch, predict_mean},
-    behaviour::{Mask, best_action},
-    error::{ensure, invalid},
+    Error, Result, Schema, Spaces, UserError,
+    base::{
+        actions::{Mask, best_action},
+        error::{ensure, invalid},
+    },
+    parts::qfunction::{Model, ModelScratch, predict_mean},
 };
 
 /// A greedy policy. It needs no environment, never changes, and can be shared between threads.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Policy {
-    pub(crate) facts: Facts,
+    pub(crate) metadata: Metadata,
     /// The values are the mean of these.
     pub(crate) models: Vec<Model>,
-    pub(crate) support: Option<Support>,
-    pub(crate) known_masks: KnownMasks,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Facts {
-    pub spaces: Spaces,
-    pub has_action_values: bool,
-    /// Whether the values are those of a policy that was given, which this one does not hold.
-    pub follows_given: bool,
-    pub masked: bool,
-    pub steps: u64,
-    pub schema: Option<std::sync::Arc<Schema>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,12 +50,12 @@ pub struct Actor<'a> {
 impl Policy {
     /// The user's names for its features and actions, if it came from a table.
     pub fn schema(&self) -> Option<&Schema> {
-        self.facts.schema.as_deref()
+        self.metadata.schema.as_deref()
     }
 
     /// What [`fit`](crate::fit) found, unless the weights have been trained further since.
     pub fn report(&self) -> Option<&FitReport> {
-        let (report, steps) = self.schema()?.report.as_ref()?;
+        let (report, steps) = self.metadata.report.as_ref()?;
         (*steps == self.steps()).then_some(report)
     }
 
@@ -73,17 +65,17 @@ impl Policy {
 
     /// The spaces that it was trained for.
     pub fn spaces(&self) -> &Spaces {
-        &self.facts.spaces
+        &self.metadata.spaces
     }
 
     /// The steps of training that its weights had.
     pub fn steps(&self) -> u64 {
-        self.facts.steps
+        self.metadata.steps
     }
 
     /// Whether it was trained with action masks, and so refuses to act without one.
     pub fn needs_mask(&self) -> bool {
-        self.facts.masked
+        self.metadata.masked
     }
 
     /// The weights of a table, tiles or linear features: for each feature, one for each action.
@@ -97,7 +89,10 @@ impl Policy {
 
     /// Gives back the user's own features, which no file holds.
     pub fn attach(&mut self, extensions: &Extensions) -> Result<()> {
-        self.models.iter_mut().try_for_each(|model| model.attach(extensions))
+        self.models.iter_mut().try_for_each(|model| match model {
+            Model::Linear(model) => model.encoder.attach(extensions.features.as_ref()),
+            Model::Network(_) => Ok(()),
+        })
     }
 
     /// An [`Actor`], for acting many times.
@@ -118,13 +113,13 @@ impl Policy {
 
     /// The value of one observation: the best allowed action's, if there are action values.
     pub fn state_value(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
-        let Facts { spaces, has_action_values, follows_given, masked, .. } = &self.facts;
+        let Metadata { spaces, has_action_values, follows_given, masked, .. } = &self.metadata;
         ensure!(
             !(*has_action_values && *follows_given),
             "these are the action values of a given policy, and only the agent holds that policy; load the agent for its state values"
         );
         check_situation(spaces, false, observation, None)?;
-        let mask = mask.or(self.known_masks.of(spaces, observation));
+        let mask = mask.or(self.metadata.known_mask(observation));
         check_situation(spaces, *masked && *has_action_values, observation, mask)?;
         let scratch = &mut PolicyScratch::default();
         let best = self
@@ -135,21 +130,21 @@ impl Policy {
 
     /// Whether it has a value for each action, and not only one for each state.
     pub fn has_action_values(&self) -> bool {
-        self.facts.has_action_values
+        self.metadata.has_action_values
     }
 
     /// The index of the best action, and its value, for an observation that comes with no mask.
     /// A discrete state takes the one that it had in training.
     pub fn outlook(&self, observation: &[f32]) -> Result<(usize, f64)> {
         check_situation(self.spaces(), false, observation, None)?;
-        let mask = self.known_masks.of(self.spaces(), observation);
+        let mask = self.metadata.known_mask(observation);
         let scratch = &mut PolicyScratch::default();
         let best = self.choose(observation, mask.filter(|_| self.has_action_values()), scratch);
         best.map(|best| (best, scratch.values[best])).map_err(Error::user("predicting"))
     }
 
     pub(crate) fn require_action_values(&self) -> Result<()> {
-        require_action_values(self.facts.has_action_values)
+        require_action_values(self.metadata.has_action_values)
     }
 
     fn require_single_frames(&self, given: &str) -> Result<()> {
@@ -168,7 +163,7 @@ impl Policy {
         mask: Mask<'s>,
         scratch: &'s mut PolicyScratch,
     ) -> Result<Mask<'s>, UserError> {
-        self.support.as_ref().map_or(Ok(mask), |support| {
+        self.metadata.support.as_ref().map_or(Ok(mask), |support| {
             support.allowed(observation, mask, &mut scratch.support).map(Some)
         })
     }
@@ -182,7 +177,7 @@ impl Policy {
     ) -> Result<usize, UserError> {
         self.values(observation, scratch)?;
         let mut mask = mask;
-        if let Some(support) = &self.support {
+        if let Some(support) = &self.metadata.support {
             mask = Some(support.allowed(observation, mask, &mut scratch.support)?);
         }
         Ok(best_action(&scratch.values, mask))
@@ -204,14 +199,14 @@ impl Policy {
 
 impl std::fmt::Debug for Policy {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_tuple("Policy").field(&self.facts).finish()
+        formatter.debug_tuple("Policy").field(self.spaces()).field(&self.steps()).finish()
     }
 }
 
 impl Actor<'_> {
     /// As [`Policy::act`]. After the first call it allocates nothing.
     pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
-        let Facts { spaces, masked, .. } = &self.policy.facts;
+        let Metadata { spaces, masked, .. } = &self.policy.metadata;
         check_situation(spaces, *masked, observation, mask)?;
         self.policy.require_action_values()?;
         Ok(spaces.actions.number(
@@ -232,7 +227,7 @@ impl Actor<'_> {
 pub(crate) fn require_action_values(has_action_values: bool) -> Result<()> {
     ensure!(
         has_action_values,
-        "this agent learns state values, so it has no action values and no greedy action; use `state_values`"
+        "this agent learns state values, so it has no action values and no greedy action; in Python, use `state_values`"
     );
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use crate::{
     Result, Schema, Space,
-    data::column_key,
-    error::{ensure, invalid},
+    base::error::{ensure, invalid},
+    task::data::column_key,
 };
 
 /// Where each feature is in `frame`. Only numbers that have no names are taken in order.
@@ -26,12 +26,12 @@ pub(super) fn find_features(schema: &Schema, frame: &Space) -> Result<Vec<usize>
             numbers[..numbers.len().min(30)].join(", ")
         ));
     }
-    let (own, given) = (features.len(), numbers.len());
+    let (wanted, given) = (features.len(), numbers.len());
     ensure!(
-        own == given,
-        "the policy takes {own} features, but the environment's observations have {given} numbers"
+        wanted == given,
+        "the policy takes {wanted} features, but the environment's observations have {given} numbers"
     );
-    Ok(places.unwrap_or_else(|| (0..own).collect()))
+    Ok(places.unwrap_or_else(|| (0..wanted).collect()))
 }
 
 fn key(name: &str) -> String {
@@ -41,10 +41,10 @@ fn key(name: &str) -> String {
 /// Each number's keys, and its index if its part has several, joined by underscores.
 fn number_names(space: &Space, name: &str) -> Vec<String> {
     let within =
-        |own: &str| if name.is_empty() { key(own) } else { format!("{name}_{}", key(own)) };
+        |inner: &str| if name.is_empty() { key(inner) } else { format!("{name}_{}", key(inner)) };
     match space {
         Space::Parts(parts) => {
-            parts.iter().flat_map(|(own, part)| number_names(part, &within(own))).collect()
+            parts.iter().flat_map(|(inner, part)| number_names(part, &within(inner))).collect()
         }
         _ if space.width() == 1 => vec![name.into()],
         _ => (0..space.width()).map(|index| within(&index.to_string())).collect(),

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use super::{Policy, PolicyScratch};
 use crate::{
     DataTable, Error, Labels, Result, Schema, Space, TableWriter,
-    approximator::{LinearModel, Model},
-    data::{Feature, column_key},
-    error::ensure,
-    features::Encoder,
+    base::error::ensure,
+    parts::{
+        features::Encoder,
+        qfunction::{LinearModel, Model},
+    },
+    task::data::{Feature, column_key},
 };
 
 impl Schema {
@@ -22,13 +24,7 @@ impl Schema {
                 .map(|at| Feature { name: format!("obs_{at}"), categories: None })
                 .collect(),
         };
-        Self {
-            features,
-            one_hot: false,
-            actions: Labels::Range(spaces.actions),
-            has_costs: false,
-            report: None,
-        }
+        Self { features, one_hot: false, actions: Labels::Range(spaces.actions), has_costs: false }
     }
 }
 
@@ -49,7 +45,7 @@ impl Policy {
         let masks = schema.masks(states)?;
         for (name, mask) in names().zip(&masks) {
             ensure!(
-                mask.is_some() || !self.needs_mask() || self.known_masks.is_known(),
+                mask.is_some() || !self.needs_mask() || !self.metadata.known_masks.is_empty(),
                 "this policy was trained with action masks, so {} needs a column `mask_{name}` of 0 and 1",
                 states.source()
             );
@@ -59,13 +55,14 @@ impl Policy {
         let added: Vec<String> = std::iter::once("action".into())
             .chain(names().map(|name| format!("{word}_{name}")))
             .collect();
-        let is_taken = |name: &str| added.iter().any(|own| column_key(own) == column_key(name));
+        let is_taken =
+            |name: &str| added.iter().any(|column| column_key(column) == column_key(name));
         let kept = states
             .columns()
             .map(|(name, _)| if is_taken(name) { format!("input_{name}") } else { name.into() });
         out.row(kept.chain(added.iter().cloned()))?;
         for (row, observation) in observations.chunks(schema.width()).enumerate() {
-            let known = self.known_masks.of(self.spaces(), observation);
+            let known = self.metadata.known_mask(observation);
             let allows = |(action, given): (usize, &Option<Vec<bool>>)| {
                 given.as_ref().map_or(known.is_none_or(|known| known[action]), |given| given[row])
             };

@@ -1,18 +1,19 @@
 //! Keeps a policy to the actions that its data has enough of.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    UserError,
-    approximator::{Model, ModelScratch},
-    behaviour::{Mask, allows, best_value},
+    Result, Spaces, UserError,
+    base::{
+        actions::{Mask, allows, best_value},
+        state::{State, Stateful, join},
+    },
+    parts::qfunction::{Model, ModelScratch},
 };
 
 /// Where all actions are rare, those with this share of the commonest one's data still count.
 pub(crate) const SHARE_OF_COMMONEST: f64 = 0.3;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Support<M = Model> {
+#[derive(Clone)]
+pub(crate) struct DataSupport<M = Model> {
     /// Gives each action's count, or its probability, in the data.
     pub model: M,
     pub threshold: f64,
@@ -21,9 +22,9 @@ pub(crate) struct Support<M = Model> {
     pub untaken_share: f64,
 }
 
-impl<M> Support<M> {
-    pub fn with_model<N>(&self, model: N) -> Support<N> {
-        Support { model, threshold: self.threshold, untaken_share: self.untaken_share }
+impl<M> DataSupport<M> {
+    pub fn with_model<N>(&self, model: N) -> DataSupport<N> {
+        DataSupport { model, threshold: self.threshold, untaken_share: self.untaken_share }
     }
 
     /// Which of the actions that `mask` allows have enough data. There is always one.
@@ -50,7 +51,21 @@ pub(crate) struct SupportScratch {
     allowed: Vec<bool>,
 }
 
-impl Support {
+impl DataSupport {
+    pub(super) fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        self.model.save(name, state);
+        self.threshold.save(&join(name, "threshold"), state);
+        self.untaken_share.save(&join(name, "untaken_share"), state);
+    }
+
+    pub(super) fn read(name: &str, state: &mut State, spaces: &Spaces) -> Result<Self> {
+        Ok(Self {
+            model: Model::read(name, state, &spaces.observations, spaces.actions.n)?,
+            threshold: state.read(&join(name, "threshold"))?,
+            untaken_share: state.read(&join(name, "untaken_share"))?,
+        })
+    }
+
     pub fn allowed<'s>(
         &self,
         observation: &[f32],

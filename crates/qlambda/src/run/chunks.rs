@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs, io, path::Path};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::folder::CHUNKS_FOLDER;
-use crate::{Result, error::invalid};
+use crate::{Result, base::error::invalid};
 
 pub(super) fn name_of(bytes: &[u8]) -> String {
     format!("{:032x}", xxh3_128(bytes))

@@ -9,7 +9,7 @@ use std::{
 use super::lock::Lock;
 use crate::{
     AtomicFile, Error, Result,
-    error::{ensure, invalid},
+    base::error::{ensure, invalid},
 };
 
 pub(super) const CHUNKS_FOLDER: &str = "checkpoint/chunks";
@@ -61,7 +61,7 @@ impl LockedFolder {
     pub fn set_aside(&self, name: &str) -> Result<String> {
         let (path, exists) = (self.path.join(name), |path: &Path| path.symlink_metadata().is_ok());
         let mut others = (1..).map(|number| self.path.join(format!("{name}.changed-{number}")));
-        let Some(aside) = others.find(|own| !exists(own)).filter(|_| exists(&path)) else {
+        let Some(aside) = others.find(|other| !exists(other)).filter(|_| exists(&path)) else {
             return Ok(String::new());
         };
         fs::rename(&path, &aside).map_err(Error::io(&path))?;

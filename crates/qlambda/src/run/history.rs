@@ -7,7 +7,8 @@ use std::{
     path::Path,
 };
 
-use super::{logs::LOG_FILES, tensorboard::read_scalars};
+use super::tensorboard::read_scalars;
+use crate::base::layout::LOG_FILES;
 
 const MAX_POINTS: usize = 256;
 

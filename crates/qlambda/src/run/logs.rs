@@ -8,27 +8,28 @@ use std::{
     path::Path,
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     folder::LockedFolder,
     tensorboard::{self, EventWriter},
 };
-use crate::{Error, Result, atomic};
+use crate::{
+    Error, Result,
+    base::{atomic, layout::LOG_FILES, state::stateful},
+};
 
-pub(super) const LOG_FILES: [&str; 3] =
-    ["episodes.csv", "evaluations.csv", "events.out.tfevents.0.qlambda"];
 const EPISODES: usize = 0;
 const EVALUATIONS: usize = 1;
 const EVENTS: usize = 2;
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// How much of a log was written, and its checksum.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Extent {
     bytes: u64,
     checksum: u32,
 }
+
+stateful!(Extent; "bytes": bytes, "checksum": checksum);
 
 impl Extent {
     fn with(self, more: &[u8]) -> Self {

@@ -5,11 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::CONFIG_FILE;
 use crate::{
     Config, Environment, Result,
-    error::ensure,
-    settings::{MODEL_FROM_RUN, Value},
+    base::{error::ensure, layout::CONFIG_FILE, settings::Value},
+    config::MODEL_FROM_RUN,
 };
 
 const HEADING: &str = "# The record of a run. To change it, give a copy to `train --config`.";
@@ -25,7 +24,8 @@ pub(super) fn text(config: &Config, run: &Path) -> String {
 fn way_to(file: &Path, folder: &Path) -> Option<String> {
     let file = file.parent()?.canonicalize().ok()?.join(file.file_name()?);
     let folder = folder.canonicalize().ok()?;
-    let (up, shared) = folder.ancestors().enumerate().find(|(_, own)| file.starts_with(own))?;
+    let (up, shared) =
+        folder.ancestors().enumerate().find(|(_, ancestor)| file.starts_with(ancestor))?;
     let down = file.strip_prefix(shared).ok()?.components();
     let way: PathBuf = std::iter::repeat_n(Component::ParentDir, up).chain(down).collect();
     Some(way.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))

@@ -5,17 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-
 use super::{
-    CONFIG_FILE, LAST_POLICY_FILE, POLICY_FILE,
     checkpoint::{self, Generation},
     folder::{CHUNKS_FOLDER, LockedFolder},
-    is_run,
-    logs::{Extents, LOG_FILES, Logs},
+    logs::{Extents, Logs},
     record,
 };
-use crate::{Config, Error, Policy, Result, error::ensure};
+use crate::{
+    Config, Error, Policy, Result,
+    base::{
+        error::ensure,
+        layout::{CONFIG_FILE, LAST_POLICY_FILE, LOG_FILES, POLICY_FILE},
+        state::{State, Stateful, join},
+    },
+    is_run,
+};
 
 pub(crate) struct Store {
     pub logs: Logs,
@@ -37,21 +41,15 @@ struct Home {
 }
 
 /// What a save writes.
-pub(crate) struct Contents<'a, T> {
-    pub state: &'a T,
+pub(crate) struct Contents<'a> {
+    pub state: State<'a>,
     pub config: &'a Config,
     pub best: Option<&'a Policy>,
     pub last: Policy,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Checkpoint<T> {
-    log_extents: Extents,
-    state: T,
-}
-
 impl Store {
-    pub fn homeless() -> Self {
+    pub fn in_memory() -> Self {
         Self::at(Extents::default(), Vec::new())
     }
 
@@ -60,21 +58,27 @@ impl Store {
         Self { logs: Logs::at(extents), warnings, recorded, home: None, ancestors }
     }
 
+    fn read(run: &Path) -> Result<(Self, State<'static>)> {
+        let ((mut state, generation), mut extents) = (checkpoint::read(run)?, Extents::default());
+        for (index, extent) in extents.iter_mut().enumerate() {
+            extent.load(&join("logs", index), &mut state).map_err(Error::within(run))?;
+        }
+        Ok((Self::at(extents, vec![generation]), state))
+    }
+
     /// Reads a run without claiming its folder.
-    pub fn load<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
-        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
-        let mut store = Self::at(log_extents, vec![generation]);
+    pub fn load(run: &Path) -> Result<(Self, State<'static>)> {
+        let (mut store, state) = Self::read(run)?;
         store.warnings.extend(store.logs.copy_from(run)?);
         Ok((store, state))
     }
 
     /// Reads a run and goes on in its folder.
-    pub fn resume<T: DeserializeOwned>(run: &Path) -> Result<(Self, T)> {
+    pub fn resume(run: &Path) -> Result<(Self, State<'static>)> {
         ensure!(is_run(run), "{} holds no saved run", run.display());
         let folder = LockedFolder::new(run)?;
-        let (Checkpoint { log_extents, state }, generation) = checkpoint::read(run)?;
-        let mut store = Self::at(log_extents, vec![generation]);
-        store.move_into(&folder, generation)?;
+        let (mut store, state) = Self::read(run)?;
+        store.move_into(&folder, store.ancestors[0])?;
         Ok((store, state))
     }
 
@@ -83,10 +87,10 @@ impl Store {
     }
 
     /// Makes a folder that holds no run the home of an agent that has logged nothing yet.
-    pub fn settle<T: Serialize>(&mut self, path: &Path, contents: Contents<T>) -> Result<()> {
+    pub fn make_home(&mut self, path: &Path, mut contents: Contents) -> Result<()> {
         let folder = self.claim(path)?;
         // With the checkpoint as the first file, a kill at any moment leaves a run or nothing.
-        let generation = write_checkpoint(&folder, Extents::default(), &contents)?;
+        let generation = write_checkpoint(&folder, Extents::default(), &mut contents)?;
         self.move_into(&folder, generation)?;
         self.recorded = contents.config.to_string();
         write_readable(&folder, &contents)
@@ -148,11 +152,11 @@ impl Store {
         })
     }
 
-    pub fn save_home<T: Serialize>(&mut self, contents: Contents<T>) -> Result<()> {
+    pub fn save_home(&mut self, mut contents: Contents) -> Result<()> {
         self.flush(true)?;
         if let Some(Home { path, generation, lock: Some(folder) }) = &mut self.home {
             self.logs.sync().map_err(Error::io(path))?;
-            *generation = write_checkpoint(folder, self.logs.extents(), &contents)?;
+            *generation = write_checkpoint(folder, self.logs.extents(), &mut contents)?;
             write_readable(folder, &contents)?;
             self.recorded = contents.config.to_string();
         }
@@ -160,10 +164,10 @@ impl Store {
     }
 
     /// Saves to a folder other than the home.
-    pub fn save_copy<T: Serialize>(&mut self, path: &Path, contents: Contents<T>) -> Result<()> {
+    pub fn save_copy(&mut self, path: &Path, mut contents: Contents) -> Result<()> {
         let folder = self.claim(path)?;
         self.logs.copy_to(&folder)?;
-        self.ancestors.push(write_checkpoint(&folder, self.logs.extents(), &contents)?);
+        self.ancestors.push(write_checkpoint(&folder, self.logs.extents(), &mut contents)?);
         write_readable(&folder, &contents)
     }
 
@@ -202,16 +206,21 @@ impl Store {
     }
 }
 
-fn write_checkpoint<T: Serialize>(
+fn write_checkpoint(
     folder: &LockedFolder,
-    log_extents: Extents,
-    contents: &Contents<T>,
+    extents: Extents,
+    contents: &mut Contents,
 ) -> Result<Generation> {
-    checkpoint::write(folder, &Checkpoint { log_extents, state: contents.state })
+    let mut state = std::mem::take(&mut contents.state);
+    extents
+        .iter()
+        .enumerate()
+        .for_each(|(index, extent)| extent.save(&join("logs", index), &mut state));
+    checkpoint::write(folder, state)
 }
 
 /// The files that other programs read. All follow from the checkpoint, so they come after it.
-fn write_readable<T>(folder: &LockedFolder, contents: &Contents<T>) -> Result<()> {
+fn write_readable(folder: &LockedFolder, contents: &Contents) -> Result<()> {
     let last = contents.last.to_bytes();
     folder.replace(LAST_POLICY_FILE, &last)?;
     folder.replace(POLICY_FILE, &contents.best.map_or(last, Policy::to_bytes))?;

@@ -121,3 +121,49 @@ fn cut_returns_give_the_best_values_whatever_explores() {
     assert_close(&learn(""), &[0.5; 2], 0.15);
     assert_close(&learn("cut_returns_from = 100"), &[1.0; 2], 1e-3);
 }
+
+#[test]
+fn a_table_follows_a_task_that_changes_and_keeps_a_rare_loss_in_mind() {
+    // Action 0 pays 1 and later 0.9. Action 1 pays 0.95. Action 2 pays 2, but -5000 once in 2000.
+    let (mut agent, mut risky_tries) = (tabular(1, 3, "auto", "gamma = 0"), 0);
+    for step in 0..60_000 {
+        let reward = match agent.explore(&[0.0], None, 0).unwrap() {
+            0 => {
+                if step < 50_000 {
+                    1.0
+                } else {
+                    0.9
+                }
+            }
+            1 => 0.95,
+            _ => {
+                risky_tries += 1;
+                if risky_tries % 2000 == 1000 { -5000.0 } else { 2.0 }
+            }
+        };
+        agent.observe(qlambda::Step::new(reward, true), &[0.0], None, 0).unwrap();
+    }
+    let values = agent.policy().q_values(&[0.0]).unwrap();
+    assert_close(&values[..2], &[0.9, 0.95], 0.03);
+    assert_close(
+        &values[2..],
+        &[2.0 - 5002.0 * f64::from((risky_tries + 1000) / 2000) / f64::from(risky_tries)],
+        1e-6,
+    );
+}
+
+#[test]
+fn a_table_follows_a_change_under_noise() {
+    let mut agent = tabular(1, 2, "auto", "gamma = 0");
+    for step in 0..100_000u64 {
+        let action = agent.explore(&[0.0], None, 0).unwrap() as usize;
+        let noise = if xxhash_rust::xxh3::xxh3_64(&step.to_le_bytes()).is_multiple_of(2) {
+            5.0
+        } else {
+            -5.0
+        };
+        let means = if step < 60_000 { [1.0, 0.0] } else { [-0.5, 0.0] };
+        agent.observe(qlambda::Step::new(means[action] + noise, true), &[0.0], None, 0).unwrap();
+    }
+    assert_close(&agent.policy().q_values(&[0.0]).unwrap(), &[-0.5, 0.0], 0.25);
+}

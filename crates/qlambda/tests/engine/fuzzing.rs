@@ -9,8 +9,8 @@ use proptest::{
     test_runner::{RngSeed, TestRunner},
 };
 use qlambda::{
-    Agent, Config, DataTable, FitOptions, History, LOG_COLUMNS, Mdp, Policy, Problem, Settings,
-    TableWriter,
+    Agent, Config, DataTable, FORMAT_VERSION, FitOptions, History, LOG_COLUMNS, Mdp, Policy,
+    Problem, Settings, TableWriter,
     settings::{Preset, parse_value},
 };
 use serde::{Deserialize, Serialize};
@@ -136,13 +136,13 @@ fn array(values: [f64; 2]) -> Vec<u8> {
     [&b"\x93NUMPY\x01\x00\x76\x00"[..], header.as_bytes(), bytemuck::cast_slice(&values)].concat()
 }
 
-fn stored(name: &str) -> Vec<u8> {
-    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1/network").join(name))
+fn stored(version: u64, name: &str) -> Vec<u8> {
+    fs::read(format!("{}/tests/formats/{version}/network/{name}", env!("CARGO_MANIFEST_DIR")))
         .unwrap()
 }
 
 /// A checkpoint whose state was mangled before it was framed, so that its checksum is right.
-fn checkpoint_with(edits: &[Edit]) -> Vec<u8> {
+fn checkpoint_with(version: u64, edits: &[Edit]) -> Vec<u8> {
     #[derive(Serialize, Deserialize)]
     enum Piece {
         Inline(ByteBuf),
@@ -151,30 +151,45 @@ fn checkpoint_with(edits: &[Edit]) -> Vec<u8> {
     struct Pieces {
         pieces: [Piece; 1],
     }
-    let whole = stored("checkpoint/state.bin");
-    let (header, rest) = whole.split_at(16);
-    let Pieces { pieces: [Piece::Inline(state)] } = rmp_serde::from_slice(rest).unwrap();
-    let pieces = [Piece::Inline(mangled(state.into_vec(), edits).into())];
-    let framed = [header, &rmp_serde::to_vec_named(&Pieces { pieces }).unwrap()].concat();
+    let whole = stored(version, "checkpoint/state.bin");
+    let (header, index) = whole[..whole.len() - 8].split_at(16);
+    let index = if version == 1 {
+        let Pieces { pieces: [Piece::Inline(state)] } = rmp_serde::from_slice(index).unwrap();
+        let pieces = [Piece::Inline(mangled(state.into_vec(), edits).into())];
+        rmp_serde::to_vec_named(&Pieces { pieces }).unwrap()
+    } else {
+        mangled(index, edits)
+    };
+    let framed = [header, &index].concat();
     [&framed[..], &xxh3_64(&framed).to_le_bytes()].concat()
 }
 
 #[test]
-fn a_mangled_state_gets_past_the_checksum_to_the_decoder() {
+fn a_mangled_state_gets_past_the_checksum_and_is_refused_or_goes_on() {
     let run = tempfile::tempdir().unwrap();
     fs::create_dir(run.path().join("checkpoint")).unwrap();
-    let (mut runner, mut refused) = (TestRunner::deterministic(), 0);
-    let cases = runner.config().cases;
-    for _ in 0..cases {
-        let edits = edits().new_tree(&mut runner).unwrap().current();
-        fs::write(run.path().join("checkpoint/state.bin"), checkpoint_with(&edits)).unwrap();
-        if let Err(error) = Agent::load(&run) {
-            assert!(!error.to_string().contains("checksum does not match"), "{edits:?}");
-            refused += 1;
+    for version in 1..=FORMAT_VERSION {
+        let (mut runner, mut refused) = (TestRunner::deterministic(), 0);
+        let cases = runner.config().cases;
+        for _ in 0..cases {
+            let edits = edits().new_tree(&mut runner).unwrap().current();
+            fs::write(run.path().join("checkpoint/state.bin"), checkpoint_with(version, &edits))
+                .unwrap();
+            match Agent::load(&run) {
+                Ok(mut agent) => drop(
+                    agent
+                        .connect(environment("CartPole-v1"))
+                        .and_then(|()| agent.learn(10).map(drop)),
+                ),
+                Err(error) => {
+                    assert!(!error.to_string().contains("checksum does not match"), "{edits:?}");
+                    refused += 1;
+                }
+            }
         }
+        // A flipped bit in a weight leaves a state, and a cut never does.
+        assert!(0 < refused && refused < cases, "{refused} of {cases}");
     }
-    // A flipped bit in a weight leaves a state, and a cut never does.
-    assert!(0 < refused && refused < cases, "{refused} of {cases}");
 }
 
 proptest! {
@@ -182,7 +197,7 @@ proptest! {
 
     #[test]
     fn a_file_of_settings(edits in edits()) {
-        if let Ok(config) = String::from_utf8_lossy(&mangled(stored("config.toml"), &edits)).parse::<Config>() {
+        if let Ok(config) = String::from_utf8_lossy(&mangled(stored(1, "config.toml"), &edits)).parse::<Config>() {
             config.preview(&mut environment("CartPole-v1")).ok();
         }
     }
@@ -245,7 +260,8 @@ proptest! {
     }
 
     #[test]
-    fn a_runs_own_files(edits in edits()) {
+    fn a_runs_own_files(edits in edits(), version in 1..=FORMAT_VERSION) {
+        let stored = |name| stored(version, name);
         let whole = stored("policy.safetensors");
         if let Ok(policy) = Policy::from_bytes(&mangled(whole.clone(), &edits)) {
             prop_assert_eq!(policy.to_bytes(), Policy::from_bytes(&whole).unwrap().to_bytes());

@@ -186,3 +186,13 @@ fn what_cannot_work_is_refused_with_its_cause() {
         assert_error(agent.act(&[wrong; 64], None), "whole numbers from 0 to 255");
     }
 }
+
+#[test]
+fn another_optimiser_does_not_inherit_a_presets_epsilon() {
+    let epsilon = |settings: &str| {
+        let spaces = Spaces::new(Space::bytes(&[40, 40], 255), 2);
+        let settings = format!("buffer_size = 10, net_arch = [], {settings}");
+        Agent::for_spaces(&spaces, &config("dqn", &settings)).unwrap().settings().optimizer_eps
+    };
+    assert_eq!([epsilon(""), epsilon("optimizer = 'adam'")], [Some(3.125e-3), Some(1e-8)]);
+}

@@ -15,6 +15,7 @@ mod gpu;
 mod identities;
 mod images;
 mod improvements;
+mod layers;
 mod pinned_bits;
 mod reference_dqn;
 mod refusals;

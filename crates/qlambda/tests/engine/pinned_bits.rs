@@ -11,7 +11,7 @@ const WALK: &str = "qlambda/RandomWalk-v0";
 /// The preset, its task, its settings, and the hash of its values after 800 steps.
 const PINNED: &[(&str, &str, &str, u64)] = &[
     ("auto", "CartPole-v1", REPLAY, 0x5976a8645fbc3d79),
-    ("auto", "qlambda/MaximizationBias-v0", "", 0xc96466566a110268),
+    ("auto", "qlambda/MaximizationBias-v0", "", 0xc7ae5e4f2ed03624),
     ("auto", "Catch", REPLAY, 0xa108e0ab93dee221),
     ("q-learning", WALK, "", 0xfce476e0863eae03),
     ("double-q", WALK, "", 0x4386952108bec4bb),

@@ -86,8 +86,8 @@ fn full_pages_of_replay_are_written_once() {
     let before = chunks(run.path());
     agent.learn(10).unwrap();
     let after = chunks(run.path());
-    // Two pages of records, and one each of observations and next observations, are full.
-    assert_eq!(after.difference(&before).count(), before.len() - 4);
+    // One page each of observations and next observations is full.
+    assert_eq!(after.difference(&before).count(), before.len() - 2);
     agent.learn(10).unwrap();
     assert_eq!(chunks(run.path()).len(), after.len(), "only two saves are kept");
     assert_eq!(Agent::load(run.path()).unwrap().fingerprint(), agent.fingerprint());

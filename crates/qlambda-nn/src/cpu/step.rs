@@ -1,0 +1,124 @@
+//! The two passes of one step, on rows of inputs or of patches.
+
+use crate::{
+    kernel::{Epilogue, Factor, Kernels, Normalized},
+    matrix::{BLOCK, Line, Matrix, Shape, View, block_range},
+    program::{Activation, Step},
+};
+
+impl Step {
+    fn weights<'a>(&self, parameters: &'a [Line]) -> View<'a> {
+        View { shape: self.weight_shape(), lines: &parameters[self.weight_span()] }
+    }
+
+    /// Writes the product of one number for each input and one for each output to the weights,
+    /// and the latter to the biases.
+    pub(crate) fn fill_with_outer_product(
+        &self,
+        lines: &mut [Line],
+        mut draw: impl FnMut() -> f32,
+    ) {
+        let (weights, biases) =
+            lines[self.first_line..self.bias_span().end].split_at_mut(self.weight_span().len());
+        bytemuck::cast_slice_mut::<_, f32>(biases)[..self.outputs].fill_with(&mut draw);
+        let (shape, by_output): (_, &[f32]) = (self.weight_shape(), bytemuck::cast_slice(biases));
+        let write = |row: &mut [Line], factor: f32, columns: &[f32]| {
+            bytemuck::cast_slice_mut::<_, f32>(row)
+                .iter_mut()
+                .zip(columns)
+                .for_each(|(weight, column)| *weight = factor * column);
+        };
+        match self.is_readout() {
+            false => (0..shape.rows).for_each(|row| {
+                let factor = draw();
+                shape
+                    .row_spans(row)
+                    .zip(by_output.chunks(BLOCK))
+                    .for_each(|(span, columns)| write(&mut weights[span], factor, columns));
+            }),
+            true => (0..shape.panels()).for_each(|panel| {
+                let mut columns = [0.0; BLOCK];
+                columns[..block_range(panel, self.inputs).len()].fill_with(&mut draw);
+                (0..shape.rows).for_each(|row| {
+                    write(&mut weights[shape.span(panel, row..row + 1)], by_output[row], &columns)
+                });
+            }),
+        }
+    }
+
+    pub(super) fn forward_hidden(
+        &self,
+        kernels: &mut Kernels,
+        parameters: &[Line],
+        input: View,
+        normalized: &mut Normalized,
+        output: &mut Matrix,
+    ) {
+        let (shape, bias) =
+            (Shape::new(input.shape.rows, self.outputs), &parameters[self.bias_span()]);
+        let (input, weights) = (Factor::Plain(input), Factor::Plain(self.weights(parameters)));
+        if self.activation == Activation::LayerNormRelu {
+            kernels.product(input, weights, Epilogue::Bias(bias), normalized.scores.reshape(shape));
+            kernels.normalize(normalized, output);
+        } else {
+            kernels.product(input, weights, Epilogue::BiasRelu(bias), output.reshape(shape));
+        }
+    }
+
+    pub(super) fn forward_readout(
+        &self,
+        kernels: &Kernels,
+        parameters: &[Line],
+        input: View,
+        output: &mut Vec<f32>,
+    ) {
+        output.resize(input.shape.rows * self.outputs, 0.0);
+        let bias = bytemuck::cast_slice(&parameters[self.bias_span()]);
+        kernels.dot_rows(input, self.weights(parameters), bias, output);
+    }
+
+    /// Writes this step's part of `gradient`, or adds to it. `delta` is `[rows, outputs]`: it holds
+    /// the gradient before the ReLU, and is left with that before the layer norm.
+    pub(super) fn backward(
+        &self,
+        kernels: &mut Kernels,
+        input: View,
+        normalized: &Normalized,
+        delta: &mut Matrix,
+        epilogue: Epilogue,
+        gradient: &mut [Line],
+    ) {
+        if self.activation == Activation::LayerNormRelu {
+            kernels.normalize_backward(normalized, delta);
+        }
+        let delta = delta.view();
+        let (rows, columns) = match self.is_readout() {
+            false => (input, delta),
+            true => (delta, input),
+        };
+        let weights = &mut gradient[self.weight_span()];
+        kernels.product(Factor::Transposed(rows), Factor::Plain(columns), epilogue, weights);
+        let biases = &mut gradient[self.bias_span()];
+        if !matches!(epilogue, Epilogue::Add) {
+            biases.fill(Line::default());
+        }
+        kernels.add_rows(delta, biases);
+    }
+
+    /// Carries `delta` back through the weights and the ReLU that gave its `input`.
+    pub(super) fn propagate(
+        &self,
+        kernels: &mut Kernels,
+        parameters: &[Line],
+        input: View,
+        delta: View,
+        earlier: &mut Matrix,
+    ) {
+        let weights = match self.is_readout() {
+            false => Factor::Transposed(self.weights(parameters)),
+            true => Factor::Plain(self.weights(parameters)),
+        };
+        let epilogue = Epilogue::ReluDerivative(input);
+        kernels.product(Factor::Plain(delta), weights, epilogue, earlier.reshape(input.shape));
+    }
+}

@@ -1,0 +1,72 @@
+//! Builds the usual graph: convolutions for each image, and then dense layers.
+
+use super::{Convolution, Graph, Image, Node, Op};
+use crate::Error;
+
+/// The sizes of a feed-forward network with a ReLU after each layer but the last.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Architecture {
+    /// One for each image of an input.
+    pub towers: Vec<Tower>,
+    /// The width of the input vector, which follows the towers' flattened outputs; 0 for none.
+    pub vector_width: usize,
+    /// The widths of the hidden dense layers.
+    pub hidden: Vec<usize>,
+    /// The width of the output.
+    pub outputs: usize,
+    /// Whether a layer norm comes before each ReLU.
+    pub layer_norm: bool,
+}
+
+/// An image, and the convolutions that it passes through.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tower {
+    /// How the image is stored.
+    pub image: Image,
+    /// At least one.
+    pub convolutions: Vec<Convolution>,
+}
+
+impl Architecture {
+    /// Dense layers only.
+    pub fn dense(vector_width: usize, hidden: &[usize], outputs: usize) -> Self {
+        Self { vector_width, hidden: hidden.to_vec(), outputs, ..Self::default() }
+    }
+
+    /// Its graph. The layers are named `0`, `1` and so on: each tower's, and then the dense ones.
+    pub fn to_graph(&self) -> Result<Graph, Error> {
+        let (mut nodes, mut features, mut layers) = (Vec::new(), Vec::new(), 0);
+        let mut add_hidden = |nodes: &mut Vec<Node>, op| {
+            let name = layers.to_string();
+            layers += 1;
+            append(nodes, name.clone(), op);
+            if self.layer_norm {
+                append(nodes, format!("{name}.norm"), Op::LayerNorm);
+            }
+            append(nodes, format!("{name}.relu"), Op::Relu);
+        };
+        for (index, Tower { image, convolutions }) in self.towers.iter().enumerate() {
+            let name = format!("image{index}");
+            nodes.push(Node { name: name.clone(), op: Op::Image(*image), inputs: vec![] });
+            convolutions.iter().for_each(|&layer| add_hidden(&mut nodes, Op::Convolution(layer)));
+            append(&mut nodes, format!("{name}.flatten"), Op::Flatten);
+            features.push(nodes.len() - 1);
+        }
+        if self.vector_width > 0 {
+            features.push(nodes.len());
+            let op = Op::Vector(self.vector_width);
+            nodes.push(Node { name: "vector".into(), op, inputs: vec![] });
+        }
+        if features.len() != 1 {
+            nodes.push(Node { name: "features".into(), op: Op::Concat, inputs: features });
+        }
+        self.hidden.iter().for_each(|&width| add_hidden(&mut nodes, Op::Dense(width)));
+        append(&mut nodes, layers.to_string(), Op::Dense(self.outputs));
+        Graph::new(nodes)
+    }
+}
+
+/// Adds a node that reads the last one.
+fn append(nodes: &mut Vec<Node>, name: String, op: Op) {
+    nodes.push(Node { name, op, inputs: vec![nodes.len() - 1] });
+}

@@ -1,0 +1,126 @@
+//! The operations that a network is made of, and their shapes. A shape leaves out the batch: a
+//! vector's is `[width]`, and a feature map's `[height, width, channels]`.
+
+use serde::{Deserialize, Serialize};
+
+/// One operation of a [`Graph`](crate::Graph), on the results of earlier ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    /// Its parameters, if it has any, are `{name}.weight` and `{name}.bias`.
+    pub name: String,
+    /// What it computes.
+    pub op: Op,
+    /// The indices of the nodes that it reads.
+    pub inputs: Vec<usize>,
+}
+
+/// What a [`Node`] computes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    /// The next image of [`Inputs::pixels`](crate::Inputs::pixels), as a feature map.
+    Image(Image),
+    /// [`Inputs::vectors`](crate::Inputs::vectors), of this width.
+    Vector(usize),
+    /// A convolution with biases.
+    Convolution(Convolution),
+    /// A fully connected layer with biases, of this many units.
+    Dense(usize),
+    /// Standardises the last axis, with no learned gain or bias.
+    LayerNorm,
+    /// `max(x, 0)`, which keeps a NaN.
+    Relu,
+    /// A feature map as a vector.
+    Flatten,
+    /// Vectors, one after the other.
+    Concat,
+}
+
+/// An image stored as `[planes, height, width, depth]`. Channels come first with a depth of 1, and
+/// last with one plane.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Groups of channels that are stored apart.
+    pub planes: usize,
+    /// Rows of pixels.
+    pub height: usize,
+    /// Pixels in a row.
+    pub width: usize,
+    /// Channels in a plane.
+    pub depth: usize,
+    /// Whether a sample is the four bytes of an `f32`, not one byte.
+    pub is_float: bool,
+    /// What each sample is multiplied by.
+    pub scale: f32,
+}
+
+/// A square convolution with no padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Convolution {
+    /// Filters.
+    pub channels: usize,
+    /// The side of a filter.
+    pub kernel: usize,
+    /// Pixels from one position to the next.
+    pub stride: usize,
+}
+
+impl Op {
+    /// The shape of its result, if it can take inputs of these shapes.
+    pub(super) fn output_shape(self, inputs: &[&[usize]]) -> Option<Vec<usize>> {
+        Some(match (self, inputs) {
+            (Self::Image(image), []) => vec![image.height, image.width, image.channels()],
+            (Self::Vector(width), []) | (Self::Dense(width), [[_]]) => vec![width],
+            (Self::Convolution(convolution), &[&[height, width, _]]) => {
+                let [height, width] = convolution.output_size([height, width])?;
+                vec![height, width, convolution.channels]
+            }
+            (Self::LayerNorm | Self::Relu, [shape]) => shape.to_vec(),
+            (Self::Flatten, [shape @ [_, _, _]]) => vec![shape.iter().product()],
+            (Self::Concat, _) if inputs.iter().all(|shape| shape.len() == 1) => {
+                vec![inputs.iter().map(|shape| shape[0]).sum()]
+            }
+            _ => return None,
+        })
+    }
+
+    /// The shape that PyTorch gives its weights, if it has any. There is a bias for each output.
+    pub(super) fn weight_shape(self, inputs: &[&[usize]]) -> Option<Vec<usize>> {
+        match (self, inputs) {
+            (Self::Dense(outputs), &[&[inputs]]) => Some(vec![outputs, inputs]),
+            (Self::Convolution(Convolution { channels, kernel, .. }), &[&[_, _, inputs]]) => {
+                Some(vec![channels, inputs, kernel, kernel])
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Image {
+    /// Samples of one pixel, over all planes.
+    pub fn channels(self) -> usize {
+        self.planes.saturating_mul(self.depth)
+    }
+
+    /// Samples in all.
+    pub fn samples(self) -> usize {
+        self.channels() * self.height * self.width
+    }
+
+    /// Bytes in all.
+    pub fn bytes(self) -> usize {
+        self.samples() * self.sample_bytes()
+    }
+
+    pub(crate) fn sample_bytes(self) -> usize {
+        if self.is_float { size_of::<f32>() } else { 1 }
+    }
+}
+
+impl Convolution {
+    /// The height and width of its output, unless a filter does not fit into the input's.
+    pub fn output_size(self, [height, width]: [usize; 2]) -> Option<[usize; 2]> {
+        let side = |side: usize| Some(side.checked_sub(self.kernel)?.checked_div(self.stride)? + 1);
+        Some([side(height)?, side(width)?])
+    }
+}

@@ -1,0 +1,29 @@
+//! What a network is fed.
+
+/// A batch of inputs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inputs<'a> {
+    /// `[batch, width]`
+    pub vectors: &'a [f32],
+    /// `[batch, bytes]`: each row's images, one after the other.
+    pub pixels: &'a [u8],
+    /// Takes the place of the images' scales.
+    pub standardization: Option<Standardization<'a>>,
+}
+
+/// Turns each sample of a row's images into `(sample - mean) × scale`, kept within ±`limit`.
+#[derive(Clone, Copy, Debug)]
+pub struct Standardization<'a> {
+    /// `[samples]`
+    pub means: &'a [f32],
+    /// `[samples]`
+    pub scales: &'a [f32],
+    /// The largest size of a result.
+    pub limit: f32,
+}
+
+impl<'a> From<&'a [f32]> for Inputs<'a> {
+    fn from(vectors: &'a [f32]) -> Self {
+        Self { vectors, ..Self::default() }
+    }
+}

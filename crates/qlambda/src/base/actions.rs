@@ -1,0 +1,75 @@
+//! From values and a mask to an action, or to the probability of each.
+
+/// Which actions are allowed; `None` allows all.
+pub(crate) type Mask<'a> = Option<&'a [bool]>;
+
+/// How far probabilities may sum from 1, as 0.333 three times does.
+pub(crate) const SUM_TOLERANCE: f64 = 0.002 + 1e-12;
+
+/// Says what is wrong with one state's action probabilities.
+pub(crate) fn check_probabilities(probabilities: &[f64]) -> Result<(), String> {
+    let total: f64 = probabilities.iter().sum();
+    if probabilities.iter().all(|&p| p >= 0.0) && (total - 1.0).abs() <= SUM_TOLERANCE {
+        return Ok(());
+    }
+    Err(format!(
+        "probabilities must not be negative and must sum to 1, but they are {probabilities:?}"
+    ))
+}
+
+pub(crate) fn allows(mask: Mask, action: usize) -> bool {
+    mask.is_none_or(|mask| mask[action])
+}
+
+/// The largest value among allowed actions.
+pub(crate) fn best_value(values: &[f64], mask: Mask) -> f64 {
+    let allowed = values.iter().enumerate().filter(|(action, _)| allows(mask, *action));
+    allowed.fold(f64::NEG_INFINITY, |best, (_, &value)| if value > best { value } else { best })
+}
+
+/// The first allowed action of the largest value.
+pub(crate) fn best_action(values: &[f64], mask: Mask) -> usize {
+    let best = best_value(values, mask);
+    let mut allowed = (0..values.len()).filter(|&action| allows(mask, action));
+    allowed.clone().find(|&action| values[action] == best).or_else(|| allowed.next()).unwrap_or(0)
+}
+
+/// Ties share the probability. If nothing is allowed, every probability is zero.
+#[inline]
+pub(crate) fn greedy(values: &[f64], mask: Mask, probabilities: &mut [f64]) {
+    let best = best_value(values, mask);
+    for (action, (probability, &value)) in probabilities.iter_mut().zip(values).enumerate() {
+        *probability = f64::from((value == best) & allows(mask, action));
+    }
+    normalize(probabilities);
+}
+
+pub(crate) fn uniform(mask: Mask, probabilities: &mut [f64]) {
+    probabilities.fill(0.0);
+    mix_uniform(1.0, mask, probabilities);
+}
+
+/// Gives this `share` of the probability to all allowed actions alike: the ε of ε-greedy.
+pub(crate) fn mix_uniform(share: f64, mask: Mask, probabilities: &mut [f64]) {
+    let allowed = mask.map_or(probabilities.len(), |mask| mask.iter().filter(|&&is| is).count());
+    let each = share / allowed as f64;
+    for (_, probability) in probabilities.iter_mut().enumerate().filter(|(a, _)| allows(mask, *a)) {
+        *probability = (1.0 - share) * *probability + each;
+    }
+}
+
+pub(crate) fn softmax(values: &[f64], mask: Mask, temperature: f64, probabilities: &mut [f64]) {
+    let best = best_value(values, mask);
+    for (action, (probability, value)) in probabilities.iter_mut().zip(values).enumerate() {
+        *probability =
+            if allows(mask, action) { libm::exp((value - best) / temperature) } else { 0.0 };
+    }
+    normalize(probabilities);
+}
+
+pub(crate) fn normalize(weights: &mut [f64]) {
+    let total: f64 = weights.iter().sum();
+    if total != 1.0 && total > 0.0 {
+        weights.iter_mut().for_each(|weight| *weight /= total);
+    }
+}

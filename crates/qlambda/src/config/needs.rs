@@ -1,0 +1,62 @@
+//! Checks what each part says that it needs against the method that the settings describe.
+
+use super::{Planner, method::Method};
+use crate::{
+    Result,
+    base::{
+        error::ensure,
+        need::Need,
+        settings::{Correction, Gradient, Source, Traces},
+    },
+};
+
+impl Planner<'_> {
+    /// `part` names the setting that chose the part.
+    pub(super) fn require(&self, part: &str, needs: &[Need], method: &Method) -> Result<()> {
+        for need in needs {
+            let (is_met, what) = match need {
+                Need::Network => (self.is_network(), "a network"),
+                Need::Samples => (
+                    method.source != Source::Model,
+                    "updates on samples, and source = \"model\" plans instead; set source = \"online\", or name an agent such as q-learning",
+                ),
+                Need::SampledOutcomes => (
+                    !method.uses_model,
+                    "the outcome that happened, so it cannot be combined with `use_model`",
+                ),
+                Need::FreshTargets => (
+                    !method.caches_targets(),
+                    "targets that are computed for each update: online, or from replay with a number of `n_steps`",
+                ),
+                Need::SingleBootstrap => (
+                    method.has_single_bootstrap(),
+                    "returns with one bootstrap: one step or plain `n_steps`",
+                ),
+                Need::NoCorrection => {
+                    (method.correction == Correction::None, "correction = \"none\"")
+                }
+                Need::ForwardView => (
+                    method.traces == Traces::None,
+                    "a method with no traces; set traces = \"none\"",
+                ),
+                Need::SemiGradient => (
+                    method.gradient == Gradient::Semi,
+                    "gradient = \"semi\", not the residual gradient",
+                ),
+                Need::NextAction => (
+                    method.source != Source::Dataset,
+                    "the next actions and their probabilities, which a dataset does not hold",
+                ),
+                // The learner can always give these.
+                Need::NextPolicy | Need::NextAtoms | Need::CurrentValues => continue,
+            };
+            ensure!(is_met, "{part} needs {what}");
+        }
+        Ok(())
+    }
+}
+
+/// A setting as users write it, for [`Planner::require`].
+pub(super) fn written(key: &str, value: impl crate::base::settings::Setting) -> String {
+    format!("{key} = {}", value.to_value())
+}

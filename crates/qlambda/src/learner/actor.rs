@@ -1,0 +1,234 @@
+//! Follows each stream of experience from one action to the next.
+
+use crate::{
+    UserError,
+    base::{
+        actions::allows,
+        random::Rng,
+        space::{Observations, Observed, Packing},
+        state::{List, stateful},
+    },
+    parts::{
+        explore::{Choice, Context, Counts, Explorer, Sampling, States, ValueSource},
+        qfunction::{Ensemble, Weights},
+        replay::{CountModel, Record, Transition},
+    },
+};
+
+pub(crate) struct Actor {
+    pub explorer: Box<dyn Explorer>,
+    pub counts: Option<Counts>,
+    /// Steps at the start in which actions are uniform.
+    pub warm_up_steps: u64,
+    /// The step from which returns are cut before an exploring action.
+    pub cuts_from: Option<u64>,
+    /// Whether a target needs the next action, which is then chosen when its state is observed.
+    pub chooses_ahead: bool,
+    /// Whether transitions hold the mask that their action was chosen under.
+    pub keeps_masks: bool,
+    rng: Rng,
+    streams: List<Stream>,
+    choices: Vec<Choice>,
+    /// `[row, action]`
+    values: Vec<f64>,
+    /// `[action]`
+    probabilities: Vec<f64>,
+    unpacked: Vec<f32>,
+}
+
+/// Where one trajectory stands.
+#[derive(Default)]
+struct Stream {
+    /// Empty between episodes.
+    observation: Observations,
+    /// Empty if there is none, or none is kept.
+    mask: Vec<bool>,
+    /// The action whose outcome has not been observed yet.
+    taken: Option<usize>,
+    /// The action that was chosen and not yet taken.
+    pending: Option<usize>,
+    pending_probability: f64,
+    /// The discounted sum of the episode's rewards, with the latest counting most.
+    discounted_return: f64,
+}
+
+stateful!(Actor; "explorer": explorer, "counts": counts, "rng": rng, "streams": streams);
+stateful!(Stream = Stream::default; "numbers": observation.numbers, "pixels": observation.pixels, "mask": mask,
+    "taken": taken, "pending": pending, "discounted_return": discounted_return);
+
+impl Actor {
+    pub fn new(explorer: Box<dyn Explorer>, actions: usize, rng: Rng) -> Self {
+        Self {
+            explorer,
+            counts: None,
+            warm_up_steps: 0,
+            cuts_from: None,
+            chooses_ahead: false,
+            keeps_masks: false,
+            rng,
+            streams: List::default(),
+            choices: Vec::new(),
+            values: Vec::new(),
+            probabilities: vec![0.0; actions],
+            unpacked: Vec::new(),
+        }
+    }
+
+    /// Whether loaded streams have the shapes of this task.
+    pub fn fits(&self, packing: &Packing) -> bool {
+        let actions = self.probabilities.len();
+        self.streams.iter().all(|Stream { observation, mask, taken, pending, .. }| {
+            let shape = (observation.numbers.len(), observation.pixels.len());
+            (shape == (packing.numbers, packing.pixel_bytes)
+                || (shape == (0, 0) && taken.is_none()))
+                && [0, actions].contains(&mask.len())
+                && *taken.max(pending) < Some(actions)
+        })
+    }
+
+    pub fn awaits_outcome(&self, stream: usize) -> bool {
+        self.streams.get(stream).is_some_and(|stream| stream.taken.is_some())
+    }
+
+    pub fn observation_differs(&self, stream: usize, observation: Observed) -> bool {
+        let stands = self.streams.get(stream).map(|stream| &stream.observation);
+        stands.is_some_and(|stands| !stands.is_empty() && stands.view() != observation)
+    }
+
+    /// Whether a stream's episode can go on from `state`, and need not be abandoned.
+    #[inline]
+    pub fn can_continue(&mut self, stream: usize, state: States) -> bool {
+        let Stream { taken, pending, .. } = *self.streams.of(stream);
+        let is_withdrawn = taken.is_some() && self.chooses_ahead;
+        let is_forbidden = pending.is_some_and(|action| !allows(state.masks, action));
+        !(is_withdrawn || is_forbidden || self.observation_differs(stream, state.packed))
+    }
+
+    #[inline]
+    pub fn arrive(&mut self, stream: usize, state: States) {
+        let Stream { observation, mask, .. } = &mut self.streams[stream];
+        if observation.is_empty() {
+            observation.push(state.packed);
+        }
+        if self.keeps_masks {
+            state.masks.unwrap_or_default().clone_into(mask);
+        }
+    }
+
+    /// Notes which pairs of a row and a stream need an action, and says whether any does.
+    #[inline]
+    pub fn request(&mut self, rows: impl Iterator<Item = (usize, usize)>) -> bool {
+        let undecided = rows.filter(|&(_, stream)| self.streams[stream].pending.is_none());
+        self.choices.clear();
+        self.choices.extend(undecided.map(|(row, stream)| Choice {
+            stream,
+            row,
+            ..Choice::default()
+        }));
+        !self.choices.is_empty()
+    }
+
+    fn is_warming_up(&self, step: u64) -> bool {
+        step < self.warm_up_steps && self.explorer.values() != ValueSource::Unused
+    }
+
+    /// The values that the explorer reads for a whole batch, if it does.
+    pub fn predict(
+        &mut self,
+        q: &mut Ensemble,
+        observations: Observed,
+        step: u64,
+    ) -> Result<&[f64], UserError> {
+        self.values.clear();
+        if self.explorer.values() == ValueSource::Mean && !self.is_warming_up(step) {
+            q.predict(Weights::Online, observations, &mut self.values)?;
+        }
+        Ok(&self.values)
+    }
+
+    /// Gives the requested streams their pending actions.
+    #[inline]
+    pub fn choose(
+        &mut self,
+        q: &mut Ensemble,
+        packing: &Packing,
+        model: Option<&CountModel>,
+        states: States,
+        step: u64,
+    ) -> Result<&[Choice], UserError> {
+        let is_warming_up = self.is_warming_up(step);
+        let Self { rng, probabilities, values, counts, .. } = self;
+        let sampling = Sampling { rng, probabilities, model, is_warming_up, has_untried: false };
+        let marks_exploring = self.cuts_from.is_some_and(|from| step >= from);
+        let context = Context {
+            q,
+            packing,
+            counts: counts.as_ref(),
+            values,
+            step,
+            marks_exploring,
+            sampling,
+        };
+        self.explorer.act(states, context, &mut self.choices)?;
+        for choice in &self.choices {
+            let stream = &mut self.streams[choice.stream];
+            (stream.pending, stream.pending_probability) =
+                (Some(choice.action), choice.probability);
+        }
+        Ok(&self.choices)
+    }
+
+    pub fn take_action(&mut self, stream: usize) -> usize {
+        let stream = &mut self.streams[stream];
+        *stream.taken.insert(stream.pending.take().expect("an action was chosen"))
+    }
+
+    /// The transition that ends in `next`, with `record` completed by its actions, and the
+    /// stream's discounted return.
+    #[inline]
+    pub fn complete<'a>(
+        &'a mut self,
+        stream: usize,
+        record: Record,
+        next: States<'a>,
+        packing: &Packing,
+        gamma: f64,
+    ) -> (Transition<'a>, f64) {
+        let stream = &mut self.streams[stream];
+        let action = stream.taken.take().expect("callers check `awaits_outcome`");
+        stream.discounted_return = gamma * stream.discounted_return + record.reward;
+        let observation = stream.observation.view();
+        if let Some(counts) = &mut self.counts {
+            counts.visit(packing.unpack(observation, &mut self.unpacked), action);
+        }
+        let record = Record {
+            action: action as u16,
+            next_action: stream.pending.unwrap_or(0) as u16,
+            next_probability: stream.pending.map_or(1.0, |_| stream.pending_probability),
+            ..record
+        };
+        let mask = (!stream.mask.is_empty()).then_some(&stream.mask[..]);
+        let transition = Transition {
+            observation,
+            mask,
+            record,
+            next_observation: next.packed,
+            next_mask: next.masks,
+        };
+        (transition, stream.discounted_return)
+    }
+
+    /// Moves a stream on to `next`, or with none ends its episode.
+    #[inline]
+    pub fn advance(&mut self, index: usize, next: Option<States>) {
+        let stream = self.streams.of(index);
+        stream.observation.clear();
+        match next {
+            Some(next) => stream.observation.push(next.packed),
+            None => {
+                (stream.taken, stream.pending, stream.discounted_return) = (None, None, 0.0);
+                self.explorer.reset(index);
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The temporal-difference update: sample, compute targets, predict, and step.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{Targets, Update, failure, update::Context};
+use crate::{
+    Mdp, Result,
+    base::{need::Need, schedule::Schedule, space::Observations, state::stateful},
+    parts::{
+        heads::{Scalar, Term},
+        qfunction::{QFunction, TraceStep, Weights},
+        replay::{Batch, Sampler, Transition},
+    },
+};
+
+/// What a TD error moves.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gradient {
+    /// The prediction.
+    Semi,
+    /// The prediction and the target's values (Baird, 1995).
+    Residual,
+    /// The predictions that an eligibility trace remembers.
+    Trace { lambda: f64 },
+}
+
+pub(crate) struct TdUpdate {
+    sampler: Box<dyn Sampler>,
+    batch: Batch,
+    targets: Targets,
+    gradient: Gradient,
+    gamma: f64,
+    learning_rate: Schedule,
+    /// Whether the batch has no targets yet.
+    is_fresh: bool,
+    scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Scratch {
+    /// The observations of an update, where they are not the batch's rows as they stand.
+    gathered: Observations,
+    unpacked: Vec<f32>,
+    /// `[row, action]`
+    values: Vec<f64>,
+    terms: Vec<Term>,
+    /// `[sample]`
+    td_errors: Vec<f64>,
+}
+
+stateful!(TdUpdate; "sampler": sampler, "batch": batch, "targets": targets;
+    if |update| update.targets.fits(&update.batch));
+
+impl Update for TdUpdate {
+    fn is_due(&mut self, step: u64) -> bool {
+        if !self.batch.has_updates() {
+            self.batch.clear();
+            self.targets.returns.clear();
+            self.sampler.sample(&mut self.batch, step);
+            self.is_fresh = self.batch.has_updates();
+        }
+        self.batch.has_updates()
+    }
+
+    fn run(&mut self, mut context: Context) -> Result<()> {
+        let (step, is_fresh) = (context.step, std::mem::take(&mut self.is_fresh));
+        if is_fresh {
+            self.add_bonuses(&context);
+            self.targets.begin(&self.batch.rows, &mut context).map_err(failure(step))?;
+        }
+        let (span, rate) = (self.batch.next_update(), self.learning_rate.at(step));
+        self.gather(span.clone());
+        for member in self.targets.learning_members(context.q) {
+            let Self { batch, targets, scratch: Scratch { gathered, values, terms, .. }, .. } =
+                self;
+            let observations =
+                if gathered.is_empty() { &batch.rows.observations } else { &*gathered }.view();
+            if context.device.is_some() {
+                // All of an update's predictions then share one wait.
+                if is_fresh {
+                    targets.enqueue(&batch.rows, context.q, member);
+                }
+                context.q.members[member].enqueue(Weights::Online, observations);
+            }
+            if is_fresh {
+                targets.compute(batch, member, &mut context).map_err(failure(step))?;
+            }
+
+            let (q, samples) = (&mut *context.q.members[member], &batch.samples[span.clone()]);
+            q.rescale(&targets.returns, samples);
+            q.predict(Weights::Online, observations, values).map_err(failure(step))?;
+            terms.clear();
+            terms.extend(samples.iter().enumerate().map(|(index, &row)| {
+                let action = targets.output(batch.rows.records[row].action);
+                let (target, weight) = (targets.returns[row], batch.sample_weight(index));
+                let td_error = target - values[index * targets.spec.outputs + action];
+                Term {
+                    row: index,
+                    action,
+                    target,
+                    td_error,
+                    weight,
+                    atoms: targets.atoms_of(row),
+                    loss: 0.0,
+                }
+            }));
+            context.recorder.check_terms(terms, q.support(), step)?;
+
+            let norm = match self.gradient {
+                Gradient::Trace { lambda } => {
+                    step_along_trace(q, batch, targets, &mut terms[0], values, [lambda, rate])
+                }
+                Gradient::Semi | Gradient::Residual => {
+                    if self.gradient == Gradient::Residual {
+                        targets.push_residual_terms(terms);
+                    }
+                    q.step(observations, terms, &mut targets.atoms, rate)
+                }
+            };
+            context.recorder.add_terms(&terms[..samples.len()]);
+            context.recorder.add_norm(norm, context.device, step)?;
+        }
+        if !self.batch.weights.is_empty() {
+            self.scratch.td_errors.clear();
+            self.scratch
+                .td_errors
+                .extend(self.scratch.terms[..span.len()].iter().map(|term| term.td_error));
+            self.sampler.update_priorities(&self.scratch.td_errors);
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, stream: usize, transition: Transition, step: u64) {
+        self.sampler.push(stream, transition, step);
+    }
+
+    fn needs(&self, need: Need) -> bool {
+        self.targets.needs(need)
+    }
+
+    fn sampler(&mut self) -> Option<&mut dyn Sampler> {
+        Some(&mut *self.sampler)
+    }
+
+    fn set_model(&mut self, model: Arc<Mdp>) {
+        self.targets.set_model(model);
+    }
+}
+
+impl TdUpdate {
+    pub fn new(
+        sampler: Box<dyn Sampler>,
+        batch: Batch,
+        targets: Targets,
+        gradient: Gradient,
+        gamma: f64,
+        learning_rate: Schedule,
+    ) -> Self {
+        Self {
+            sampler,
+            batch,
+            targets,
+            gradient,
+            gamma,
+            learning_rate,
+            is_fresh: false,
+            scratch: Scratch::default(),
+        }
+    }
+
+    /// Bonuses are added to the batch's copy only, so replay never holds a stale one.
+    fn add_bonuses(&mut self, Context { counts, packing, .. }: &Context) {
+        let (Some(counts), rows, gamma) = (counts, &mut self.batch.rows, self.gamma) else {
+            return;
+        };
+        for (row, record) in rows.records.iter_mut().enumerate() {
+            let observation = packing
+                .unpack(packing.row(rows.observations.view(), row), &mut self.scratch.unpacked);
+            // A row of n steps gets n discounted bonuses b, and a terminal one gets b / (1 − γ).
+            // Otherwise bonuses would be a reason never to finish.
+            let duration = if gamma < 1.0 { (1.0 - record.discount) / (1.0 - gamma) } else { 1.0 };
+            record.reward += duration * counts.bonus(observation, record.action.into());
+        }
+    }
+
+    /// The residual gradient also predicts the next states, after the samples.
+    fn gather(&mut self, span: Range<usize>) {
+        let (batch, is_residual) = (&self.batch, self.gradient == Gradient::Residual);
+        self.scratch.gathered.clear();
+        if is_residual || !batch.is_learned_whole() {
+            batch.samples[span]
+                .iter()
+                .for_each(|&row| self.scratch.gathered.push(batch.rows.get(row).observation));
+        }
+        if is_residual {
+            self.scratch
+                .gathered
+                .push(self.targets.spec.next_rows(&batch.rows).next_observations.view());
+        }
+    }
+}
+
+/// The backward view: the batch is one transition, and the trace carries its error to earlier ones.
+#[inline]
+fn step_along_trace(
+    q: &mut dyn QFunction,
+    batch: &Batch,
+    targets: &Targets,
+    term: &mut Term,
+    values: &[f64],
+    [lambda, rate]: [f64; 2],
+) -> Option<f64> {
+    let link = targets.links[0];
+    let step = TraceStep {
+        stream: batch.stream,
+        output: term.action,
+        value: values[term.action],
+        target: term.target,
+        next_value: targets.next_value(&batch.rows),
+        decay: link.discount * lambda * link.trace_coefficient,
+    };
+    term.loss = Scalar { huber: false }.loss_and_slope(term.td_error, 1.0).0;
+    q.step_along_trace(batch.rows.observations.view(), step, rate)
+}

@@ -1,0 +1,208 @@
+//! How actions are chosen while learning. An [`Explorer`] owns what it carries from step to step.
+
+mod counts;
+mod epsilon;
+mod given;
+mod novelty;
+mod randomized;
+
+pub(crate) use counts::Counts;
+pub(crate) use epsilon::{Boltzmann, EpsilonGreedy, EpsilonZGreedy};
+pub use given::PolicyFunction;
+pub(crate) use given::{Given, GivenPolicy};
+pub(crate) use novelty::Novelty;
+use rand::RngExt;
+pub(crate) use randomized::{Greedy, Noisy, Thompson};
+
+use crate::{
+    UserError,
+    base::{
+        actions::{Mask, allows, best_value, greedy, uniform},
+        need::Need,
+        random::{Rng, pick},
+        space::{Observed, Packing},
+        state::Stateful,
+    },
+    parts::{
+        qfunction::{Ensemble, Perturbation, Weights},
+        replay::CountModel,
+    },
+};
+
+/// Checked observations to act on.
+#[derive(Clone, Copy)]
+pub(crate) struct States<'a> {
+    /// `[row, number]`
+    pub observations: &'a [f32],
+    pub packed: Observed<'a>,
+    /// `[row, action]`
+    pub masks: Mask<'a>,
+}
+
+impl<'a> States<'a> {
+    #[inline]
+    pub fn row(self, row: usize, packing: &Packing, actions: usize) -> Self {
+        Self {
+            observations: &self.observations[row * packing.width()..][..packing.width()],
+            packed: packing.row(self.packed, row),
+            masks: self.masks.map(|masks| &masks[row * actions..][..actions]),
+        }
+    }
+}
+
+/// What one action is chosen from.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation<'a> {
+    pub observation: &'a [f32],
+    /// Empty during the warm-up, and for an explorer that reads none.
+    pub values: &'a [f64],
+    pub mask: Mask<'a>,
+    pub step: u64,
+}
+
+/// The action for one row of [`States`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Choice {
+    pub stream: usize,
+    pub row: usize,
+    pub action: usize,
+    pub probability: f64,
+    /// Whether another action had a higher value. Only set if [`Context::marks_exploring`].
+    pub is_exploring: bool,
+}
+
+/// What the learner lends an explorer for a batch.
+pub(crate) struct Context<'a> {
+    pub q: &'a mut Ensemble,
+    pub packing: &'a Packing,
+    pub counts: Option<&'a Counts>,
+    /// `[row, action]`, where the explorer reads [`ValueSource::Mean`].
+    pub values: &'a mut Vec<f64>,
+    pub step: u64,
+    pub marks_exploring: bool,
+    pub sampling: Sampling<'a>,
+}
+
+/// What drawing one action takes.
+pub(crate) struct Sampling<'a> {
+    pub rng: &'a mut Rng,
+    /// One for each action.
+    pub probabilities: &'a mut [f64],
+    pub model: Option<&'a CountModel>,
+    pub is_warming_up: bool,
+    /// Actions are uniform while an allowed one is untried, since only tried ones get a bonus.
+    pub has_untried: bool,
+}
+
+impl Sampling<'_> {
+    /// Draws an action, and gives its probability. `policy` writes the probabilities, unless they
+    /// must be uniform.
+    #[inline]
+    fn draw(
+        &mut self,
+        mask: Mask,
+        policy: impl FnOnce(&mut [f64]) -> Result<(), UserError>,
+    ) -> Result<(usize, f64), UserError> {
+        if self.is_warming_up || self.has_untried {
+            uniform(mask, self.probabilities);
+        } else {
+            policy(self.probabilities)?;
+        }
+        let action = pick(self.probabilities.iter().copied(), self.rng.random());
+        Ok((action, self.probabilities[action]))
+    }
+}
+
+/// Which values an explorer acts on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ValueSource {
+    /// None: it follows a given policy.
+    Unused,
+    /// The mean of all estimators' online values.
+    Mean,
+    /// Those of the [`member`](Explorer::member) that each stream follows.
+    Member,
+}
+
+pub(crate) trait Explorer: Stateful + Send {
+    fn needs(&self) -> &'static [Need] {
+        &[]
+    }
+
+    /// The randomness that it wants in the value function itself.
+    fn perturbation(&self) -> Perturbation {
+        Perturbation::None
+    }
+
+    fn values(&self) -> ValueSource {
+        ValueSource::Mean
+    }
+
+    /// Whether a choice's probability is that of the action, as importance ratios need.
+    fn knows_probabilities(&self) -> bool {
+        false
+    }
+
+    /// The probability of a random action, if it has one.
+    fn epsilon(&self, _step: u64) -> Option<f64> {
+        None
+    }
+
+    /// Writes the probabilities of the policy whose values an expected backup learns.
+    fn policy(&mut self, at: Situation, probabilities: &mut [f64]) -> Result<(), UserError> {
+        greedy(at.values, at.mask, probabilities);
+        Ok(())
+    }
+
+    /// Gives an action and its probability.
+    fn choose(
+        &mut self,
+        _stream: usize,
+        at: Situation,
+        sampling: &mut Sampling,
+    ) -> Result<(usize, f64), UserError> {
+        sampling.draw(at.mask, |probabilities| self.policy(at, probabilities))
+    }
+
+    /// The estimator that a stream follows, for [`ValueSource::Member`].
+    fn member(&mut self, _stream: usize, _rng: &mut Rng) -> usize {
+        0
+    }
+
+    /// Forgets what it has carried through a stream's episode.
+    fn reset(&mut self, _stream: usize) {}
+
+    /// Completes each of `choices`, which name their streams and rows.
+    fn act(
+        &mut self,
+        states: States,
+        context: Context,
+        choices: &mut [Choice],
+    ) -> Result<(), UserError> {
+        let Context { q, packing, counts, values, step, marks_exploring, mut sampling } = context;
+        let actions = sampling.probabilities.len();
+        for choice in choices {
+            let States { observations: observation, packed, masks: mask } =
+                states.row(choice.row, packing, actions);
+            let mut first = choice.row * actions;
+            if self.values() == ValueSource::Member && !sampling.is_warming_up {
+                q.members[self.member(choice.stream, sampling.rng)].predict(
+                    Weights::Online,
+                    packed,
+                    values,
+                )?;
+                first = 0;
+            }
+            let values = values.get(first..first + actions).unwrap_or_default();
+            sampling.has_untried = counts.is_some_and(|counts| {
+                (0..actions)
+                    .any(|action| allows(mask, action) && counts.is_untried(observation, action))
+            });
+            let at = Situation { observation, values, mask, step };
+            (choice.action, choice.probability) = self.choose(choice.stream, at, &mut sampling)?;
+            choice.is_exploring = marks_exploring
+                && values.get(choice.action).is_some_and(|&value| value < best_value(values, mask));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,397 @@
+//! A neural network in `f32` that learns.
+
+use std::sync::Arc;
+
+use qlambda_nn::{Network, Optimizer, ParameterBuffer, Rule, device::Device};
+use rand::RngExt;
+
+use super::{
+    Model, ModelSpec, NetworkModel, NetworkSpec, Perturbation, QFunction, Rescaling, TraceStep,
+    Weights, bounded_rate,
+    network_model::{Purpose, Scratch},
+    noise::Noise,
+    parameters,
+};
+use crate::{
+    Result, Space, UserError,
+    base::{
+        random::Rng,
+        space::Observed,
+        state::{State, Stateful, join, stateful},
+    },
+    parts::heads::{Atom, Prediction, Scale, Support, Term},
+};
+
+/// How a network of some [`NetworkSpec`] starts and learns.
+pub(crate) struct NetworkOptions {
+    /// The share of weights that start at zero.
+    pub sparse_init: f64,
+    pub initial_value: f64,
+    pub perturbation: Perturbation,
+    pub has_target: bool,
+    /// The policy's weights are a running mean over this many updates; 0 for the latest.
+    pub average_updates: u64,
+    pub rescaling: Rescaling,
+    pub rule: Rule,
+    pub max_grad_norm: f32,
+    pub bounded_steps: bool,
+}
+
+pub(crate) struct NetworkQ {
+    online: NetworkModel,
+    target: Option<Network>,
+    average: Option<Average>,
+    noisy: Option<Noisy>,
+    optimizer: Optimizer,
+    rescaling: Rescaling,
+    bounded_steps: bool,
+    /// One for each stream that has stepped along one.
+    traces: Vec<Option<Trace>>,
+    /// By the head's outputs, `[row, action, width]`.
+    negative_gradient: Vec<f32>,
+    /// The same negative gradient, by the parameters.
+    parameter_gradient: ParameterBuffer,
+    scratch: Scratch,
+}
+
+/// The running mean of the online weights.
+struct Average {
+    network: Network,
+    updates: u64,
+    longest_memory: u64,
+}
+
+stateful!(Average; "": network, "updates": updates);
+
+struct Noisy {
+    online: Noise,
+    target: Option<Noise>,
+    /// For the online deviations.
+    optimizer: Optimizer,
+}
+
+struct Trace {
+    values: ParameterBuffer,
+    /// Applied when the next gradient is added, which saves a pass.
+    decay: f32,
+}
+
+impl NetworkQ {
+    pub fn new(spec: &NetworkSpec, options: &NetworkOptions, space: &Space, rng: &mut Rng) -> Self {
+        // The middle of the range is a weight of zero.
+        let sparsity = options.sparse_init;
+        let network = Network::new(&spec.graph, || {
+            if sparsity > 0.0 && rng.random_bool(sparsity) { 0.5 } else { rng.random() }
+        });
+        let mut prior = spec.prior.as_ref().map(|graph| Network::new(graph, || rng.random()));
+        let (optimizer, mut noisy) =
+            (Optimizer::new(options.rule, options.max_grad_norm, &network), None);
+        match options.perturbation {
+            Perturbation::None => {}
+            // With normalised layers, the factor 2.5 gives the prior's outputs a deviation of about `scale`.
+            Perturbation::Priors { scale, .. } => {
+                prior
+                    .iter_mut()
+                    .for_each(|prior| prior.rescale_outputs(2.5 * scale as f32, |_| 0.0));
+            }
+            Perturbation::Noise { scale } => {
+                let online = Noise::new(&network, scale, rng);
+                let target = options.has_target.then(|| Noise::new(&network, scale, rng));
+                noisy = Some(Noisy { online, target, optimizer: optimizer.clone() });
+            }
+        }
+        let (longest_memory, scale) =
+            (options.average_updates, Scale { unit: 1.0, offset: options.initial_value });
+        Self {
+            target: options.has_target.then(|| network.clone()),
+            average: (longest_memory > 0).then(|| Average {
+                network: network.clone(),
+                updates: 0,
+                longest_memory,
+            }),
+            online: NetworkModel {
+                input: spec.input(space),
+                network,
+                prior,
+                readout: spec.readout.clone(),
+                scale,
+            },
+            noisy,
+            optimizer,
+            rescaling: options.rescaling.clone(),
+            bounded_steps: options.bounded_steps,
+            traces: Vec::new(),
+            negative_gradient: Vec::new(),
+            parameter_gradient: ParameterBuffer::default(),
+            scratch: Scratch::default(),
+        }
+    }
+
+    #[inline]
+    fn predictor(&mut self, weights: Weights) -> (&NetworkModel, &Network, Purpose, &mut Scratch) {
+        let network = match (weights, &self.noisy) {
+            (Weights::Policy, _) => {
+                self.average.as_ref().map_or(&self.online.network, |average| &average.network)
+            }
+            (Weights::Online, None) => &self.online.network,
+            (Weights::Target, None) => self.target.as_ref().unwrap_or(&self.online.network),
+            (Weights::Online, Some(noisy)) => &noisy.online.sampled,
+            (Weights::Target, Some(noisy)) => {
+                &noisy.target.as_ref().unwrap_or(&noisy.online).sampled
+            }
+        };
+        let purpose = if weights == Weights::Online { Purpose::Learning } else { Purpose::Values };
+        (&self.online, network, purpose, &mut self.scratch)
+    }
+
+    /// Every network that it keeps, and whether that one gives values rather than adding to them.
+    fn networks(&mut self) -> impl Iterator<Item = (&mut Network, bool)> {
+        let average = self.average.iter_mut().map(|average| &mut average.network);
+        let means = average.chain(&mut self.target).chain([&mut self.online.network]);
+        let noises = self
+            .noisy
+            .iter_mut()
+            .flat_map(|noisy| noisy.target.iter_mut().chain([&mut noisy.online]));
+        let added = noises.map(|noise| &mut noise.deviations).chain(&mut self.online.prior);
+        means.map(|network| (network, true)).chain(added.map(|network| (network, false)))
+    }
+
+    /// Calls `visit` with each noise and the weights that it is added to.
+    fn for_each_noise(&mut self, mut visit: impl FnMut(&mut Noise, &Network)) {
+        if let Some(Noisy { online, target, .. }) = &mut self.noisy {
+            visit(online, &self.online.network);
+            target.iter_mut().zip(&self.target).for_each(|(noise, means)| visit(noise, means));
+        }
+    }
+
+    /// Carries `negative_gradient` back to `parameter_gradient`, through the last online prediction.
+    fn backward(&mut self, observations: Observed) {
+        let network =
+            self.noisy.as_ref().map_or(&self.online.network, |noisy| &noisy.online.sampled);
+        self.online.readout.backward(&mut self.negative_gradient);
+        let (Scratch { workspace, inputs, .. }, input) = (&mut self.scratch, &self.online.input);
+        let numbers = if input.columns.is_empty() { observations.numbers } else { inputs };
+        network.backward(
+            input.with_numbers(observations, numbers),
+            &self.negative_gradient,
+            workspace,
+            &mut self.parameter_gradient,
+        );
+    }
+
+    /// At first the mean remembers only the last tenth of training, so as not to lag far behind.
+    fn update_average(&mut self) {
+        if let Some(Average { network, updates, longest_memory }) = &mut self.average {
+            *updates += 1;
+            network.polyak_update(
+                &self.online.network,
+                1.0 / (*updates / 10).clamp(1, *longest_memory) as f32,
+            );
+        }
+    }
+}
+
+impl QFunction for NetworkQ {
+    fn predict(
+        &mut self,
+        weights: Weights,
+        observations: Observed,
+        values: &mut Vec<f64>,
+    ) -> Result<(), UserError> {
+        let (model, network, purpose, scratch) = self.predictor(weights);
+        model.predict(network, observations, purpose, scratch, values)
+    }
+
+    fn prediction(&self) -> Option<Prediction<'_>> {
+        Some(self.online.readout.prediction(&self.scratch.outputs, self.online.scale))
+    }
+
+    fn step(
+        &mut self,
+        observations: Observed,
+        terms: &mut [Term],
+        atoms: &mut [Atom],
+        rate: f64,
+    ) -> Option<f64> {
+        let prediction = self.online.readout.prediction(&self.scratch.outputs, self.online.scale);
+        self.negative_gradient.clear();
+        self.negative_gradient.resize(prediction.outputs.len(), 0.0);
+        prediction.head.losses(prediction, terms, atoms, &mut self.negative_gradient);
+        self.backward(observations);
+        let norm = self.optimizer.step(
+            &mut self.online.network,
+            &self.parameter_gradient,
+            -1.0,
+            rate as f32,
+        );
+        self.update_average();
+        if let Some(Noisy { online, optimizer, .. }) = &mut self.noisy {
+            online.step(optimizer, &mut self.parameter_gradient, rate as f32);
+        }
+        self.for_each_noise(Noise::resample);
+        // The environments step while a device works on this.
+        self.online.network.device().inspect(|device| device.submit());
+        norm
+    }
+
+    fn step_along_trace(
+        &mut self,
+        observation: Observed,
+        step: TraceStep,
+        mut rate: f64,
+    ) -> Option<f64> {
+        self.negative_gradient.clear();
+        self.negative_gradient.extend(
+            (0..self.online.readout.actions).map(|output| f32::from(output == step.output)),
+        );
+        self.backward(observation);
+        let (error, network) =
+            ((step.target - step.value) / self.online.scale.unit, &mut self.online.network);
+        self.traces.resize_with(self.traces.len().max(step.stream + 1), || None);
+        let trace = self.traces[step.stream]
+            .get_or_insert_with(|| Trace { values: network.zeros(), decay: 0.0 });
+        trace.values.mix(trace.decay, &self.parameter_gradient, 1.0);
+        trace.decay = step.decay as f32;
+        if self.bounded_steps {
+            rate = bounded_rate(rate, error, trace.values.sum_of_magnitudes());
+        }
+        let norm = self.optimizer.step(network, &trace.values, -error as f32, rate as f32);
+        self.update_average();
+        norm
+    }
+
+    fn clear_trace(&mut self, stream: usize) {
+        if let Some(Some(trace)) = self.traces.get_mut(stream) {
+            trace.decay = 0.0;
+        }
+    }
+
+    fn update_target(&mut self, tau: f64) {
+        self.target
+            .iter_mut()
+            .for_each(|target| target.polyak_update(&self.online.network, tau as f32));
+        if let Some(Noisy { online, target: Some(target), .. }) = &mut self.noisy {
+            target.deviations.polyak_update(&online.deviations, tau as f32);
+        }
+        self.for_each_noise(Noise::refresh);
+    }
+
+    fn update_normalizers(&mut self, observation: Observed, discounted_return: f64) {
+        self.online.input.update_moments(observation);
+        self.rescaling.add_return(discounted_return, &mut self.online.scale);
+    }
+
+    fn rescale(&mut self, targets: &[f64], rows: &[usize]) {
+        let old = self.online.scale;
+        let Some(new) = self.rescaling.add_targets(rows.iter().map(|&row| targets[row]), old)
+        else {
+            return;
+        };
+        let (factor, shift) =
+            ((old.unit / new.unit) as f32, ((old.offset - new.offset) / new.unit) as f32);
+        let readout = self.online.readout.clone();
+        for (network, gives_values) in self.networks() {
+            network.rescale_outputs(factor, |output| {
+                if gives_values && readout.shifts_values(output) { shift } else { 0.0 }
+            });
+        }
+        self.scratch.rescale_enqueued(factor, shift);
+        self.online.scale = new;
+        self.for_each_noise(Noise::refresh);
+    }
+
+    fn support(&self) -> Option<&Support> {
+        self.online.readout.head().support()
+    }
+
+    fn support_mut(&mut self) -> Option<&mut Support> {
+        self.online.readout.head_mut().support_mut()
+    }
+
+    fn is_finite(&self) -> bool {
+        self.online.network.parameters().is_finite()
+    }
+
+    fn snapshot(&self) -> Model {
+        let mut model = Box::new(self.online.clone());
+        self.average.iter().for_each(|average| model.network.polyak_update(&average.network, 1.0));
+        model
+            .prior
+            .iter_mut()
+            .chain([&mut model.network])
+            .for_each(|network| network.move_to(None));
+        Model::Network(model)
+    }
+
+    fn spec(&self) -> ModelSpec {
+        self.online.spec()
+    }
+
+    fn parameters_mut(&mut self) -> Option<&mut ParameterBuffer> {
+        Some(self.online.network.parameters_mut())
+    }
+
+    fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+        self.networks().for_each(|(network, _)| network.move_to(device));
+        self.for_each_noise(|noise, _| noise.move_to(device));
+        self.traces.iter_mut().flatten().for_each(|trace| trace.values.move_to(device));
+        let optimizers = self.noisy.iter_mut().map(|noisy| &mut noisy.optimizer);
+        optimizers.chain([&mut self.optimizer]).for_each(|optimizer| optimizer.move_to(device));
+    }
+
+    fn enqueue(&mut self, weights: Weights, observations: Observed) {
+        let (model, network, purpose, scratch) = self.predictor(weights);
+        model.enqueue(network, observations, purpose, scratch);
+    }
+
+    fn synchronize(&mut self) -> Option<f64> {
+        self.optimizer.synchronize()
+    }
+}
+
+impl Stateful for NetworkQ {
+    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        let (graph, key) = (self.online.network.graph(), |key: &str| join(name, key));
+        self.online.save(&key("online"), state);
+        self.rescaling.save(&key("rescaling"), state);
+        parameters::put_optimizer(&self.optimizer, graph, &key("optimizer"), state);
+        self.target.save(&key("target"), state);
+        self.average.save(&key("average"), state);
+        if let Some(Noisy { online, target, optimizer }) = &self.noisy {
+            online.save(&key("noise.online"), state);
+            target.save(&key("noise.target"), state);
+            parameters::put_optimizer(optimizer, graph, &key("noise.optimizer"), state);
+        }
+        state.put_count(&key("traces"), self.traces.len());
+        for (stream, trace) in self.traces.iter().enumerate() {
+            if let Some(Trace { values, decay }) = trace {
+                parameters::put(graph.to_arrays(values), &key(&format!("traces.{stream}")), state);
+                decay.save(&key(&format!("traces.{stream}.decay")), state);
+            }
+        }
+    }
+
+    fn load(&mut self, name: &str, state: &mut State) -> Result<()> {
+        let (graph, key) = (&self.online.network.graph().clone(), |key: &str| join(name, key));
+        self.online.load(&key("online"), state)?;
+        self.rescaling.load(&key("rescaling"), state)?;
+        parameters::load_optimizer(&mut self.optimizer, graph, &key("optimizer"), state)?;
+        self.target.load(&key("target"), state)?;
+        self.average.load(&key("average"), state)?;
+        if let Some(Noisy { online, target, optimizer }) = &mut self.noisy {
+            online.load(&key("noise.online"), state)?;
+            target.load(&key("noise.target"), state)?;
+            parameters::load_optimizer(optimizer, graph, &key("noise.optimizer"), state)?;
+        }
+        self.for_each_noise(Noise::refresh);
+        for stream in 0..state.take_count(&key("traces"))? {
+            let name = key(&format!("traces.{stream}"));
+            let decay: Option<f32> = state.read(&join(&name, "decay"))?;
+            let trace = decay.map(|decay| {
+                parameters::take(graph, &name, state).map(|values| Trace { values, decay })
+            });
+            self.traces.push(trace.transpose()?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Transitions whose targets are computed together, and the updates that are made from them.
+
+use rand::seq::SliceRandom;
+
+use super::{Layout, Record, Stored, Transition, Transitions};
+use crate::base::{random::Rng, state::stateful};
+
+/// It is part of a run's state, so a long round of updates can be stopped in the middle.
+pub(crate) struct Batch {
+    /// Stretches of consecutive transitions. Each ends with a record marked `last`.
+    pub rows: Transitions,
+    /// The rows that are learned. The others only supply rewards to n-step returns.
+    pub samples: Vec<usize>,
+    /// Each sample's importance weight; empty if rows were not drawn by priority.
+    pub weights: Vec<f64>,
+    /// The stream that an online batch came from.
+    pub stream: usize,
+    pub rng: Rng,
+    /// Whether a window's rewards are summed into one row, which saves predicting the others.
+    merges_windows: bool,
+    updates_left: usize,
+    samples_per_update: usize,
+    shuffled: bool,
+    cursor: usize,
+}
+
+stateful!(Batch; "rng": rng, "rows": rows, "samples": samples, "updates_left": updates_left,
+    "samples_per_update": samples_per_update, "shuffled": shuffled, "cursor": cursor;
+    if |batch| !batch.has_updates() || batch.is_consistent());
+
+impl Batch {
+    pub fn new(layout: Layout, merges_windows: bool, rng: Rng) -> Self {
+        let (rows, samples) = (Transitions::new(layout), Vec::new());
+        Self {
+            rows,
+            samples,
+            weights: Vec::new(),
+            stream: 0,
+            rng,
+            merges_windows,
+            updates_left: 0,
+            samples_per_update: 0,
+            shuffled: false,
+            cursor: 0,
+        }
+    }
+
+    fn is_consistent(&self) -> bool {
+        let (samples, per_update) = (self.samples.len(), self.samples_per_update);
+        self.samples.iter().all(|&row| row < self.rows.len())
+            && (1..=u32::MAX as usize).contains(&per_update)
+            && samples > 0
+            && self.cursor <= samples
+            && (self.shuffled || self.updates_left == (samples - self.cursor).div_ceil(per_update))
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.samples.clear();
+        self.weights.clear();
+        (self.updates_left, self.cursor) = (0, 0);
+    }
+
+    /// Adds one sample: the row `first`, with the rewards of `following` up to the episode's end.
+    #[inline(always)]
+    pub fn add_window(
+        &mut self,
+        from: &impl Stored,
+        mut first: usize,
+        mut following: impl Iterator<Item = usize>,
+    ) {
+        self.samples.push(self.rows.len());
+        let (mut current, mut last) = (from.rows().get(first), first);
+        while !current.record.last
+            && let Some(row) = following.next()
+        {
+            let next = from.rows().get(row);
+            if self.merges_windows {
+                current = merged(current, next);
+            } else {
+                self.rows.push(std::mem::replace(&mut current, next));
+                from.add_pixels(first, last, &mut self.rows);
+                first = row;
+            }
+            last = row;
+        }
+        current.record.last = true;
+        self.rows.push(current);
+        from.add_pixels(first, last, &mut self.rows);
+    }
+
+    /// Adds consecutive transitions, each of which is a sample.
+    pub fn add_stretch(&mut self, from: &impl Stored, rows: impl Iterator<Item = usize>) {
+        for row in rows {
+            self.samples.push(self.rows.len());
+            self.rows.push(from.rows().get(row));
+            from.add_pixels(row, row, &mut self.rows);
+        }
+        self.rows.cut();
+    }
+
+    /// Plans one pass over the samples in their order.
+    pub fn learn_in_order(&mut self, samples_per_update: usize) {
+        self.updates_left = self.samples.len().div_ceil(samples_per_update);
+        (self.samples_per_update, self.shuffled) = (samples_per_update, false);
+    }
+
+    /// Plans updates that go through the samples in a new random order on each pass.
+    pub fn learn_shuffled(&mut self, samples_per_update: usize, updates: usize) {
+        self.updates_left = if self.samples.is_empty() { 0 } else { updates };
+        (self.samples_per_update, self.shuffled) = (samples_per_update, true);
+    }
+
+    /// Each sample's share of an update. It is the same in an episode's short last update, or
+    /// the returns of short episodes would count for more than those of long ones.
+    pub fn sample_weight(&self, index: usize) -> f64 {
+        self.weights.get(index).unwrap_or(&1.0) / self.samples_per_update as f64
+    }
+
+    pub fn has_updates(&self) -> bool {
+        self.updates_left > 0
+    }
+
+    /// The positions in `samples` that the next update learns.
+    pub fn next_update(&mut self) -> std::ops::Range<usize> {
+        if self.shuffled
+            && (self.cursor == 0 || self.cursor + self.samples_per_update > self.samples.len())
+        {
+            self.samples.shuffle(&mut self.rng);
+            self.cursor = 0;
+        }
+        let start = self.cursor;
+        self.cursor = self.samples.len().min(start + self.samples_per_update);
+        self.updates_left -= 1;
+        start..self.cursor
+    }
+
+    /// Whether one update learns every row in order, so that nothing needs gathering.
+    pub fn is_learned_whole(&self) -> bool {
+        !self.shuffled
+            && self.samples.len() == self.rows.len()
+            && self.samples_per_update >= self.rows.len()
+    }
+}
+
+fn merged<'a>(first: Transition<'a>, second: Transition<'a>) -> Transition<'a> {
+    let record = Record {
+        reward: first.record.reward + first.record.discount * second.record.reward,
+        discount: first.record.discount * second.record.discount,
+        action: first.record.action,
+        ..second.record
+    };
+    Transition { observation: first.observation, mask: first.mask, record, ..second }
+}

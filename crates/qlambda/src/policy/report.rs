@@ -1,0 +1,61 @@
+//! What a fit took from the data, and how far its policy can be trusted.
+
+use serde::{Deserialize, Serialize};
+
+/// What [`fit`](crate::fit) took from the data, and how far its policy can be trusted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FitReport {
+    /// The columns that the policy sees.
+    pub features: Vec<String>,
+    /// Those of them that hold categories, not numbers.
+    pub categorical: Vec<String>,
+    /// Steps that were learned from or held out.
+    pub transitions: usize,
+    /// Episodes that they make.
+    pub episodes: usize,
+    /// Unterminated last rows, which show no next state of their own.
+    pub closing_rows: usize,
+    /// Steps that lead to a state which a table never saw an action in, and so to the nearest one.
+    pub unseen_next_states: usize,
+    /// The features that have values far from all others, which were kept out of their scale.
+    pub outliers: Vec<String>,
+    /// `table`, `tiles`, `linear` or `network`.
+    pub approximator: String,
+    /// The discount.
+    pub gamma: f64,
+    /// Whether the estimate is in costs, so that less is better.
+    pub costs: bool,
+    /// One entry for each action.
+    pub coverage: Vec<Coverage>,
+    /// The share of logged steps at which the policy takes the logged action.
+    pub agreement: f64,
+    /// `None` if nothing was held out.
+    pub estimate: Option<Estimate>,
+}
+
+/// How well the log covers one action. Each figure is a share of the logged steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// The action's name.
+    pub action: String,
+    /// Where it was taken.
+    pub logged: f64,
+    /// Where it has enough data for the policy to be allowed it.
+    pub supported: f64,
+    /// Where the policy takes it.
+    pub chosen: f64,
+}
+
+/// Discounted values from the first states of episodes that the policy was not fitted on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// How many episodes were held out.
+    pub episodes: usize,
+    /// The fitted policy's value, by fitted Q-evaluation.
+    pub policy_value: f64,
+    /// What those episodes really earned, plus an estimate for what a truncation cut off.
+    pub log_value: f64,
+}

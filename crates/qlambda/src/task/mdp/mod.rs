@@ -1,0 +1,186 @@
+//! A finite Markov decision process, stored sparsely.
+
+mod build;
+mod derive;
+
+use std::{ops::Range, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DataTable, Labels, Result, Schema, Space, Spaces, task::data::Feature};
+
+/// The columns by which the header of an MDP file is found.
+pub const MDP_COLUMNS: &[&str] = &["state", "action", "next_state", "probability"];
+
+/// One outcome of one action in one state, as it is given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MdpRow {
+    /// The number of the state.
+    pub state: usize,
+    /// The number of the action.
+    pub action: usize,
+    /// The number of the state that it leads to.
+    pub next_state: usize,
+    /// The chance of this outcome.
+    pub probability: f64,
+    /// Its reward.
+    pub reward: f64,
+    /// Whether it ends the episode.
+    pub terminated: bool,
+}
+
+/// One outcome of an action.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outcome {
+    /// The chance of this outcome.
+    pub probability: f64,
+    /// Its reward; for a model of costs, the cost with its sign turned.
+    pub reward: f64,
+    /// The index of the state that it leads to.
+    pub next_state: usize,
+    /// Whether it ends the episode.
+    pub terminated: bool,
+}
+
+/// Transition probabilities and rewards. Memory is in proportion to the outcomes.
+///
+/// States and actions are indices into their [`Labels`]. A *choice* is an action that a state
+/// offers, and choices are numbered through all states. A state with none is terminal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mdp {
+    pub(crate) state_labels: Labels,
+    pub(crate) action_labels: Labels,
+    pub(crate) has_costs: bool,
+    /// The states that episodes begin in, with their probabilities. Empty if unknown.
+    pub(crate) starts: Vec<(usize, f64)>,
+    /// Each state's first choice, and one past the last.
+    pub(crate) first_choice: Vec<u32>,
+    pub(crate) choice_action: Vec<u32>,
+    pub(crate) choice_reward: Vec<f64>,
+    /// Each choice's first outcome, and one past the last.
+    pub(crate) first_outcome: Vec<u32>,
+    /// The next state, plus the count of states if the episode ends. A vector of values followed
+    /// by as many zeros then needs no branch.
+    pub(crate) successors: Vec<u32>,
+    pub(crate) probabilities: Vec<f64>,
+    /// Each outcome's reward. Empty if all of a choice's are the same.
+    rewards: Vec<f64>,
+    pub(crate) can_end: bool,
+    restricts_actions: bool,
+}
+
+impl Mdp {
+    /// Reads a CSV or `.npz` file with one row for each outcome. `terminal` names states in
+    /// which everything ends.
+    pub fn read(path: impl AsRef<Path>, terminal: &[String]) -> Result<Self> {
+        Self::from_table(DataTable::read(path.as_ref(), MDP_COLUMNS)?, terminal)
+    }
+
+    /// How many states there are.
+    pub fn states(&self) -> usize {
+        self.first_choice.len() - 1
+    }
+
+    /// How many actions there are, over all states.
+    pub fn actions(&self) -> usize {
+        self.action_labels.count()
+    }
+
+    /// The user's names for the states.
+    pub fn state_labels(&self) -> &Labels {
+        &self.state_labels
+    }
+
+    /// The user's names for the actions.
+    pub fn action_labels(&self) -> &Labels {
+        &self.action_labels
+    }
+
+    /// Whether it was given with costs, which are minimised and reported as costs.
+    pub fn has_costs(&self) -> bool {
+        self.has_costs
+    }
+
+    /// The states that episodes begin in, with their probabilities. Empty if unknown.
+    pub fn starts(&self) -> &[(usize, f64)] {
+        &self.starts
+    }
+
+    /// The spaces of an environment that samples it. Labels that are whole numbers with no gap
+    /// keep their numbering, and others are counted from 0.
+    pub fn spaces(&self) -> Spaces {
+        Spaces::numbered(
+            Space::Discrete(self.state_labels.numbering()),
+            self.action_labels.numbering(),
+        )
+    }
+
+    pub(crate) fn schema(&self) -> Schema {
+        let features =
+            vec![Feature { name: "state".into(), categories: Some(self.state_labels.clone()) }];
+        Schema {
+            features,
+            one_hot: false,
+            actions: self.action_labels.clone(),
+            has_costs: self.has_costs,
+        }
+    }
+
+    /// Whether some state offers some of the actions but not all.
+    pub fn restricts_actions(&self) -> bool {
+        self.restricts_actions
+    }
+
+    /// The actions that a state offers, in ascending order.
+    pub fn offered(&self, state: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+        self.choice_action[self.choices(state)].iter().map(|&action| action as usize)
+    }
+
+    /// The outcomes of an action, if the state offers it.
+    pub fn outcomes(
+        &self,
+        state: usize,
+        action: usize,
+    ) -> Option<impl Iterator<Item = Outcome> + Clone> {
+        let (choice, states) = (self.choice(state, action)?, self.states());
+        Some(self.outcome_range(choice).map(move |index| {
+            let successor = self.successors[index] as usize;
+            Outcome {
+                probability: self.probabilities[index],
+                reward: self.rewards.get(index).copied().unwrap_or(self.choice_reward[choice]),
+                next_state: if successor < states { successor } else { successor - states },
+                terminated: successor >= states,
+            }
+        }))
+    }
+
+    pub(crate) fn write_mask(&self, state: usize, mask: &mut [bool]) {
+        mask.fill(false);
+        self.offered(state).for_each(|action| mask[action] = true);
+    }
+
+    pub(crate) fn choice(&self, state: usize, action: usize) -> Option<usize> {
+        let choices = self.choices(state);
+        Some(
+            choices.start
+                + self.choice_action[choices].binary_search(&u32::try_from(action).ok()?).ok()?,
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn choices(&self, state: usize) -> Range<usize> {
+        self.first_choice[state] as usize..self.first_choice[state + 1] as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn outcome_range(&self, choice: usize) -> Range<usize> {
+        self.first_outcome[choice] as usize..self.first_outcome[choice + 1] as usize
+    }
+
+    /// The states that a choice can go on to, with `None` for an ending.
+    pub(crate) fn next_states(&self, choice: usize) -> impl Iterator<Item = Option<usize>> + Clone {
+        self.successors[self.outcome_range(choice)]
+            .iter()
+            .map(|&next| Some(next as usize).filter(|&next| next < self.states()))
+    }
+}
