@@ -59,11 +59,11 @@ pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
         json["mean_cost"] = (0.0 - evaluation.mean_return()).into();
     }
     if let Some(exact) = exact {
-        let [own, best, gap] =
+        let [exact, best, gap] =
             [sign * exact.policy, sign * exact.optimal, (exact.optimal - exact.policy).max(0.0)]
                 .map(|value| figure(value + 0.0));
         text += &format!(
-            "By the model, its exact mean {word} is {own} and the best possible is {best}: a gap of {gap}.\n"
+            "By the model, its exact mean {word} is {exact} and the best possible is {best}: a gap of {gap}.\n"
         );
     }
     if evaluation.capped > 0 {

@@ -124,7 +124,8 @@ pub fn predict(arguments: Predict, as_json: bool) -> Result<Option<Report>> {
     };
     if unseen > 0 {
         note(format_args!(
-            "warning: {unseen} rows are states that the log never showed; each took the nearest one that it did"
+            "warning: the log never showed the state of {}; each took the nearest one that it did",
+            counted(unseen, "row")
         ));
     }
     Ok(arguments.out.map(|out| Report {

@@ -79,6 +79,11 @@ pub(crate) fn choose(
 ) -> Result<Environment> {
     let id = match (typed, config.env.as_deref()) {
         (Some(id), _) => id,
+        (None, Some(id)) if Environment::is_file(id) && !std::path::Path::new(id).exists() => {
+            return Err(Error::Invalid(format!(
+                "cannot read {id}, which is on record here; if it has moved, name it (--env FILE)"
+            )));
+        }
         (None, Some(id)) => require_no_import(id).map(|()| id)?,
         (None, None) => {
             return Err(Error::Invalid(

@@ -24,24 +24,31 @@ pub const STUDY_HEADER: &str = "curve,x,mean,standard_error,diverged";
 /// Refuses a command that would write to a file that it reads, by whatever path.
 pub fn protect_inputs(command: &Command) -> Result<()> {
     let (inputs, outputs): (Vec<PathBuf>, Vec<PathBuf>) = match command {
-        Command::Solve(own) => (
-            own.policy.iter().flat_map(|path| files_of(path)).chain([(&own.mdp).into()]).collect(),
-            own.out.iter().cloned().collect(),
+        Command::Solve(given) => (
+            given
+                .policy
+                .iter()
+                .flat_map(|path| files_of(path))
+                .chain([(&given.mdp).into()])
+                .collect(),
+            given.out.iter().cloned().collect(),
         ),
-        Command::Predict(own) => {
-            (played(&own.policy, Some(&own.states)), own.out.iter().cloned().collect())
+        Command::Predict(given) => {
+            (played(&given.policy, Some(&given.states)), given.out.iter().cloned().collect())
         }
-        Command::Eval(own) => {
-            (played(&own.policy, own.env.as_ref()), own.log.iter().cloned().collect())
+        Command::Eval(given) => {
+            (played(&given.policy, given.env.as_ref()), given.log.iter().cloned().collect())
         }
-        Command::Watch(own) => {
-            (played(&own.policy, own.env.as_ref()), own.out.iter().cloned().collect())
+        Command::Watch(given) => {
+            (played(&given.policy, given.env.as_ref()), given.out.iter().cloned().collect())
         }
-        Command::Export(own) => (files_of(&own.policy.run), own.out.iter().cloned().collect()),
-        Command::Sweep(own) => {
-            let named = own.envs.iter().chain(&own.agent).map(|name| name.trim().into());
-            let outputs = [BEST_FILE, PAGE_FILE].map(|name| own.out.join(name));
-            (named.chain(own.settings.config.clone()).collect(), outputs.into())
+        Command::Export(given) => {
+            (files_of(&given.policy.run), given.out.iter().cloned().collect())
+        }
+        Command::Sweep(given) => {
+            let named = given.envs.iter().chain(&given.agent).map(|name| name.trim().into());
+            let outputs = [BEST_FILE, PAGE_FILE].map(|name| given.out.join(name));
+            (named.chain(given.settings.config.clone()).collect(), outputs.into())
         }
         // These write a run, whose folder must be free of its files, or only pages and plots.
         Command::Train(_) | Command::Resume(_) | Command::Fit(_) | Command::Work(_) => {
@@ -137,7 +144,7 @@ fn is_own(path: &Path) -> Option<bool> {
         _ => {
             let text = fs::read_to_string(path).ok()?;
             match text.trim_end().rsplit_once('\n') {
-                _ if !text.contains(SIGNATURE) => is_from_first_release(path, &text),
+                _ if is_from_first_release(path, &text) => true,
                 Some((body, seal)) => seal.contains(&checksum(body.trim_end())),
                 None => false,
             }
@@ -145,9 +152,11 @@ fn is_own(path: &Path) -> Option<bool> {
     })
 }
 
-/// It sealed nothing. Its page is known by the title, and its `best.toml` by that page.
+/// It sealed nothing. Its page is known by its last words, and its `best.toml` by that page.
 fn is_from_first_release(path: &Path, text: &str) -> bool {
-    let is_page = |text: &str| text.contains(" · qlambda</title>") && !text.contains(SIGNATURE);
+    let is_page =
+        |text: &str| text.ends_with("Written by qlambda 0.1.0.</p></footer></body></html>");
     let page = || fs::read_to_string(path.with_file_name(PAGE_FILE));
-    is_page(text) || text.starts_with("format_version = 1") && page().is_ok_and(|own| is_page(&own))
+    is_page(text)
+        || text.starts_with("format_version = 1") && page().is_ok_and(|html| is_page(&html))
 }

@@ -202,7 +202,7 @@ fn summary(agent: &mut Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
             next.insert(0, (format!("  qlambda resume {run}{env}"), "# go on"))
         }
     }
-    if agent.config().env.is_some() {
+    if agent.config().env.is_some() && agent.settings().backup.is_some() {
         next.push((format!("  qlambda watch {run}{env}"), "# see what it has learned"));
     }
     next.push((format!("  tensorboard --logdir {run}"), "# see the curves"));

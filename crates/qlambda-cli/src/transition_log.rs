@@ -24,8 +24,8 @@ impl<'a> TransitionLog<'a> {
             "terminated",
             "truncated",
         ];
-        let own = ["episode"].into_iter().chain(names()).chain(middle).map(String::from);
-        table.row(own.chain(names().map(|name| format!("next_{name}"))))?;
+        let leading = ["episode"].into_iter().chain(names()).chain(middle).map(String::from);
+        table.row(leading.chain(names().map(|name| format!("next_{name}"))))?;
         Ok(Self { table, spec, schema, signals })
     }
 
@@ -46,10 +46,10 @@ impl Monitor for TransitionLog<'_> {
         let flag = |ending| if sample.ending == ending { "1" } else { "0" }.into();
         let middle =
             [action, reward.to_string().into(), flag(Ending::Terminated), flag(Ending::Truncated)];
-        let own = [episode.to_string().into()]
+        let leading = [episode.to_string().into()]
             .into_iter()
             .chain(self.spec.describe(sample.observation))
             .chain(middle);
-        self.table.row(own.chain(self.spec.describe(sample.next_observation)))
+        self.table.row(leading.chain(self.spec.describe(sample.next_observation)))
     }
 }

@@ -76,7 +76,9 @@ impl Comparison {
         let mut rankings = self.overall.iter_mut().chain(tasks).collect_vec();
         let rows = rankings.iter().flat_map(|ranking| &ranking.rows);
         let variants = rows.map(|row| row.variant.clone()).unique().collect_vec();
-        for (rank, row) in rankings.iter_mut().flat_map(|own| own.rows.iter_mut().enumerate()) {
+        for (rank, row) in
+            rankings.iter_mut().flat_map(|ranking| ranking.rows.iter_mut().enumerate())
+        {
             row.colour = match variants.len() <= COLOURS.len() {
                 true => variants.iter().position(|variant| *variant == row.variant),
                 false => (rank < FEATURED).then_some(rank),
@@ -112,13 +114,14 @@ impl Names {
                 let variants = runs.iter().map(|run| &run.description).unique().collect_vec();
                 let differing = differing_keys(&variants);
                 // A key that only some have mostly follows from one that all have.
-                let common = |key: &&String| variants.iter().all(|own| own.contains_key(*key));
-                let told = |own: &&Description| {
+                let common =
+                    |key: &&String| variants.iter().all(|variant| variant.contains_key(*key));
+                let told = |variant: &&Description| {
                     differing
                         .iter()
                         .copied()
                         .filter(common)
-                        .map(|key| own[key].clone())
+                        .map(|key| variant[key].clone())
                         .collect_vec()
                 };
                 let suffices = variants.iter().map(told).all_unique();
@@ -139,8 +142,8 @@ impl Names {
 
 /// The keys that do not have the same value in all of `variants`.
 pub fn differing_keys<'a>(variants: &[&'a Description]) -> Vec<&'a String> {
-    let keys = variants.iter().flat_map(|own| own.keys()).sorted().dedup();
-    keys.filter(|key| !variants.iter().map(|own| own.get(*key)).all_equal()).collect()
+    let keys = variants.iter().flat_map(|variant| variant.keys()).sorted().dedup();
+    keys.filter(|key| !variants.iter().map(|variant| variant.get(*key)).all_equal()).collect()
 }
 
 impl Task {

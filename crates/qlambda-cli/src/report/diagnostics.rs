@@ -62,7 +62,8 @@ fn cell(series: &[&Series], most_points: usize) -> Markup {
     let thinned = |series: &&Series| {
         let points = series.points();
         let mean = |part: &[(f64, f64)]| {
-            let (x, y) = part.iter().fold((0.0, 0.0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+            let (x, y) =
+                part.iter().fold((0.0, 0.0), |sum, point| (sum.0 + point.0, sum.1 + point.1));
             (x / part.len() as f64, y / part.len() as f64)
         };
         points.chunks(points.len().div_ceil(most_points).max(1)).map(mean).collect_vec()

@@ -215,7 +215,7 @@ fn settings(task: &Task) -> Markup {
                     } } }
                     tbody { @for key in &differing { tr {
                         th { code { (key) } }
-                        @for own in &variants { td { (own.get(*key).map_or("–", String::as_str)) } }
+                        @for variant in &variants { td { (variant.get(*key).map_or("–", String::as_str)) } }
                     } } }
                 } }
             }
@@ -237,7 +237,7 @@ fn method() -> Markup {
                 "A failed run has no score: it loses every comparison, and variants are ranked by their share of failures before their IQM. "
                 "A capped score counts episodes that were stopped before their end: it ranks below whole scores, and is not compared with them. "
                 "Curves show the IQM and its interval at each point, for the best " (FEATURED) " variants. "
-                "Written by qlambda " (env!("CARGO_PKG_VERSION")) "."
+                "Made with qlambda " (env!("CARGO_PKG_VERSION")) "."
             }
         }
     }

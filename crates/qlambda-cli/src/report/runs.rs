@@ -114,9 +114,12 @@ impl Run {
         let spaces = policy.as_ref().map(Policy::spaces);
         match (&config.env, spaces) {
             (Some(id), _) => self.task = task_name(id, config),
-            (None, Ok(own)) => {
-                self.task =
-                    format!("No id: {}, {}", own.observations, counted(own.actions.n, "action"))
+            (None, Ok(spaces)) => {
+                self.task = format!(
+                    "No id: {}, {}",
+                    spaces.observations,
+                    counted(spaces.actions.n, "action")
+                )
             }
             (None, Err(_)) => {}
         }

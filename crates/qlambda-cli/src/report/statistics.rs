@@ -31,12 +31,13 @@ pub fn interquartile_mean(strata: &[Vec<f64>], resamples: usize) -> Option<Estim
 pub fn chance_of_beating(pairs: &[Vec<f64>], resamples: usize) -> Option<Estimate> {
     bootstrap(pairs, resamples, |pairs| {
         let environments = (pairs.len() / 2) as f64;
-        let chance = |[own, other]: &mut [Vec<f64>; 2]| {
+        let chance = |[scores, other]: &mut [Vec<f64>; 2]| {
             other.sort_unstable_by(f64::total_cmp);
             let halves = |score| {
                 other.partition_point(|x| x < score) + other.partition_point(|x| x <= score)
             };
-            own.iter().map(halves).sum::<usize>() as f64 / (2 * own.len() * other.len()) as f64
+            scores.iter().map(halves).sum::<usize>() as f64
+                / (2 * scores.len() * other.len()) as f64
         };
         pairs.as_chunks_mut().0.iter_mut().map(chance).sum::<f64>() / environments
     })

@@ -95,11 +95,11 @@ impl Task {
     pub fn verdict(&self, fresh: &Row) -> String {
         let rival = self.ranking.rows.iter().find(|row| row.variant != fresh.variant);
         let compare = |rival: &Row| {
-            let (own, other) = (fresh.iqm?, rival.iqm?);
-            let standing = match own.value > other.value {
+            let (leader, other) = (fresh.iqm?, rival.iqm?);
+            let standing = match leader.value > other.value {
                 _ if !fresh.is_comparable_with(rival) => return None,
                 true if fresh.runs.min(rival.runs) < FEW_RUNS => "above",
-                true if own.low > other.high => "clearly above",
+                true if leader.low > other.high => "clearly above",
                 true => "above, but within noise of,",
                 false => "not above",
             };

@@ -55,14 +55,16 @@ pub fn variants(arguments: &Sweep, host: &dyn Host) -> Result<Vec<Variant>> {
             let mut config = base.clone();
             choices.iter().try_for_each(|choice| choice.apply(&mut config))?;
             let previews = places.iter_mut().map(|place| place.preview(&config)).collect_vec();
-            let own = chosen(&config, &previews.iter().map(Result::as_ref).collect_vec())?;
-            used.extend(own.to_table());
-            let named = choices.iter().filter(|choice| own.to_table().contains_key(&choice.key));
-            let name =
-                named.fold(name.clone(), |name, own| format!("{name} {}={}", own.key, own.text));
+            let variant = chosen(&config, &previews.iter().map(Result::as_ref).collect_vec())?;
+            used.extend(variant.to_table());
+            let named =
+                choices.iter().filter(|choice| variant.to_table().contains_key(&choice.key));
+            let name = named.fold(name.clone(), |name, choice| {
+                format!("{name} {}={}", choice.key, choice.text)
+            });
             let cells =
                 places.iter().zip(&previews).map(|(place, preview)| place.cell(&config, preview));
-            variants.push(Variant { name, cells: cells.try_collect()?, config: own });
+            variants.push(Variant { name, cells: cells.try_collect()?, config: variant });
             refusals.push(previews.into_iter().map(Result::err).collect_vec());
         }
     }
@@ -83,9 +85,9 @@ fn agents(arguments: &Sweep) -> Result<Vec<(String, Config)>> {
         if let Some(path) = as_file(name) {
             let file = read_config(path)?;
             config.settings = file.settings.clone().or(file.inherited.clone()).or(config.settings);
-            let mut own = Config { settings: Settings::default(), ..file }.to_table();
-            own.remove("format_version");
-            own.iter().try_for_each(|(key, value)| config.set(key, value))?;
+            let mut entries = Config { settings: Settings::default(), ..file }.to_table();
+            entries.remove("format_version");
+            entries.iter().try_for_each(|(key, value)| config.set(key, value))?;
             config = arguments.settings.over(config)?;
             if typed.iter().filter(|other| stem(other) == label).count() > 1 {
                 label = name.into();
@@ -165,11 +167,15 @@ struct Place {
 fn places(arguments: &Sweep, config: &Config, host: &dyn Host) -> Result<Vec<Place>> {
     let typed = arguments.envs.iter().unique().map(|id| Some(id.as_str()));
     let place = |typed| {
-        let mut environment = choose(host, typed, &arguments.env_args, config)?;
-        environment.adapt_to(&config.inherited);
+        let source = || {
+            let mut environment = choose(host, typed, &arguments.env_args, config)?;
+            environment.adapt_to(&config.inherited);
+            Ok(environment)
+        };
+        let mut environment = source()?;
         let (id, args) =
             environment.name().map(|(id, args)| (id.to_owned(), args.clone())).unwrap_or_default();
-        let footprint = Footprint::measure(&mut environment).unwrap_or_default();
+        let footprint = Footprint::measure(&mut environment, source).unwrap_or_default();
         Ok(Place { file: ModelFile::of(&environment), id, args, environment, footprint })
     };
     typed.pad_using(1, |_| None).map(place).collect()
@@ -187,10 +193,11 @@ impl Place {
     }
 
     fn cell(&self, config: &Config, preview: &Result<Preview>) -> Result<Cell> {
-        let own = chosen(config, &[preview.as_ref()])?;
-        let config = Config { env: None, env_args: self.args.clone(), ..own };
-        let (in_effect, bytes) =
-            preview.as_ref().map_or((&config.settings, 0.0), |own| (&own.settings, own.bytes));
+        let effective = chosen(config, &[preview.as_ref()])?;
+        let config = Config { env: None, env_args: self.args.clone(), ..effective };
+        let (in_effect, bytes) = preview
+            .as_ref()
+            .map_or((&config.settings, 0.0), |preview| (&preview.settings, preview.bytes));
         // One more copy is for evaluation.
         let copies = in_effect.n_envs.unwrap_or(1) * in_effect.actors.unwrap_or(1) + 1;
         Ok(Cell {
@@ -207,21 +214,23 @@ impl Place {
 /// `config` with the inherited settings that have an effect in any of `previews` as its own.
 /// Where there is no telling, all are kept, so that the run fails for the user to see.
 fn chosen(config: &Config, previews: &[Result<&Preview, &Error>]) -> Result<Config> {
-    let in_effect = previews.iter().flatten().map(|own| own.settings.to_table()).collect_vec();
-    let mut own = Config { inherited: Settings::default(), ..config.clone() };
+    let in_effect =
+        previews.iter().flatten().map(|preview| preview.settings.to_table()).collect_vec();
+    let mut effective = Config { inherited: Settings::default(), ..config.clone() };
     for (key, value) in &config.inherited.to_table() {
         if in_effect.is_empty() || in_effect.iter().any(|table| table.contains_key(key)) {
-            own.settings.set(key, value)?;
+            effective.settings.set(key, value)?;
         }
     }
-    Ok(own)
+    Ok(effective)
 }
 
 /// A combination with no meaning is a failed run among others. But where no variant can be
 /// trained in an environment, the command itself is wrong.
 fn refuse_the_hopeless(mut refusals: Vec<Vec<Option<Error>>>) -> Result<()> {
-    let is_hopeless =
-        |&place: &usize| refusals.iter().all(|own| matches!(own[place], Some(Error::Invalid(_))));
+    let is_hopeless = |&place: &usize| {
+        refusals.iter().all(|refusal| matches!(refusal[place], Some(Error::Invalid(_))))
+    };
     let place = (0..refusals[0].len()).find(is_hopeless);
     place.and_then(|place| refusals[0][place].take()).map_or(Ok(()), Err)
 }

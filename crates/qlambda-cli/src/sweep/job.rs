@@ -18,9 +18,11 @@ pub fn describe(config: &Config, in_effect: &Settings) -> Description {
         .to_table()
         .into_iter()
         .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
-    let own = [("agent", config.agent.clone()), ("steps", config.steps.map(|n| n.to_string()))];
-    let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-    own.chain(settings.filter(|(key, _)| !Settings::FREE_KEYS.contains(&key.as_str()))).collect()
+    let general = [("agent", config.agent.clone()), ("steps", config.steps.map(|n| n.to_string()))];
+    let general = general.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    general
+        .chain(settings.filter(|(key, _)| !Settings::FREE_KEYS.contains(&key.as_str())))
+        .collect()
 }
 
 /// An environment's id, with its arguments.
@@ -125,15 +127,17 @@ impl Job {
         let is_same_request = asked(self) == asked(&earlier);
         let differs = |key: &&String| differs(key) && (*key == "steps" || !is_same_request);
         if let Some(key) = was.keys().chain(is.keys()).find(differs) {
-            let [was, is] = [was, is].map(|own| own.get(key).map_or("none", String::as_str));
+            let [was, is] =
+                [was, is].map(|settings| settings.get(key).map_or("none", String::as_str));
             return refuse(format!("was begun with {key} = {was}, so it cannot go on with {is}"));
         }
         let still_holds =
             self.config.steps == earlier.config.steps && earlier.episodes == self.episodes;
         let steps = self.description.remove_entry("steps");
         self.description = earlier.description.into_iter().chain(steps).collect();
-        self.outcome =
-            earlier.outcome.filter(|own| still_holds && matches!(own, Outcome::Scored { .. }));
+        self.outcome = earlier
+            .outcome
+            .filter(|outcome| still_holds && matches!(outcome, Outcome::Scored { .. }));
         Ok(true)
     }
 }

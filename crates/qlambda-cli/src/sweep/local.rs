@@ -49,9 +49,9 @@ impl Workers for Processes {
 }
 
 fn own_memory() -> f64 {
-    let (mut system, Ok(own)) = (System::new(), sysinfo::get_current_pid()) else { return 0.0 };
-    system.refresh_processes(ProcessesToUpdate::Some(&[own]), false);
-    system.process(own).map_or(0.0, |process| process.memory() as f64)
+    let (mut system, Ok(pid)) = (System::new(), sysinfo::get_current_pid()) else { return 0.0 };
+    system.refresh_processes(ProcessesToUpdate::Some(&[pid]), false);
+    system.process(pid).map_or(0.0, |process| process.memory() as f64)
 }
 
 /// The memory of a worker, apart from its agent's.
@@ -64,11 +64,17 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// The first copy also pays for imports, so the second is the one that is weighed.
-    pub fn measure(environment: &mut Environment) -> Result<Self> {
+    /// The first copy also pays for imports, so the second is the one that is weighed. It comes from
+    /// a `twin` of the source, since two copies of one simulator would be stepped to compare them.
+    pub fn measure(
+        environment: &mut Environment,
+        twin: impl FnOnce() -> Result<Environment>,
+    ) -> Result<Self> {
         let _first = environment.make(1)?;
-        let process = own_memory();
-        let _second = environment.make(1)?;
+        // The copies of an MDP file share its table.
+        let (mut twin, process) =
+            (environment.checksum().is_none().then(twin).transpose()?, own_memory());
+        let _second = twin.as_mut().unwrap_or(environment).make(1)?;
         Ok(Self { process, copy: (own_memory() - process).max(0.0) })
     }
 }

@@ -95,7 +95,8 @@ pub fn sweep(arguments: &Sweep, as_json: bool, context: &Context) -> Result<Repo
 /// A task is named by the path of its MDP file, and keeps that name when the file moves.
 fn follow_moved_models(variants: &mut [Variant], out: &Path) {
     let earlier = LazyCell::new(|| record::jobs_of(&record::runs_in(out)));
-    for cell in variants.iter_mut().flat_map(|own| &mut own.cells).filter(|own| own.file.is_some())
+    for cell in
+        variants.iter_mut().flat_map(|entry| &mut entry.cells).filter(|entry| entry.file.is_some())
     {
         if let Some(job) = earlier.iter().find(|job| job.has_moved_to(cell)) {
             cell.task.clone_from(&job.task);
@@ -143,11 +144,16 @@ impl Manager<'_> {
         seeds: Range<u64>,
         confirms: bool,
     ) -> Result<Vec<PathBuf>> {
-        let cells = variants.iter().flat_map(|own| own.cells.iter().map(move |cell| (own, cell)));
+        let cells = variants
+            .iter()
+            .flat_map(|variant| variant.cells.iter().map(move |cell| (variant, cell)));
         let plan = |(seed, (variant, cell))| self.plan(variant, cell, seed, confirms);
         let planned: Vec<_> = seeds.cartesian_product(cells).map(plan).try_collect()?;
         // A run's earlier result stands until its turn comes, in case this command was a mistake.
-        let mut new = planned.iter().filter(|(_, _, has_begun)| !has_begun);
+        // A finished one is written again only to say where its MDP file is now.
+        let mut new = planned.iter().filter(|(job, _, has_begun)| {
+            !has_begun || (job.outcome.is_some() && job.file.is_some())
+        });
         new.try_for_each(|(job, order, _)| job.write(&order.run))?;
         let left = planned.iter().filter(|(job, ..)| job.outcome.is_none());
         note(format_args!(

@@ -45,7 +45,7 @@ impl Best {
         let is_fair = comparison.tasks.len() == 1 || comparison.overall.is_some();
         let variant = comparison.winner().filter(|_| is_fair)?;
         let groups =
-            comparison.tasks.iter().flat_map(|own| own.ranking.rows.iter().zip(&own.groups));
+            comparison.tasks.iter().flat_map(|task| task.ranking.rows.iter().zip(&task.groups));
         let won = groups.filter(|(row, _)| row.variant == variant);
         let jobs = jobs_of(won.map(|(_, runs)| &runs[0].folder));
         let first = jobs.first()?;

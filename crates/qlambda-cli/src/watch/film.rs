@@ -73,11 +73,11 @@ fn palette(pixels: impl Iterator<Item = [u8; 3]>) -> HashMap<[u8; 3], [u8; 3]> {
     let counts = pixels.counts().into_iter().map(|(colour, count)| (count, colour));
     let colours = counts.sorted().rev().map(|(_, colour)| colour).collect_vec();
     let kept = &colours[..colours.len().min(COLOURS)];
-    let nearest = |own: &[u8; 3]| {
+    let nearest = |colour: &[u8; 3]| {
         let distance = |other: &&[u8; 3]| -> u32 {
-            own.iter().zip(*other).map(|(&a, &b)| u32::from(a.abs_diff(b)).pow(2)).sum()
+            colour.iter().zip(*other).map(|(&a, &b)| u32::from(a.abs_diff(b)).pow(2)).sum()
         };
-        (*own, *kept.iter().min_by_key(distance).unwrap_or(own))
+        (*colour, *kept.iter().min_by_key(distance).unwrap_or(colour))
     };
     colours.iter().map(nearest).collect()
 }

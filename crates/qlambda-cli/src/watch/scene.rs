@@ -104,8 +104,10 @@ impl<'a> Scene<'a> {
     fn stage(&mut self, moment: &Moment) -> Canvas {
         let numbers = moment.observation.iter().map(|&number| f64::from(number)).collect_vec();
         let space = self.spec.spaces.observations.frames().0;
-        if let Some(screen) =
-            moment.screen.as_ref().filter(|own| (1..=own.pixels.len()).contains(&own.width))
+        if let Some(screen) = moment
+            .screen
+            .as_ref()
+            .filter(|screen| (1..=screen.pixels.len()).contains(&screen.width))
         {
             let (width, height) =
                 (screen.width as u32, (screen.pixels.len() / screen.width) as u32);
