@@ -173,6 +173,7 @@ RUNS = {
         noise(*OFFSET),
         {**TARGET, "net_arch": [5, 3], "prioritized": True, "n_steps": 2, "n_envs": 3},
     ),
+    "dqn-hl-gauss": ("dqn", POLE, {**TARGET, "head": "hl-gauss", "atoms": 13}),
     "c51": ("c51", POLE, {**TARGET, "atoms": 5}),
     "qr-dqn": (
         "qr-dqn",

@@ -35,6 +35,7 @@ CASES = {
     "auto": (VECTOR, "auto", SMALL),
     "rainbow": (VECTOR, "rainbow", SMALL | {"frame_stack": 3, "train_freq": 4}),
     "quantile": (VECTOR, "qr-dqn", SMALL | {"dueling": True, "popart": True}),
+    "hl-gauss": (VECTOR, "dqn", SMALL | {"head": "hl-gauss", "dueling": True}),
     "ensemble": (VECTOR, "dqn", SMALL | {"exploration": "thompson", "ensemble_size": 3}),
     "minatar": (spaces.Box(0, 1, (10, 10, 4), np.bool_), "dqn", SMALL | {"frame_stack": 2}),
     "mixed": (MIXED, "dqn", SMALL),

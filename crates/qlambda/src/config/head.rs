@@ -26,6 +26,7 @@ impl Planner<'_> {
                 count: take!(self.atoms, 32),
                 kappa: take!(self.kappa, 0.0) as f32,
             }),
+            Head::HlGauss => HeadKind::HlGauss(heads::HlGauss::new(self.support(method)?)?),
         };
         let dueling = method.backup.is_some() && take!(self.dueling, false);
         let mut readout = Readout { kind, actions: self.outputs(method), dueling };

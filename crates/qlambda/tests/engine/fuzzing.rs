@@ -60,6 +60,7 @@ const WORDS: &[&str] = &[
     "twin",
     "categorical",
     "quantile",
+    "hl-gauss",
     "noisy",
     "thompson",
     "dutch",

@@ -12,6 +12,7 @@ mod formats;
 mod fuzzing;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod hl_gauss;
 mod identities;
 mod images;
 mod improvements;

@@ -197,6 +197,8 @@ choice! {
         Categorical = "categorical",
         /// The returns at evenly spaced probabilities.
         Quantile = "quantile",
+        /// The mean return, learned as a histogram.
+        HlGauss = "hl-gauss",
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 const TILES: &str = "approximator = \"tiles\"";
 const NETWORK: &str = "approximator = \"network\"";
 const IMAGE: &str = "a network, and observations with a `Box` of two to four dimensions";
-const BINS: &str = "head = \"categorical\"";
+const BINS: &str = "head = \"categorical\" or \"hl-gauss\"";
 const TARGET: &str = "target_network = true";
 const ROUNDS: &str = "source = \"rollout\" or \"replay\"";
 const REPLAY: &str = "source = \"replay\"";
@@ -73,7 +73,7 @@ settings! {
         dueling: bool, Any, needs "a network of action values";
         /// What a network predicts for each action: a mean, or a distribution of returns.
         head: Head, Any, needs NETWORK;
-        /// The points of a distribution: by default 51 for `categorical`, and 32 for `quantile`.
+        /// The points of a distribution: by default 51 for `categorical` and `hl-gauss`, and 32 for `quantile`.
         atoms: usize, Within(2.0, 1024.0), needs "a `head` other than \"scalar\"";
         /// The lowest return of a head with bins. By default it grows to what the rewards allow,
         /// or is -10 with `clip_rewards`.

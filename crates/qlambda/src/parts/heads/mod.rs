@@ -2,6 +2,7 @@
 
 mod categorical;
 mod dueling;
+mod hl_gauss;
 mod quantile;
 mod scalar;
 mod support;
@@ -9,6 +10,7 @@ mod support;
 use std::ops::Range;
 
 pub(crate) use categorical::Categorical;
+pub(crate) use hl_gauss::HlGauss;
 pub(crate) use quantile::Quantile;
 pub(crate) use scalar::Scalar;
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,7 @@ pub(crate) enum HeadKind {
     Scalar(Scalar),
     Categorical(Categorical),
     Quantile(Quantile),
+    HlGauss(HlGauss),
 }
 
 /// The [`Head`] in a borrowed [`HeadKind`].
@@ -41,6 +44,7 @@ macro_rules! head {
             HeadKind::Scalar(head) => head,
             HeadKind::Categorical(head) => head,
             HeadKind::Quantile(head) => head,
+            HeadKind::HlGauss(head) => head,
         }
     };
 }
