@@ -174,6 +174,7 @@ RUNS = {
         {**TARGET, "net_arch": [5, 3], "prioritized": True, "n_steps": 2, "n_envs": 3},
     ),
     "dqn-hl-gauss": ("dqn", POLE, {**TARGET, "head": "hl-gauss", "atoms": 13}),
+    "dqn-munchausen": ("dqn", noise(vector(2), masked=True), {**TARGET, "munchausen": True}),
     "c51": ("c51", POLE, {**TARGET, "atoms": 5}),
     "qr-dqn": (
         "qr-dqn",

@@ -90,6 +90,15 @@ impl Planner<'_> {
             self.require("`correction`", &[Need::NextAction], method)?;
         }
         let Some(choice) = method.backup else { return Ok(Box::new(returns::StateValue)) };
+        if let Some(scale) = take!(self.munchausen).and_then(|share| share.scale()) {
+            ensure!(choice == Backup::Max, "`munchausen` needs backup = \"max\"");
+            let backup = returns::Munchausen {
+                scale,
+                temperature: take!(self.munchausen_temperature, 0.03),
+            };
+            self.require("`munchausen`", returns::Backup::needs(&backup), method)?;
+            return Ok(Box::new(backup));
+        }
         let backup: Box<dyn returns::Backup> = match choice {
             Backup::Max => {
                 let is_plain = (correction, double, gradient)

@@ -38,6 +38,7 @@ fn asks_for_samples(settings: &Settings) -> bool {
         "count_bonus",
         "double",
         "exploration_duration",
+        "munchausen",
         "n_steps",
         "target_network",
         "td_lambda",

@@ -17,6 +17,7 @@ mod identities;
 mod images;
 mod improvements;
 mod layers;
+mod munchausen;
 mod pinned_bits;
 mod reference_dqn;
 mod refusals;

@@ -83,6 +83,30 @@ count_or! {
     }
 }
 
+/// The share α of the log-policy that Munchausen learning adds to each reward.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Munchausen(pub f64);
+
+impl Munchausen {
+    pub(crate) fn scale(self) -> Option<f64> {
+        (self.0 > 0.0).then_some(self.0)
+    }
+}
+
+impl Setting for Munchausen {
+    fn expected() -> String {
+        "true, false or a number".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        f64::from_value(value).or_else(|| Some(0.9 * f64::from(bool::from_value(value)?))).map(Self)
+    }
+
+    fn to_value(&self) -> Value {
+        self.0.to_value()
+    }
+}
+
 /// The time between saves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interval {

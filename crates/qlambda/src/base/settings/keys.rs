@@ -91,6 +91,11 @@ settings! {
         clip_rewards: bool, Any, needs "a source other than \"dataset\"";
         /// How the next state's action values become one number.
         backup: Backup, Any, needs BOOTSTRAP;
+        /// Adds this share of the action's scaled log-probability to each reward, and bootstraps from
+        /// a soft maximum. That widens the gaps between actions' values. `true` is 0.9, and 0 is off.
+        munchausen: Munchausen, Within(0.0, 1.0), needs "backup = \"max\", no traces, no correction and no residual gradient";
+        /// The τ of that softmax policy, in the reward's units; by default 0.03.
+        munchausen_temperature: f64, Positive, needs "`munchausen`";
         /// Takes the target's expectation over the environment's model instead of one sample.
         use_model: bool, Any;
         /// Rewards in a return before it bootstraps. The default is 1, or with `td_lambda` the

@@ -6,8 +6,10 @@
 
 mod backup;
 mod correction;
+mod munchausen;
 
 pub(crate) use backup::{Backup, Expected, Max, NextStates, Sarsa, StateValue};
+pub(crate) use munchausen::Munchausen;
 
 /// How far returns reach.
 #[derive(Clone, Debug, PartialEq)]
