@@ -1,6 +1,6 @@
 //! Finds adapters, and opens one.
 
-use std::{cmp::Reverse, path::Path};
+use std::{cmp::Reverse, path::Path, sync::LazyLock};
 
 use pollster::block_on;
 use wgpu::{Adapter, AdapterInfo, Backend, Backends, DeviceType};
@@ -34,13 +34,16 @@ fn rank(kind: DeviceType, backend: Backend) -> u8 {
 
 const FAST: u8 = 3;
 
-/// The adapters that will do, the best first.
-pub(crate) fn candidates(wanted: Wanted) -> Result<Vec<Adapter>, String> {
+/// It is never dropped: that would unload the driver while other threads may be in it.
+static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
     let (backends, flags) = (Backends::PRIMARY, wgpu::InstanceFlags::empty());
     let options = wgpu::InstanceDescriptor::new_without_display_handle();
-    let instance =
-        wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags, ..options }.with_env());
-    let mut found = block_on(instance.enumerate_adapters(backends));
+    wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags, ..options }.with_env())
+});
+
+/// The adapters that will do, the best first.
+pub(crate) fn candidates(wanted: Wanted) -> Result<Vec<Adapter>, String> {
+    let mut found = block_on(INSTANCE.enumerate_adapters(Backends::PRIMARY));
     let rank = |adapter: &Adapter| rank(adapter.get_info().device_type, adapter.get_info().backend);
     found.sort_by_key(|adapter| (Reverse(rank(adapter)), adapter.get_info().device_pci_bus_id));
 

@@ -50,6 +50,9 @@ impl Gpu {
     }
 
     fn open_best(wanted: Wanted) -> Result<Option<Self>, String> {
+        // Threads take turns, since opening a card from several at once can crash NVIDIA's driver.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let mut first_failure = None;
         for adapter in adapter::candidates(wanted)? {
             let name = adapter::name(&adapter);

@@ -333,7 +333,7 @@ impl QFunction for NetworkQ {
 
     fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
         self.networks().for_each(|(network, _)| network.move_to(device));
-        self.for_each_noise(|noise, _| noise.move_to(device));
+        self.for_each_noise(|noise, means| noise.move_to(device, means));
         self.traces.iter_mut().flatten().for_each(|trace| trace.values.move_to(device));
         let optimizers = self.noisy.iter_mut().map(|noisy| &mut noisy.optimizer);
         optimizers.chain([&mut self.optimizer]).for_each(|optimizer| optimizer.move_to(device));

@@ -41,10 +41,12 @@ impl Noise {
         noise
     }
 
-    /// Moves all but the deviations.
-    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
+    /// Follows the deviations and the `means`, which have moved already. The draw is applied again,
+    /// since a device rounds it differently and a resumed run must equal an unbroken one.
+    pub fn move_to(&mut self, device: Option<&Arc<dyn Device>>, means: &Network) {
         self.draw.move_to(device);
         self.sampled.move_to(device);
+        self.refresh(means);
     }
 
     pub fn resample(&mut self, means: &Network) {
