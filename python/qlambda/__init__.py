@@ -6,18 +6,21 @@ from qlambda._fit import fit
 from qlambda._mdp import Mdp
 from qlambda._native import DivergenceError, __version__
 from qlambda._policy import Policy
-from qlambda._results import Evaluation, Progress
+from qlambda._results import Evaluation, Finding, Progress
 from qlambda._solve import Solution, solve
+from qlambda._text import encode_text
 
 __all__ = [
     "Agent",
     "DivergenceError",
     "Evaluation",
+    "Finding",
     "Mdp",
     "Policy",
     "Progress",
     "Solution",
     "__version__",
+    "encode_text",
     "fit",
     "solve",
 ]

@@ -23,7 +23,7 @@ from qlambda._functions import Functions, UserFunction
 from qlambda._policy import PathLike, Policy
 from qlambda._progress_bar import in_notebook
 from qlambda._progress_bar import progress_bar as show_progress
-from qlambda._results import Evaluation, Progress
+from qlambda._results import Evaluation, Finding, Progress
 from qlambda._settings import split_settings
 from qlambda._signals import sigterm_as_exit
 from qlambda._sources import EnvLike, Source, kept_apart, members, source, use_mark
@@ -185,6 +185,11 @@ class Agent(Acting):
         return self._values.settings()
 
     @property
+    def gamma(self) -> float:
+        """The discount that its values are in. Under `gamma="auto"` it may change in training."""
+        return self._values.gamma()
+
+    @property
     def gpu(self) -> str | None:
         """The name of the GPU that it learns on, or None on the CPU."""
         return self._values.gpu()
@@ -215,7 +220,7 @@ class Agent(Acting):
         `learn(a)` then `learn(b)` equals `learn(a + b)`. Training ends sooner if evaluation
         confirms `target_return`, or if `callback` returns False. The callback runs every
         `callback_every` steps, and may use the agent. After Ctrl-C the agent can go on.
-        By default there is a `progress_bar` in notebooks only.
+        By default there is a `progress_bar` in notebooks only. It ends with the diagnosis.
         """
         if (steps is None) == (until is None):
             raise ValueError("give either `steps` (that many more) or `until` (a total)")
@@ -241,6 +246,8 @@ class Agent(Acting):
             self._values.checkpoint()
             raise
         self._values.checkpoint()
+        for finding in self.diagnose() if has_bar else []:
+            print(f"qlambda: {finding}", file=sys.stderr)
         return self
 
     def _advance(self, total: int, target_return: float | None, pauses: bool) -> bool:
@@ -321,6 +328,16 @@ class Agent(Acting):
         if not self._is_connected:
             self._connect()
         return Evaluation(*self._values.evaluate(*trial(episodes, seed, max_steps)))
+
+    def diagnose(self) -> list[Finding]:
+        """What the evidence shows to be wrong with the saved policy, each with what to try next.
+
+        Where it can evaluate, it plays a sixteenth as many steps as training took. It changes
+        nothing that is learned or logged.
+        """
+        if not self._is_connected and ("env" in self._values.config() or self._given.get("env")):
+            self._connect()
+        return [Finding(**finding) for finding in json.loads(self._values.diagnose())]
 
     def policy(self, best: bool = False) -> Policy:
         """A copy of the current weights, or with `best` of those that a save would ship.

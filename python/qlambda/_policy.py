@@ -53,6 +53,11 @@ class Policy(Acting):
         return self._values.steps()
 
     @property
+    def gamma(self) -> float | None:
+        """The discount that its values are in. None for a policy that an earlier release saved."""
+        return self._values.gamma()
+
+    @property
     def features(self) -> list[str] | None:
         """The columns that make an observation, if it came from a table."""
         return self._names.features if self._names else None

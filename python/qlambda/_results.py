@@ -21,6 +21,21 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Something that the evidence shows about a policy, from `Agent.diagnose`."""
+
+    kind: str
+    """One of "no-reward", "no-better-than-random", "no-better-than-one-action", "values-disagree"
+    and "still-improving"."""
+    evidence: str
+    advice: str
+    """The next thing to try."""
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.advice}"
+
+
+@dataclass(frozen=True)
 class Progress(Mapping[str, Any]):
     """Where training stands, as `progress.steps` or `progress["steps"]`.
 

@@ -21,7 +21,7 @@ ONE_COPY_REMEDY = (
     "`n_envs`. Otherwise set n_envs=1 and eval_every=0, and evaluate the saved policy later"
 )
 # The environments and base classes of these packages share nothing between instances.
-INDEPENDENT = {"gymnasium", "qlambda", "ale_py", "minatar", "builtins", "typing", "abc"}
+INDEPENDENT = {"gymnasium", "qlambda", "ale_py", "minatar", "minigrid", "builtins", "typing", "abc"}
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 PROBE_STEPS = 8
 # Whether the second lane also steps, for each round.

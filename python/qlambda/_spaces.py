@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from qlambda._actions import Actions, describe_actions
 from qlambda._native import BadOutput
 from qlambda._resolution import Resolution
+from qlambda._text import encode_text, is_text
 from qlambda._values import as_numbers
 
 MASK_KEY = "action_mask"
@@ -28,6 +29,7 @@ class Field:
     path: tuple[str, ...]
     kind: str
     facts: dict[str, Any]
+    is_text: bool = False
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -43,7 +45,7 @@ class Field:
                 obs = obs[key] if isinstance(obs, Mapping) else obs[int(key)]
         except (LookupError, TypeError, ValueError):
             raise BadOutput(f"the observation has no part {'.'.join(self.path)}") from None
-        return obs
+        return encode_text(obs) if self.is_text else obs
 
     def example(self) -> NDArray[Any]:
         if self.kind == "Box":
@@ -62,6 +64,8 @@ class Spaces:
         stack = described["observations"].get("Stack", {})
         self.frames: int = stack.get("frames", 1)
         self.fields = fields_of(stack.get("of", described["observations"]), ())
+        for index, kind in enumerate(described["element_types"]):
+            self.fields[index] = replace(self.fields[index], is_text=kind == "str")
         self.has_parts = bool(self.fields and self.fields[0].path)
         self.width = sum(math.prod(field.shape) for field in self.fields)
         # Of what the environment gives, with any parts joined.
@@ -114,7 +118,7 @@ class Spaces:
         missing or extra.
         """
         if not self.has_parts:
-            array = as_numbers(obs, np.float32, "observation")
+            array = as_numbers(self.fields[0].find(obs), np.float32, "observation")
             return array if batch is None else shaped(array, (*batch, *self.shape), self.fields[0])
         if isinstance(obs, list) and obs and isinstance(obs[0], Mapping) and batch is None:
             return np.stack([self.joined(one) for one in obs])
@@ -180,6 +184,9 @@ def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:
         if not all(isinstance(key, str) for key in space):
             raise BadOutput(f"the keys of a Dict space must be text, not {list(space)}")
         return {"Parts": [(key, describe(part, types)) for key, part in space.items()]}
+    if is_text(space):
+        types.append("str")
+        return {"Bytes": {"shape": list(encode_text("").shape), "max": 1}}
     types.append(str(space.dtype))
     shape = list(space.shape or ())
     if isinstance(space, gym.spaces.Discrete):
@@ -192,8 +199,8 @@ def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:
         return {"Bytes": {"shape": shape, "max": 1}}
     if not isinstance(space, gym.spaces.Box):
         raise BadOutput(
-            "an observation must be made of Box, Discrete, MultiDiscrete, MultiBinary, Dict and "
-            f"Tuple spaces, not {space}"
+            "an observation must be made of Box, Discrete, MultiDiscrete, MultiBinary, Text, Dict "
+            f"and Tuple spaces, not {space}"
         )
     low, high = np.array([space.low, space.high], float).clip(-FLOAT_MAX, FLOAT_MAX).reshape(2, -1)
     is_uniform = not low.any() and len(set(high.tolist())) == 1

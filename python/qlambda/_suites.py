@@ -1,4 +1,4 @@
-"""Registers the Atari and MinAtar games with Gymnasium when one is asked for."""
+"""Registers the Atari, MinAtar and MiniGrid tasks with Gymnasium when one is asked for."""
 
 import importlib
 import re
@@ -20,6 +20,8 @@ def register_suite(name: str) -> None:
         load("ale_py", name, "atari")
     elif name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
         load("minatar.gym", name, "minatar").register_envs()
+    elif name.startswith(("MiniGrid-", "BabyAI-")):
+        load("minigrid", name, "minigrid")
 
 
 def load(module: str, name: str, extra: str) -> Any:

@@ -47,6 +47,11 @@ class VectorBatch(Batch):
         if members is not None and all_have(members, "_max_episode_steps"):
             limit = max(members.get_attr("_max_episode_steps"), key=lambda steps: steps or 0)
         spaces = Spaces.of(env.single_observation_space, env.single_action_space, action_bins)
+        if self.workers and self.workers.shared_memory and any(f.is_text for f in spaces.fields):
+            raise BadOutput(
+                "an AsyncVectorEnv does not pass strings on through shared memory; "
+                "make it with shared_memory=False"
+            )
         super().__init__(spaces, env.num_envs, env.spec, limit)
         self.env, self.takes_seed_list = env, members is not None
         self.mask_method = find_mask_method(env)

@@ -98,6 +98,8 @@ RUNS = {
         noise(image(5, 5, 2)),
         {**BLOCKS, **CONV, "n_envs": 2, "average_updates": 9},
     ),
+    "auto-objectives": ("auto", POLE, {**BLOCKS, "average_updates": 20}),
+    "auto-codes": ("auto", noise(spaces.Box(0, 2, (2, 1), np.int64)), BLOCKS),
     "mdp-file": ("q-learning", {"env": "machine.csv", "env_args": {"max_episode_steps": 17}}, {}),
     "q-learning-offsets": ("q-learning", noise(*OFFSET), {"count_bonus": 0.3, "n_envs": 3}),
     "q-learning-compound": (

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanCount;
 use qlambda::{
-    Agent, Config, Environment, Error, Goal, Isa, Result, Space, Stop, is_run,
+    Agent, Config, Environment, Error, Finding, Goal, Isa, Result, Space, Stop, is_run,
     settings::{Preset, Source},
 };
 use serde_json::json;
@@ -139,6 +139,12 @@ fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Resul
 
     let mut display = TrainingDisplay::new(&context.signals, agent.steps(), goal.steps);
     let stop = agent.train(goal, &mut display)?;
+    let findings = match stop {
+        Stop::Budget => agent.diagnose(&mut display).or_else(|error| {
+            if let Error::Interrupted = error { Ok(Vec::new()) } else { Err(error) }
+        })?,
+        _ => Vec::new(),
+    };
     let progress = agent.progress();
     display.finish(&progress);
     let json = json!({
@@ -149,11 +155,19 @@ fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Resul
         "solved": agent.is_solved(),
         "best_return": progress.best_return,
         "capped": progress.best_capped,
+        "gamma": agent.saved_policy().gamma(),
+        "diagnosis": findings,
     });
-    Ok(Report { text: summary(&mut agent, goal, stop, folder), json })
+    Ok(Report { text: summary(&mut agent, goal, stop, &findings, folder), json })
 }
 
-fn summary(agent: &mut Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
+fn summary(
+    agent: &mut Agent,
+    goal: Goal,
+    stop: Stop,
+    findings: &[Finding],
+    folder: &Path,
+) -> String {
     let progress = agent.progress();
     let effort = format!("{} steps and {:.1} s", HumanCount(progress.steps), progress.seconds);
     let mut text = match (stop, goal.target_return) {
@@ -180,6 +194,9 @@ fn summary(agent: &mut Agent, goal: Goal, stop: Stop, folder: &Path) -> String {
     };
 
     text += &estimated_values(agent).unwrap_or_default();
+    text.extend(
+        findings.iter().map(|finding| format!("\n{}\n{}\n", finding.evidence, finding.advice)),
+    );
 
     let run = quoted_path(folder);
     let named = agent.config().env.as_deref().filter(|id| imported_module(id).is_some());

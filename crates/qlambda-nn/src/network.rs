@@ -1,10 +1,11 @@
 //! A graph with its parameters, on the CPU or on a device.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use crate::{
     Error, Graph, Inputs, Isa, NamedArray, ParameterBuffer, cpu,
     device::{Change, Device, Handle, Pending, Remote},
+    matrix::LANES,
 };
 
 /// A [`Graph`] and its weights and biases.
@@ -107,6 +108,52 @@ impl Network {
         stored[readout.first_weight()..].iter_mut().for_each(|parameter| *parameter *= factor);
         let biases = stored[readout.bias_positions()].iter_mut();
         biases.enumerate().for_each(|(output, bias)| *bias += shift(output));
+    }
+
+    /// As [`rescale_outputs`](Self::rescale_outputs), for some of the outputs. It waits for a device.
+    pub fn rescale_some_outputs(
+        &mut self,
+        outputs: Range<usize>,
+        factor: f32,
+        shift: impl Fn(usize) -> f32,
+    ) {
+        let readout = self.graph.program().readout();
+        self.parameters.edit(|stored| {
+            for output in outputs {
+                for lines in readout.weight_shape().row_spans(output) {
+                    let weights = &mut stored[readout.first_weight()..];
+                    weights[lines.start * LANES..lines.end * LANES]
+                        .iter_mut()
+                        .for_each(|w| *w *= factor);
+                }
+                let bias = &mut stored[readout.bias_positions().start + output];
+                *bias = *bias * factor + shift(output);
+            }
+        });
+    }
+
+    /// A proximal step of a group lasso. Each pair names an input of the vector, and how much the root
+    /// mean square of its weights shrinks. The strongest input is spared, and others in proportion to
+    /// their strength. It waits for a device.
+    pub fn shrink_inputs(&mut self, amounts: impl Iterator<Item = (usize, f32)> + Clone) {
+        let program = self.graph.program();
+        let (layer, first) = (&program.dense_steps()[0], program.vector.start);
+        self.parameters.edit(|stored| {
+            let strength = |stored: &[f32], input: usize| {
+                let squares: f32 = layer
+                    .weight_positions(&[first + input])
+                    .map(|at| stored[at] * stored[at])
+                    .sum();
+                (squares / layer.outputs as f32).sqrt()
+            };
+            let strongest =
+                amounts.clone().map(|(input, _)| strength(stored, input)).fold(0.0, f32::max);
+            for (input, amount) in amounts {
+                let factor =
+                    (1.0 - amount * (1.0 / strength(stored, input) - 1.0 / strongest)).max(0.0);
+                layer.weight_positions(&[first + input]).for_each(|at| stored[at] *= factor);
+            }
+        });
     }
 
     /// Makes factorised noise: fills each dense layer's weights in `buffer` with the products of one

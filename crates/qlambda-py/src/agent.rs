@@ -161,6 +161,10 @@ impl Agent {
         Ok(self.lock()?.gpu().map(str::to_owned))
     }
 
+    fn gamma(&self) -> PyResult<f64> {
+        Ok(self.lock()?.gamma())
+    }
+
     fn counts(&self) -> (u64, u64) {
         let progress = self.current_progress();
         (progress.steps, progress.updates)
@@ -198,6 +202,13 @@ impl Agent {
         let (agent, mut monitor) = (&mut *self.lock()?, PythonMonitor::default());
         let result = py.detach(|| agent.conclude(&mut monitor));
         monitor.finish(result)
+    }
+
+    /// As JSON.
+    fn diagnose(&self, py: Python) -> PyResult<String> {
+        let (agent, mut monitor) = (&mut *self.lock()?, PythonMonitor::default());
+        let result = py.detach(|| agent.diagnose(&mut monitor));
+        monitor.finish(result).map(|findings| serde_json::json!(findings).to_string())
     }
 
     fn solved(&self) -> PyResult<Option<bool>> {

@@ -86,6 +86,10 @@ impl Policy {
         Ok(self.0.count_unseen(observations.as_slice()?))
     }
 
+    fn gamma(&self) -> Option<f64> {
+        self.0.gamma()
+    }
+
     fn steps(&self) -> u64 {
         self.0.steps()
     }

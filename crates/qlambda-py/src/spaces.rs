@@ -31,3 +31,8 @@ pub fn push_frames(
         .for_each(|((stack, frame), is_first)| qlambda::push_frame(stack, frame, is_first));
     Ok(())
 }
+
+#[pyfunction]
+pub fn encode_text(text: &str) -> Vec<u8> {
+    qlambda::encode_text(text).into()
+}

@@ -35,7 +35,7 @@ mod policy;
 mod run;
 mod task;
 
-pub use agent::{Agent, Goal, Stop};
+pub use agent::{Agent, Finding, FindingKind, Goal, Stop};
 pub use base::{
     atomic::AtomicFile,
     error::{BadOutput, Error, Interruption, Result, UserError, suggestion},
@@ -44,7 +44,7 @@ pub use base::{
     monitor::{Diagnostics, Monitor, Progress},
     output::{replace_file, require_ending},
     settings::Settings,
-    space::{Discrete, Space, Spaces},
+    space::{Discrete, Space, Spaces, TEXT_WIDTH, encode_text},
     step::{Ending, Sample, Step},
 };
 pub use config::{Config, Preview};

@@ -80,6 +80,16 @@ impl ParameterBuffer {
         device.synchronize(&device.read(handle)).as_chunks().0.iter().copied().map(Line).collect()
     }
 
+    /// Changes its floats on the host. A device is waited for, so this is for rare changes.
+    pub(crate) fn edit(&mut self, change: impl FnOnce(&mut [f32])) {
+        let Some(Remote { device, handle }) = self.remote() else {
+            return change(bytemuck::cast_slice_mut(&mut self.lines));
+        };
+        let mut floats = device.synchronize(&device.read(handle));
+        change(&mut floats);
+        device.write(handle, &floats);
+    }
+
     /// Has its device make a change, and says whether it is on one.
     #[inline]
     pub(crate) fn change<'a>(&mut self, change: impl FnOnce() -> Change<'a>) -> bool {

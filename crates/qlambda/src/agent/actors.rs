@@ -104,8 +104,8 @@ impl Agent {
         }
         episodes.sort_by_key(|&(left, _)| std::cmp::Reverse(left));
         for (left, episode) in episodes {
-            run.stats.close(episode);
             let step = run.learner.steps().min(last_step - left);
+            run.stats.close(episode, step);
             self.store.logs.episode(step, episode.total_reward, episode.length);
         }
         // Taking turns at going first gives each its share where there are fewer threads than actors.

@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
+use super::trend::Trend;
 pub(super) use crate::evaluation::Episode;
 use crate::{
     Step,
-    base::state::{List, stateful},
+    base::state::{Added, List, stateful},
 };
 
 const RECENT_EPISODES: usize = 100;
@@ -18,9 +19,10 @@ pub(super) struct EpisodeStats {
     pub worst_return: Option<f64>,
     /// The steps of the longest episode.
     pub longest: u64,
+    pub trend: Added<Trend>,
 }
 
-stateful!(EpisodeStats; "running": running, "recent_returns": recent_returns, "ended": episodes, "worst_return": worst_return, "longest": longest);
+stateful!(EpisodeStats; "running": running, "recent_returns": recent_returns, "ended": episodes, "worst_return": worst_return, "longest": longest, "trend": trend);
 stateful!(Episode = Episode::default; "total_reward": total_reward, "length": length);
 
 impl EpisodeStats {
@@ -31,11 +33,12 @@ impl EpisodeStats {
             episodes: 0,
             worst_return: None,
             longest: 0,
+            trend: Added::default(),
         }
     }
 
     /// Counts a step, and gives the episode if the step ended it.
-    pub fn add(&mut self, stream: usize, step: Step) -> Option<Episode> {
+    pub fn add(&mut self, stream: usize, step: Step, steps: u64) -> Option<Episode> {
         let episode = self.running.of(stream);
         episode.total_reward += step.reward;
         episode.length += 1;
@@ -43,12 +46,13 @@ impl EpisodeStats {
             return None;
         }
         let episode = std::mem::take(episode);
-        self.close(episode);
+        self.close(episode, steps);
         Some(episode)
     }
 
     /// Counts an episode that has ended.
-    pub fn close(&mut self, episode: Episode) {
+    pub fn close(&mut self, episode: Episode, steps: u64) {
+        self.trend.0.add(steps, episode.total_reward);
         if self.recent_returns.len() == RECENT_EPISODES {
             self.recent_returns.pop_front();
         }

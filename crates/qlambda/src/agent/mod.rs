@@ -1,8 +1,10 @@
 //! An agent: a learner with its environments, its records and its folder.
 
 mod actors;
+mod baselines;
 mod bounds;
 mod creation;
+mod diagnosis;
 mod episodes;
 mod evaluating;
 mod evaluator;
@@ -15,9 +17,11 @@ mod saving;
 mod stepping;
 mod stored;
 mod training;
+mod trend;
 
 use std::{path::Path, sync::Arc};
 
+pub use diagnosis::{Finding, FindingKind};
 use episodes::EpisodeStats;
 use evaluator::Evaluator;
 pub use goal::{Goal, Stop};
@@ -146,6 +150,11 @@ impl Agent {
         self.run.learner.updates
     }
 
+    /// The discount that its values are in. Under `gamma = "auto"` it may change in training.
+    pub fn gamma(&self) -> f64 {
+        self.run.learner.gamma()
+    }
+
     /// Every setting in effect.
     pub fn settings(&self) -> &Settings {
         &self.run.config.settings
@@ -236,7 +245,7 @@ impl Agent {
             .replace(learner.steps())
             .is_none_or(|at| learner.steps() >= at + STEPS_BETWEEN_PLANS);
         policy.take_if(|policy| policy.steps() != learner.steps());
-        if learner.update.count_model().is_some() && is_due {
+        if learner.plans_policy() && is_due {
             policy.get_or_insert_with(|| learner.policy());
         }
         policy.as_ref()

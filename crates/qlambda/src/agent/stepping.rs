@@ -107,7 +107,7 @@ impl Run {
         store: &mut Store,
         reported: &mut Option<Vec<Episode>>,
     ) {
-        match (self.stats.add(stream, step), reported) {
+        match (self.stats.add(stream, step, self.learner.steps()), reported) {
             (None, _) => {}
             (Some(episode), Some(reported)) => reported.push(episode),
             (Some(episode), None) => {

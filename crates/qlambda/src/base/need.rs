@@ -18,6 +18,8 @@ pub(crate) enum Need {
     ForwardView,
     /// No gradient through the target.
     SemiGradient,
+    /// One network of scalar action values that seeks the best policy while it acts, with Pop-Art.
+    PlainNetwork,
     /// The action that was taken in the next state.
     NextAction,
     /// The probabilities of the explorer's policy in the next state.

@@ -326,6 +326,20 @@ impl<T: Stateful + ?Sized> Stateful for Box<T> {
 
 impl<T: Stateful + ?Sized> Part for Box<T> {}
 
+/// A part that files of earlier releases lack. It then stays as it was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Added<T>(pub T);
+
+impl<T: Stateful> Stateful for Added<T> {
+    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        self.0.save(name, state);
+    }
+
+    fn load(&mut self, name: &str, state: &mut State) -> Result<()> {
+        if state.has(name) { self.0.load(name, state) } else { Ok(()) }
+    }
+}
+
 /// Parts that are saved under their indices.
 #[derive(Clone, Debug)]
 pub(crate) struct List<T>(pub Vec<T>);

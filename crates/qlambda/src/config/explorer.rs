@@ -15,8 +15,9 @@ use crate::{
     learner::Actor,
     parts::explore::{
         Boltzmann, Counts, EpsilonGreedy, EpsilonZGreedy, Explorer, Given, GivenPolicy, Greedy,
-        Noisy, Novelty, Thompson,
+        Noisy, Novelty, Rarity, Thompson,
     },
+    parts::returns::Objective,
     policy::PolicyScratch,
 };
 
@@ -28,8 +29,14 @@ impl Planner<'_> {
         actor.warm_up_steps =
             self.in_effect.learning_starts.filter(|_| take!(self.random_starts, true)).unwrap_or(0);
         let is_corrected = method.correction != Correction::None;
-        actor.chooses_ahead =
-            method.backup.is_some() && (method.traces != Traces::None || is_corrected);
+        actor.rarity = self
+            .objectives
+            .contains(&Objective::Novelty)
+            .then(|| Rarity::new(self.packing.width()));
+        // Several objectives read each next action from the next transition, which lets all streams act at once.
+        let reads_ahead = self.objective_count() > 1 && method.correction != Correction::Retrace;
+        actor.chooses_ahead = method.backup.is_some()
+            && (method.traces != Traces::None || (is_corrected && !reads_ahead));
         if (method.backup, method.source) == (Some(Backup::Max), Source::Replay)
             && method.horizon.length() > Some(1)
             && !is_corrected
@@ -85,8 +92,11 @@ impl Planner<'_> {
                 Box::new(Thompson::new(take!(self.ensemble_size, 10), take!(self.prior_scale, 0.1)))
             }
             Exploration::Novelty => {
-                ensure!(plans, "exploration = \"novelty\" needs source = \"model\"");
-                Box::new(Novelty::new(self.epsilon(1.0, 0.2)))
+                ensure!(
+                    plans || self.is_network(),
+                    "exploration = \"novelty\" needs a network, or source = \"model\""
+                );
+                Box::new(Novelty::new(self.epsilon(1.0, 0.2), take!(self.exploration_duration, 1)))
             }
         };
         ensure!(

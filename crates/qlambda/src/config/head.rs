@@ -7,6 +7,7 @@ use crate::{
         error::ensure,
         need::Need,
         settings::{Head, Loss, Traces},
+        state::List,
     },
     parts::{
         heads::{self, HeadKind, Readout, Scalar, Support},
@@ -29,7 +30,12 @@ impl Planner<'_> {
             Head::HlGauss => HeadKind::HlGauss(heads::HlGauss::new(self.support(method)?)?),
         };
         let dueling = method.backup.is_some() && take!(self.dueling, false);
-        let mut readout = Readout { kind, actions: self.outputs(method), dueling };
+        let mut readout = Readout {
+            kind,
+            actions: self.outputs(method),
+            dueling,
+            objectives: self.objective_count(),
+        };
         // A support grows in training.
         if let (Some(support), Some(ModelSpec::Network(saved))) =
             (readout.head_mut().support_mut(), self.saved_model())
@@ -66,11 +72,12 @@ impl Planner<'_> {
         if take!(self.popart, false) {
             // It would rescale the weights that a trace has already measured.
             self.require("`popart`, unlike `scale_rewards`,", &[Need::ForwardView], method)?;
-            return Ok(Rescaling { popart: Some(Default::default()), returns: None });
+            let others = List(vec![Default::default(); self.objective_count() - 1]);
+            return Ok(Rescaling { popart: Some(Default::default()), returns: None, others });
         }
         Ok(Rescaling {
             returns: take!(self.scale_rewards, false).then(Default::default),
-            popart: None,
+            ..Rescaling::default()
         })
     }
 }

@@ -7,18 +7,47 @@ use super::{
     convolutions::{LARGE_SIDE, suited_to},
 };
 use crate::{
-    Result, Settings, Space,
+    Result, Settings, Space, Spaces,
     base::{
         error::{ensure, invalid},
         settings::{Approximator, ChannelOrder},
         space::{Field, Packing, Picture},
     },
+    parts::qfunction::{Column, codes_of},
 };
 
 const MAX_CONVOLUTIONS: usize = 32;
 
+/// A map whose codes would take more inputs than this is an image.
+const MAX_CODED_INPUTS: usize = 1 << 13;
+
+/// Where the fields begin that a network with these settings would take as codes.
+pub(super) fn coded_fields(spaces: &Spaces, settings: &Settings) -> Vec<usize> {
+    let is_coded = |&(index, Field { space, .. }): &(usize, Field)| {
+        let is_map = space.shape().len() > 1;
+        let has_integers = spaces.element_types.get(index).is_some_and(|kind| kind.contains("int"));
+        let may_hold_codes = match space {
+            Space::MultiDiscrete { .. } => is_map,
+            Space::Bytes { max, .. } => is_map || *max < u8::MAX,
+            Space::Box { low, .. } => has_integers || (is_map && low.iter().all(|&low| low == 0.0)),
+            _ => false,
+        };
+        let frames = settings.frame_stack.unwrap_or(1);
+        let fits = |columns: Vec<Column>| {
+            frames * columns.iter().map(Column::width).sum::<usize>() <= MAX_CODED_INPUTS
+        };
+        may_hold_codes && space.width() <= MAX_CODED_INPUTS && codes_of(space).is_some_and(fits)
+    };
+    let is_wanted = settings.one_hot_codes == Some(true)
+        && settings.conv.is_none()
+        && settings.channel_order.is_none();
+    let fields = spaces.observations.fields().into_iter().enumerate();
+    fields.filter(|field| is_wanted && is_coded(field)).map(|(_, field)| field.start).collect()
+}
+
 /// The images that a network with these settings would see.
-pub(super) fn pictures(space: &Space, settings: &Settings) -> Vec<Picture> {
+pub(super) fn pictures(spaces: &Spaces, settings: &Settings) -> Vec<Picture> {
+    let (space, coded) = (&spaces.observations, coded_fields(spaces, settings));
     let picture = |field: Field| {
         let picture = Picture::of(field, space.frames().1, settings.channel_order)?;
         let side = picture.image.height.min(picture.image.width);
@@ -33,7 +62,8 @@ pub(super) fn pictures(space: &Space, settings: &Settings) -> Vec<Picture> {
         };
         Some((picture, looks_like_one))
     };
-    let arrays: Vec<_> = space.fields().into_iter().filter_map(picture).collect();
+    let fields = space.fields().into_iter().filter(|field| !coded.contains(&field.start));
+    let arrays: Vec<_> = fields.filter_map(picture).collect();
     let takes_any =
         settings.conv.is_some() && !arrays.iter().any(|&(_, looks_like_one)| looks_like_one);
     let convolves = settings.approximator.is_none_or(|kind| kind == Approximator::Network)

@@ -2,20 +2,26 @@
 
 use super::{Feed, Planner, take};
 use crate::{
-    Result,
+    Result, Settings,
     base::{
         actions::SUM_TOLERANCE,
         error::ensure,
         settings::{Backup, Correction, Double, Estimate, Gradient, NSteps, Source, Traces},
     },
-    parts::{features::Encoder, qfunction::Perturbation, returns::Horizon},
+    parts::{
+        features::Encoder,
+        qfunction::Perturbation,
+        returns::{FIRST_DISCOUNT, Horizon},
+    },
 };
 
 const MAX_COMPOUND_STEPS: usize = 10_000;
 
 /// The choices that the parts' needs are checked against.
 pub(super) struct Method {
+    /// Where the agent `chooses_gamma`, the one that it starts with.
     pub gamma: f64,
+    pub chooses_gamma: bool,
     pub clips_rewards: bool,
     pub horizon: Horizon,
     pub traces: Traces,
@@ -108,8 +114,11 @@ impl Planner<'_> {
             "dutch traces are derived for linear values, not for a network; use \"accumulating\""
         );
         let backup = self.backup()?;
+        let gamma = take!(self.gamma, 0.99);
+        let chooses_gamma = gamma == Settings::AUTO_GAMMA;
         Ok(Method {
-            gamma: take!(self.gamma, 0.99),
+            gamma: if chooses_gamma { FIRST_DISCOUNT } else { gamma },
+            chooses_gamma,
             clips_rewards: source != Source::Dataset && take!(self.clip_rewards, false),
             correction: self.correction(backup, horizon.length() == Some(1))?,
             double: take!(self.double, Double::Off),

@@ -7,6 +7,7 @@ mod images;
 mod method;
 mod needs;
 mod network;
+mod objectives;
 mod plan;
 mod sampler;
 mod update;

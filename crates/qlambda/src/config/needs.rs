@@ -6,7 +6,7 @@ use crate::{
     base::{
         error::ensure,
         need::Need,
-        settings::{Correction, Gradient, Source, Traces},
+        settings::{Backup, Correction, Double, Exploration, Gradient, Head, Source, Traces},
     },
 };
 
@@ -43,6 +43,10 @@ impl Planner<'_> {
                     method.gradient == Gradient::Semi,
                     "gradient = \"semi\", not the residual gradient",
                 ),
+                Need::PlainNetwork => (
+                    self.is_plain_network(method),
+                    "one network with head = \"scalar\", backup = \"max\" and `popart`, and no `count_bonus`, `munchausen`, `initial_value` or `actors`",
+                ),
                 Need::NextAction => (
                     method.source != Source::Dataset,
                     "the next actions and their probabilities, which a dataset does not hold",
@@ -53,6 +57,18 @@ impl Planner<'_> {
             ensure!(is_met, "{part} needs {what}");
         }
         Ok(())
+    }
+
+    fn is_plain_network(&self, method: &Method) -> bool {
+        let wanted = &self.wanted;
+        let numbers =
+            [wanted.count_bonus, wanted.munchausen.map(|share| share.0), wanted.initial_value];
+        (method.backup, wanted.popart) == (Some(Backup::Max), Some(true))
+            && method.double != Double::Twin
+            && !self.explores_by(Exploration::Thompson)
+            && wanted.head.is_none_or(|head| head == Head::Scalar)
+            && wanted.actors <= Some(1)
+            && numbers.into_iter().flatten().all(|number| number == 0.0)
     }
 }
 

@@ -3,7 +3,7 @@
 use qlambda_nn::{Architecture, Graph, LayerSize, Rule};
 
 use super::{
-    Planner,
+    Planner, images,
     method::Method,
     take,
     values::{MAX_WEIGHTS, QFunctionPlan},
@@ -18,7 +18,9 @@ use crate::{
     learner::Workload,
     parts::{
         heads::Readout,
-        qfunction::{Input, ModelSpec, NetworkOptions, NetworkSpec, Perturbation, Rescaling},
+        qfunction::{
+            Input, InputSpec, ModelSpec, NetworkOptions, NetworkSpec, Perturbation, Rescaling,
+        },
     },
 };
 
@@ -36,9 +38,12 @@ fn multiplications(sizes: &[LayerSize]) -> f64 {
 impl Planner<'_> {
     fn network_spec(&mut self, readout: Readout, has_prior: bool) -> Result<NetworkSpec> {
         let towers = self.towers()?;
+        self.in_effect.one_hot_codes = self.wanted.one_hot_codes;
+        let coded = images::coded_fields(self.task.spaces, &self.wanted);
         let hidden = take!(
             self.net_arch,
             match self.has_large_images() {
+                None if !coded.is_empty() => vec![128, 64],
                 None => vec![64, 64],
                 Some(false) => vec![128],
                 Some(true) => vec![512],
@@ -46,7 +51,12 @@ impl Planner<'_> {
         );
         let space = &self.task.spaces.observations;
         let normalizes = space.sets().is_none() && take!(self.normalize_obs, false);
-        let input = Input::new(space, &self.packing, normalizes);
+        let input = InputSpec {
+            normalizes,
+            winsorizes: normalizes && take!(self.winsorize) == Some(true),
+            coded,
+        };
+        let input = Input::new(space, &self.packing, &input);
         let architecture = Architecture {
             layer_norm: !(hidden.is_empty() && towers.is_empty()) && take!(self.layer_norm, false),
             towers,
@@ -68,7 +78,7 @@ impl Planner<'_> {
             .transpose()?;
         Ok(NetworkSpec {
             pictures: self.packing.pictures.clone(),
-            normalizes,
+            input: input.spec,
             graph: to_graph(architecture)?,
             prior,
             readout,
@@ -108,6 +118,11 @@ impl Planner<'_> {
             has_target: self.in_effect.target_network == Some(true),
             average_updates: take!(self.average_updates, 0),
             rescaling: if gives_returns { self.rescaling(method)? } else { Rescaling::default() },
+            input_decay: if spec.input.winsorizes && spec.graph.layer_sizes().count() > 1 {
+                take!(self.input_decay).unwrap_or(0.0)
+            } else {
+                0.0
+            },
             rule,
             max_grad_norm: if bounded_steps {
                 f32::INFINITY

@@ -20,6 +20,7 @@ use crate::{
     parts::{
         qfunction::{Ensemble, ModelSpec},
         replay::Layout,
+        returns::Objective,
     },
     policy::Metadata,
 };
@@ -136,6 +137,8 @@ pub(super) struct Planner<'a> {
     pub in_effect: Settings,
     pub packing: Packing,
     pub given_policy: Option<Arc<Policy>>,
+    /// A network's, unless it only learns one return.
+    pub objectives: Vec<Objective>,
     claimed_bytes: Cell<f64>,
 }
 
@@ -161,7 +164,12 @@ impl Plan {
         Settings { n_envs, ..config.chosen() }.check_ranges()?;
         let wanted = match task.resumed {
             Some(_) => config.chosen(),
-            None => wanted_settings(config, &task.spaces.observations, task.defaults)?,
+            None => wanted_settings(
+                config,
+                task.spaces,
+                task.defaults,
+                !matches!(task.feed, Feed::Dataset { .. }),
+            )?,
         };
         let frame_stack =
             (!matches!(task.feed, Feed::Dataset { .. })).then(|| wanted.frame_stack.unwrap_or(1));
@@ -182,6 +190,7 @@ impl Plan {
             in_effect: Settings { frame_stack, ..Settings::default() },
             packing: Packing::new(&spaces.observations, Vec::new()),
             given_policy: None,
+            objectives: Vec::new(),
             claimed_bytes: Cell::default(),
         };
         planner.choose_approximator(config.preset()?)?;
@@ -189,6 +198,7 @@ impl Plan {
 
         let encoder = planner.encoder()?;
         let method = planner.method(encoder.as_ref())?;
+        let selection = planner.selection(&method)?;
         let sampler = planner.sampler(&method)?;
         let (rate, target_updates) =
             (planner.learning_rate(&method, encoder.as_ref()), planner.target_updates(&method)?);
@@ -225,6 +235,8 @@ impl Plan {
                 q,
                 actor,
                 update,
+                selection,
+                stats: Default::default(),
                 recorder,
                 hardware,
                 scratch: Default::default(),
@@ -237,7 +249,7 @@ impl Plan {
     pub fn lanes(config: &Config, spec: Option<&EnvSpec>) -> Result<usize> {
         config.chosen().check_ranges()?;
         let wanted = match spec {
-            Some(spec) => wanted_settings(config, &spec.spaces.observations, Some(&spec.defaults))?,
+            Some(spec) => wanted_settings(config, &spec.spaces, Some(&spec.defaults), true)?,
             None => config.chosen().or(config.preset()?.settings()),
         };
         Ok(wanted.n_envs.unwrap_or(1))
@@ -247,12 +259,15 @@ impl Plan {
 /// The user's settings, over the environment's, over the preset's for these observations.
 fn wanted_settings(
     config: &Config,
-    space: &crate::Space,
+    spaces: &Spaces,
     defaults: Option<&Settings>,
+    acts: bool,
 ) -> Result<Settings> {
     let (preset, chosen) =
         (config.preset()?, config.chosen().or(defaults.cloned().unwrap_or_default()));
-    let pictures = images::pictures(space, &chosen.clone().or(preset.settings()));
+    let for_acting =
+        if acts { preset.acting_settings(&chosen, spaces.actions.n) } else { Settings::default() };
+    let pictures = images::pictures(spaces, &chosen.clone().or(for_acting).or(preset.settings()));
     let for_images = images::are_large(&pictures).map(|is_large| preset.image_settings(is_large));
     let mut of_preset = for_images.unwrap_or_default().or(preset.settings());
     // A preset's epsilon suits only the optimiser that it names.

@@ -16,7 +16,7 @@ use crate::{
     parts::{
         features::Encoder,
         qfunction::TargetUpdates,
-        replay::{Batch, CountModel, Sampler},
+        replay::{Batch, Sampler},
         returns::{self, Horizon},
     },
 };
@@ -40,10 +40,7 @@ impl Planner<'_> {
                     && !(method.uses_model || self.in_effect.target_network == Some(true)),
                 "source = \"model\" plans the best values exactly, so it takes no other `backup`, longer returns, `double`, target network or `use_model`; set source = \"online\", or name an agent such as q-learning"
             );
-            return Ok(Box::new(Planning::new(
-                CountModel::new(layout.width, layout.actions, method.gamma),
-                learning_rate,
-            )));
+            return Ok(Box::new(Planning::new(self.replanning(method), learning_rate)));
         };
         let gradient = match (method.traces, &method.horizon, method.gradient) {
             (_, _, Gradient::Residual) => {
@@ -63,12 +60,15 @@ impl Planner<'_> {
             correction: method.correction,
             double: method.double,
             outputs: self.outputs(method),
+            objectives: self.objective_count(),
             has_action_values: method.backup.is_some(),
             is_backward_view: method.traces != Traces::None,
             needs_atoms,
             outcomes: method.uses_model.then(|| self.outcomes(method)).transpose()?,
         };
-        let batch = Batch::new(layout, method.has_single_bootstrap(), self.rng("sampling"));
+        // Each objective sums a window with its own discount.
+        let merges_windows = method.has_single_bootstrap() && self.objective_count() == 1;
+        let batch = Batch::new(layout, merges_windows, self.rng("sampling"));
         let targets = Targets::new(spec, self.rng("targets"));
         Ok(Box::new(TdUpdate::new(sampler, batch, targets, gradient, method.gamma, learning_rate)))
     }

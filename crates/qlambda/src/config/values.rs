@@ -37,7 +37,6 @@ fn asks_for_samples(settings: &Settings) -> bool {
         "compound",
         "count_bonus",
         "double",
-        "exploration_duration",
         "munchausen",
         "n_steps",
         "target_network",
@@ -92,7 +91,13 @@ impl<'a> Planner<'a> {
             return Ok(());
         }
         let (space, for_table) = (&self.task.spaces.observations, preset.table_settings());
-        let pictures = images::pictures(space, &self.wanted);
+        let for_acting = match self.task.feed {
+            Feed::Dataset { .. } => Settings::default(),
+            _ if self.extensions.has_policy() => Settings::default(),
+            _ => preset.acting_settings(&self.chosen, self.task.spaces.actions.n),
+        };
+        let pictures =
+            images::pictures(self.task.spaces, &self.wanted.clone().or(for_acting.clone()));
         let states = space.sets().map(|sets| Encoder::Joint(sets).count());
         let actions = self.task.spaces.actions.n;
         let is_small = states.is_some_and(|states| match space {
@@ -119,7 +124,7 @@ impl<'a> Planner<'a> {
         let further = match kind {
             Approximator::Network => {
                 self.packing = Packing::new(space, pictures);
-                Some(preset.network_settings())
+                Some(for_acting.or(preset.network_settings()))
             }
             Approximator::Table => for_table.filter(|_| !asks_for_samples(&self.wanted)),
             Approximator::Tiles | Approximator::Linear => None,

@@ -102,6 +102,10 @@ pub fn fit(
     }
 
     let gamma = settings.gamma.unwrap_or(0.99);
+    ensure!(
+        gamma != Settings::AUTO_GAMMA,
+        "gamma = \"auto\" chooses by trying policies, which a log cannot do; give `gamma` a number"
+    );
     let implied = (settings.features.is_some() || config.extensions.features.is_some())
         .then_some(Approximator::Linear);
     settings.approximator = settings.approximator.or(implied);

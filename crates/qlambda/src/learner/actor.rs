@@ -1,5 +1,6 @@
 //! Follows each stream of experience from one action to the next.
 
+use super::Selection;
 use crate::{
     UserError,
     base::{
@@ -9,15 +10,17 @@ use crate::{
         state::{List, stateful},
     },
     parts::{
-        explore::{Choice, Context, Counts, Explorer, Sampling, States, ValueSource},
+        explore::{Choice, Context, Counts, Explorer, Rarity, Sampling, States, ValueSource},
         qfunction::{Ensemble, Weights},
         replay::{CountModel, Record, Transition},
+        returns::{Objective, TaskStats},
     },
 };
 
 pub(crate) struct Actor {
     pub explorer: Box<dyn Explorer>,
     pub counts: Option<Counts>,
+    pub rarity: Option<Rarity>,
     /// Steps at the start in which actions are uniform.
     pub warm_up_steps: u64,
     /// The step from which returns are cut before an exploring action.
@@ -29,8 +32,11 @@ pub(crate) struct Actor {
     rng: Rng,
     streams: List<Stream>,
     choices: Vec<Choice>,
-    /// `[row, action]`
+    /// These two are `[row, action]`.
     values: Vec<f64>,
+    novelty: Vec<f64>,
+    /// `[row, objective, action]`, where there are several objectives.
+    predicted: Vec<f64>,
     /// `[action]`
     probabilities: Vec<f64>,
     unpacked: Vec<f32>,
@@ -52,7 +58,7 @@ struct Stream {
     discounted_return: f64,
 }
 
-stateful!(Actor; "explorer": explorer, "counts": counts, "rng": rng, "streams": streams);
+stateful!(Actor; "explorer": explorer, "counts": counts, "rarity": rarity, "rng": rng, "streams": streams);
 stateful!(Stream = Stream::default; "numbers": observation.numbers, "pixels": observation.pixels, "mask": mask,
     "taken": taken, "pending": pending, "discounted_return": discounted_return);
 
@@ -61,6 +67,7 @@ impl Actor {
         Self {
             explorer,
             counts: None,
+            rarity: None,
             warm_up_steps: 0,
             cuts_from: None,
             chooses_ahead: false,
@@ -69,6 +76,8 @@ impl Actor {
             streams: List::default(),
             choices: Vec::new(),
             values: Vec::new(),
+            novelty: Vec::new(),
+            predicted: Vec::new(),
             probabilities: vec![0.0; actions],
             unpacked: Vec::new(),
         }
@@ -146,6 +155,58 @@ impl Actor {
         Ok(&self.values)
     }
 
+    /// As [`predict`](Self::predict), where each stream follows one of several candidates.
+    pub fn predict_candidates(
+        &mut self,
+        q: &mut Ensemble,
+        selection: &mut Selection,
+        stats: &TaskStats,
+        states: States,
+        step: u64,
+    ) -> Result<&[f64], UserError> {
+        self.values.clear();
+        self.novelty.clear();
+        if self.is_warming_up(step) {
+            return Ok(&self.values);
+        }
+        for choice in &mut self.choices {
+            if selection.begin(choice.stream, stats) {
+                self.explorer.reset(choice.stream);
+            }
+            choice.is_trial = selection.is_on_trial(choice.stream);
+        }
+        let (actions, objectives) = (self.probabilities.len(), selection.objectives.list.len());
+        // A trial is of the weights that the policy would have.
+        for (is_trial, weights) in [(false, Weights::Online), (true, Weights::Policy)] {
+            let mut choices =
+                self.choices.iter().filter(|choice| choice.is_trial == is_trial).peekable();
+            if choices.peek().is_none() {
+                continue;
+            }
+            q.predict(weights, states.packed, &mut self.predicted)?;
+            self.values.resize(self.predicted.len() / objectives, 0.0);
+            let width = states.observations.len() * actions / self.values.len();
+            for choice in choices {
+                let observation = &states.observations[choice.row * width..][..width];
+                let predicted = &self.predicted[choice.row * objectives * actions..];
+                selection.follow(
+                    choice,
+                    observation,
+                    predicted,
+                    &mut self.values[choice.row * actions..][..actions],
+                );
+            }
+            if let Some(novelty) =
+                selection.objectives.position(Objective::Novelty).filter(|_| !is_trial)
+            {
+                self.novelty.extend(
+                    self.predicted.chunks(actions).skip(novelty).step_by(objectives).flatten(),
+                );
+            }
+        }
+        Ok(&self.values)
+    }
+
     /// Gives the requested streams their pending actions.
     #[inline]
     pub fn choose(
@@ -157,14 +218,16 @@ impl Actor {
         step: u64,
     ) -> Result<&[Choice], UserError> {
         let is_warming_up = self.is_warming_up(step);
-        let Self { rng, probabilities, values, counts, .. } = self;
-        let sampling = Sampling { rng, probabilities, model, is_warming_up, has_untried: false };
+        let Self { rng, probabilities, values, novelty, counts, .. } = self;
+        let sampling =
+            Sampling { rng, probabilities, model, novelty: &[], is_warming_up, has_untried: false };
         let marks_exploring = self.cuts_from.is_some_and(|from| step >= from);
         let context = Context {
             q,
             packing,
             counts: counts.as_ref(),
             values,
+            novelty,
             step,
             marks_exploring,
             sampling,
@@ -188,13 +251,13 @@ impl Actor {
     #[inline]
     pub fn complete<'a>(
         &'a mut self,
-        stream: usize,
+        index: usize,
         record: Record,
         next: States<'a>,
         packing: &Packing,
         gamma: f64,
     ) -> (Transition<'a>, f64) {
-        let stream = &mut self.streams[stream];
+        let stream = &mut self.streams[index];
         let action = stream.taken.take().expect("callers check `awaits_outcome`");
         stream.discounted_return = gamma * stream.discounted_return + record.reward;
         let observation = stream.observation.view();
@@ -202,6 +265,7 @@ impl Actor {
             counts.visit(packing.unpack(observation, &mut self.unpacked), action);
         }
         let record = Record {
+            cell: self.rarity.as_mut().map_or(0, |rarity| rarity.visit(index, next.observations)),
             action: action as u16,
             next_action: stream.pending.unwrap_or(0) as u16,
             next_probability: stream.pending.map_or(1.0, |_| stream.pending_probability),
@@ -228,6 +292,7 @@ impl Actor {
             None => {
                 (stream.taken, stream.pending, stream.discounted_return) = (None, None, 0.0);
                 self.explorer.reset(index);
+                self.rarity.iter_mut().for_each(|rarity| rarity.reset(index));
             }
         }
     }

@@ -8,8 +8,11 @@ mod diagnostics;
 mod hardware;
 mod outcomes;
 mod planning;
+mod replanning;
+mod selection;
 mod targets;
 mod td;
+mod trials;
 mod update;
 
 use std::sync::Arc;
@@ -20,6 +23,8 @@ pub(crate) use hardware::{Hardware, Workload};
 pub(crate) use outcomes::Outcomes;
 pub(crate) use planning::Planning;
 use qlambda_nn::{ParameterBuffer, device::Device};
+pub(crate) use replanning::Replanning;
+pub(crate) use selection::Selection;
 pub(crate) use targets::{TargetSpec, Targets};
 pub(crate) use td::{Gradient, TdUpdate};
 pub(crate) use update::Update;
@@ -31,13 +36,13 @@ use crate::{
         device::require_working,
         settings::Clock,
         space::{Observations, Observed, Packing},
-        state::stateful,
+        state::{Added, stateful},
     },
     parts::{
         explore::{Situation, States, ValueSource},
-        qfunction::{Ensemble, Weights},
-        replay::{Record, Sampler, Transition},
-        returns::expectation,
+        qfunction::{Ensemble, Model, Weights},
+        replay::{CountModel, Record, Sampler, Transition},
+        returns::{TaskStats, expectation},
     },
     policy::{Metadata, check_situation},
 };
@@ -49,11 +54,15 @@ pub(crate) struct Learner {
     pub metadata: Metadata,
     pub updates: u64,
     pub packing: Packing,
+    /// The discount that transitions are stored with. Under `gamma = "auto"`, [`gamma`](Self::gamma) differs.
     pub gamma: f64,
     pub clips_rewards: bool,
     pub q: Ensemble,
     pub actor: Actor,
     pub update: Box<dyn Update>,
+    /// For a network with several objectives, or with a table beside it.
+    pub selection: Option<Selection>,
+    pub stats: Added<TaskStats>,
     pub recorder: Recorder,
     pub hardware: Hardware,
     pub scratch: Scratch,
@@ -66,9 +75,11 @@ pub(crate) struct Scratch {
     values: Vec<f64>,
     /// `[action]`
     probabilities: Vec<f64>,
+    unpacked: Vec<f32>,
 }
 
-stateful!(Learner; "updates": updates, "q": q, "actor": actor, "update": update, "recorder": recorder;
+stateful!(Learner; "updates": updates, "q": q, "actor": actor, "update": update, "selection": selection,
+    "stats": stats, "recorder": recorder;
     if |learner| learner.actor.fits(&learner.packing));
 
 /// What an action led to.
@@ -91,6 +102,18 @@ impl Learner {
 
     pub fn steps(&self) -> u64 {
         self.metadata.steps
+    }
+
+    /// The discount that the policy's values are in.
+    pub fn gamma(&self) -> f64 {
+        let planned = || self.update.count_model().map_or(self.gamma, |model| model.gamma);
+        self.selection.as_ref().map_or_else(planned, Selection::gamma)
+    }
+
+    /// Whether [`policy`](Self::policy) plans, and so differs from the weights that training acts on.
+    pub fn plans_policy(&self) -> bool {
+        self.update.count_model().is_some()
+            || self.selection.as_ref().is_some_and(|all| all.leading_table().is_some())
     }
 
     /// Chooses an action for each row of checked `observations` that has a stream.
@@ -122,7 +145,7 @@ impl Learner {
             for (row, stream) in rows() {
                 actions[row] = learner.actor.take_action(stream);
                 if !learner.recorder.has_forecast(stream) {
-                    learner.predict(learner.packing.row(packed, row))?;
+                    learner.predict(states.row(row, &learner.packing, count))?;
                     let output = if learner.metadata.has_action_values { actions[row] } else { 0 };
                     learner.recorder.begin_forecast(stream, learner.scratch.values[output]);
                 }
@@ -134,12 +157,18 @@ impl Learner {
     /// Gives each of these rows' streams a pending action, unless it has one.
     #[inline]
     fn choose(&mut self, rows: impl Iterator<Item = (usize, usize)>, states: States) -> Result<()> {
-        let Self { q, actor, update, packing, recorder, hardware, metadata, .. } = self;
+        let Self {
+            q, actor, update, selection, stats, packing, recorder, hardware, metadata, ..
+        } = self;
         if actor.request(rows) {
             let step = metadata.steps;
-            let values = hardware.for_acting(|| actor.predict(q, states.packed, step));
+            let values = hardware.for_acting(|| match selection {
+                Some(selection) => actor.predict_candidates(q, selection, &stats.0, states, step),
+                None => actor.predict(q, states.packed, step),
+            });
             recorder.require_bounded(values.map_err(failure(step))?, step)?;
-            let choices = actor.choose(q, packing, update.count_model(), states, step);
+            let model = selection.as_ref().map_or(update.count_model(), Selection::model);
+            let choices = actor.choose(q, packing, model, states, step);
             let exploring =
                 choices.map_err(failure(step))?.iter().filter(|choice| choice.is_exploring);
             exploring.for_each(|choice| {
@@ -162,18 +191,49 @@ impl Learner {
             if learner.actor.chooses_ahead && can_act && (discount > 0.0 || !record.last) {
                 learner.choose([(0, stream)].into_iter(), next)?;
             }
-            let Self { metadata, q, actor, update, recorder, packing, gamma, .. } = learner;
+            let forecast_discount = if discount > 0.0 { learner.gamma() } else { 0.0 };
+            let Self {
+                metadata,
+                q,
+                actor,
+                update,
+                selection,
+                stats: Added(stats),
+                recorder,
+                packing,
+                gamma,
+                scratch,
+                ..
+            } = learner;
             (metadata.steps, metadata.masked) =
                 (metadata.steps + 1, metadata.masked || masks.is_some());
+            stats.add(stream, Step { reward, ending });
+            if !selection.as_ref().is_some_and(|selection| selection.is_on_trial(stream)) {
+                actor.explorer.observe(stream, reward, record.last);
+            }
             let (transition, discounted_return) =
                 actor.complete(stream, record, next, packing, *gamma);
             q.update_normalizers(transition.observation, discounted_return);
-            update.push(stream, transition, metadata.steps);
+            update.push(stream, transition, metadata.steps, stats);
+            if let Some(selection) = selection {
+                let observation = match selection.model() {
+                    Some(_) => packing.unpack(transition.observation, &mut scratch.unpacked),
+                    None => &[],
+                };
+                let unpacked = Transition {
+                    observation: observation.into(),
+                    next_observation: observations.into(),
+                    ..transition
+                };
+                selection.push(stream, unpacked, metadata.steps, stats);
+            }
             actor.advance(stream, (!record.last).then_some(next));
-            if let Some(forecast) = recorder.add_reward(stream, record) {
+            if let Some(forecast) =
+                recorder.add_reward(stream, Record { discount: forecast_discount, ..record })
+            {
                 let mut rest = 0.0;
                 if forecast.discount > 0.0 {
-                    learner.predict(packed)?;
+                    learner.predict(next)?;
                     rest = learner.predicted_state_value(observations, masks)?;
                 }
                 learner.recorder.end_forecast(forecast, rest);
@@ -191,13 +251,42 @@ impl Learner {
     /// Makes one update if any is due, and says whether it did.
     #[inline]
     pub fn update(&mut self) -> Result<bool> {
-        let Self { q, actor, update, packing, recorder, hardware, metadata, .. } = self;
+        let Self {
+            q,
+            actor,
+            update,
+            selection,
+            stats: Added(stats),
+            packing,
+            recorder,
+            hardware,
+            metadata,
+            ..
+        } = self;
         if !update.is_due(metadata.steps) {
             return Ok(false);
         }
         let (explorer, counts) = (&mut *actor.explorer, actor.counts.as_ref());
         let (step, device) = (metadata.steps, hardware.device());
-        let context = update::Context { q, explorer, counts, packing, recorder, device, step };
+        let (rarity, leader) =
+            (actor.rarity.as_ref(), selection.as_ref().map_or(0, |selection| selection.leader));
+        let objectives = selection
+            .as_mut()
+            .map(|selection| &mut selection.objectives)
+            .filter(|all| all.list.len() > 1);
+        let context = update::Context {
+            q,
+            explorer,
+            counts,
+            rarity,
+            stats,
+            objectives,
+            leader,
+            packing,
+            recorder,
+            device,
+            step,
+        };
         hardware.for_update(|| update.run(context))?;
         self.updates += 1;
         self.q.tick(Clock::Updates, self.updates);
@@ -222,6 +311,8 @@ impl Learner {
         self.update.sampler().into_iter().for_each(|sampler| sampler.cut(stream));
         self.q.members.iter_mut().for_each(|member| member.clear_trace(stream));
         self.actor.advance(stream, None);
+        self.selection.iter_mut().for_each(|selection| selection.abandon(stream));
+        self.stats.0.abandon(stream);
         self.recorder.drop_forecast(stream);
     }
 
@@ -251,6 +342,7 @@ impl Learner {
                 0,
                 Transition { observation, mask, record, next_observation, next_mask },
                 0,
+                &self.stats.0,
             );
             mask = next_mask.filter(|_| self.actor.keeps_masks && !record.last);
             if record.last {
@@ -303,14 +395,25 @@ impl Learner {
 
     /// The policy's values of checked observations.
     pub fn values(&mut self, observations: &[f32]) -> Result<&[f64]> {
-        self.packed(observations, Self::predict)?;
+        self.packed(observations, |learner, packed| {
+            learner.predict(States { observations, packed, masks: None })
+        })?;
         Ok(&self.scratch.values)
     }
 
-    fn predict(&mut self, observations: Observed) -> Result<()> {
+    fn predict(&mut self, states: States) -> Result<()> {
+        let (values, actions) = (&mut self.scratch.values, self.metadata.outputs());
         self.q
-            .predict(Weights::Policy, observations, &mut self.scratch.values)
-            .map_err(failure(self.metadata.steps))
+            .predict(Weights::Policy, states.packed, values)
+            .map_err(failure(self.metadata.steps))?;
+        if let Some(selection) = &self.selection {
+            selection.view(&self.stats.0).apply(values, selection.objectives.list.len(), actions);
+            let rows =
+                states.observations.chunks(self.packing.width()).zip(values.chunks_mut(actions));
+            rows.filter(|_| selection.leading_table().is_some())
+                .for_each(|(observation, values)| selection.recall(observation, values));
+        }
+        Ok(())
     }
 
     /// The value of one checked observation: under the given policy, or else the best action's.
@@ -337,15 +440,31 @@ impl Learner {
 
     /// A copy of the current weights. A table with a model is planned on all its counts first.
     pub fn policy(&self) -> Policy {
-        let mut policy = self.acting_policy();
-        self.update.refine(&mut policy.models[0]);
+        let table = self.selection.as_ref().and_then(Selection::leading_table);
+        let mut policy = self.policy_with(table.map(|table| table.settled(&self.stats.0)).as_ref());
+        self.update.refine(&mut policy.models[0], &self.stats.0);
         policy
     }
 
     /// A copy of the weights that training acts on.
     pub fn acting_policy(&self) -> Policy {
-        let models = self.q.members.iter().map(|member| member.snapshot()).collect();
-        Policy { metadata: self.metadata.clone(), models }
+        self.policy_with(
+            self.selection.as_ref().and_then(Selection::leading_table).map(|table| &table.model),
+        )
+    }
+
+    fn policy_with(&self, table: Option<&CountModel>) -> Policy {
+        let mut models = Vec::from_iter(self.q.members.iter().map(|member| member.snapshot()));
+        if let (Model::Network(model), Some(selection)) = (&mut models[0], &self.selection) {
+            model.view = Some(selection.view(&self.stats.0));
+        }
+        let known =
+            table.and_then(|table| selection::known_states(table, self.spaces())).map(Arc::new);
+        Policy {
+            metadata: Metadata { gamma: Some(self.gamma()), ..self.metadata.clone() },
+            models,
+            known,
+        }
     }
 
     /// Waits for what a device has yet to report, and fails if the device has.

@@ -18,7 +18,10 @@ use crate::{
         heads::{Atom, Prediction, Term},
         qfunction::{Ensemble, Weights},
         replay::{Batch, Record, Transitions},
-        returns::{Backup, Horizon, Link, NextStates, expectation, lambda_returns, window_return},
+        returns::{
+            Backup, Horizon, Link, NextStates, Objective, StateValue, expectation, lambda_returns,
+            window_return,
+        },
     },
 };
 
@@ -30,6 +33,8 @@ pub(crate) struct TargetSpec {
     pub double: Double,
     /// Values for each state: one for each action, or one in all.
     pub outputs: usize,
+    /// Each has that many.
+    pub objectives: usize,
     pub has_action_values: bool,
     /// Whether the next prediction stands in for the rest of the return, which a trace supplies later.
     pub is_backward_view: bool,
@@ -51,7 +56,7 @@ pub(crate) struct Targets {
     rng: Rng,
     /// Which of two twins learns the batch.
     twin: usize,
-    /// For each of the batch's rows; only those of samples are set.
+    /// `[objective, row]`; only those of samples are set.
     pub returns: Vec<f64>,
     /// The targets as distributions, row after row.
     pub atoms: Vec<Atom>,
@@ -70,6 +75,8 @@ struct Scratch {
     values: Vec<f64>,
     selection_values: Vec<f64>,
     policy: Vec<f64>,
+    /// The first two of those for all of several objectives, `[next state, objective, action]`.
+    all_values: [Vec<f64>; 2],
     unpacked: Vec<f32>,
 }
 
@@ -84,7 +91,8 @@ impl Targets {
     /// Whether loaded targets can serve the rest of a loaded batch's updates.
     pub fn fits(&self, batch: &Batch) -> bool {
         let is_cached = !(self.spec.is_backward_view || self.spec.needs_atoms);
-        !batch.has_updates() || (is_cached && self.returns.len() == batch.rows.len())
+        !batch.has_updates()
+            || (is_cached && self.returns.len() == self.spec.objectives * batch.rows.len())
     }
 
     pub fn set_model(&mut self, model: Arc<Mdp>) {
@@ -94,6 +102,11 @@ impl Targets {
     /// The index of an action's value among a state's.
     pub fn output(&self, action: u16) -> usize {
         usize::from(self.spec.has_action_values) * usize::from(action)
+    }
+
+    pub fn returns_of(&self, objective: usize) -> &[f64] {
+        let rows = self.returns.len() / self.spec.objectives;
+        &self.returns[objective * rows..][..rows]
     }
 
     pub fn atoms_of(&self, row: usize) -> Range<usize> {
@@ -124,6 +137,12 @@ impl Targets {
     pub fn begin(&mut self, rows: &Transitions, context: &mut Context) -> Result<(), UserError> {
         if self.spec.double == Double::Twin {
             self.twin = self.rng.random_range(0..2u32) as usize;
+        }
+        if let Some(objectives) = &mut context.objectives {
+            let gamma = objectives.discounts().nth(context.leader).unwrap_or(0.0);
+            objectives.follow(context.stats, gamma, |objective, scale| {
+                context.q.members[0].restart_scale(objective, scale)
+            });
         }
         if let Some(outcomes) = &mut self.spec.outcomes {
             outcomes.expand(rows, self.spec.has_action_values, context)?;
@@ -187,46 +206,20 @@ impl Targets {
             )?;
         }
         context.q.members[evaluating].predict(Weights::Target, next, &mut self.scratch.values)?;
+        self.returns.clear();
+        self.returns.resize(self.spec.objectives * rows.len(), 0.0);
+        if self.spec.objectives > 1 {
+            self.compute_objectives(batch, context);
+            return Ok(());
+        }
         self.scratch.policy.resize(self.scratch.values.len(), 0.0);
         if self.needs(Need::NextPolicy)
             || (self.spec.outcomes.is_some() && self.needs(Need::NextAction))
         {
             self.ask_explorer(rows, context)?;
         }
-
-        let TargetSpec { backup, horizon, correction, double, outcomes, .. } = &self.spec;
-        let next = NextStates {
-            rows: self.spec.next_rows(rows),
-            values: &self.scratch.values,
-            selection_values: if *double == Double::Off {
-                &self.scratch.values
-            } else {
-                &self.scratch.selection_values
-            },
-            policy: &mut self.scratch.policy,
-        };
-        backup.evaluate(next, *correction, &mut self.links);
-
-        self.returns.clear();
-        self.returns.resize(rows.len(), 0.0);
-        match (outcomes, horizon) {
-            (Some(outcomes), _) => {
-                for (link, &(row, probability)) in self.links.iter().zip(&outcomes.origins) {
-                    self.returns[row] += probability * link.one_step();
-                }
-            }
-            (None, &Horizon::Unbounded(lambda)) if self.spec.is_backward_view => {
-                self.returns[0] = self.links[0].back_up(lambda, self.next_value(rows));
-            }
-            (None, &Horizon::Unbounded(lambda)) => {
-                lambda_returns(&self.links, lambda, &mut self.returns)
-            }
-            (None, Horizon::Window(lambdas)) => {
-                for &row in &batch.samples {
-                    self.returns[row] = window_return(&self.links[row..], lambdas);
-                }
-            }
-        }
+        self.link(rows, None);
+        self.sum_returns(batch, 0);
         self.returns
             .iter_mut()
             .zip(&self.scratch.bonuses)
@@ -237,6 +230,90 @@ impl Targets {
             self.collect_atoms(prediction);
         }
         Ok(())
+    }
+
+    /// Values the next states, by the method's backup and correction unless another backup is given.
+    fn link(&mut self, rows: &Transitions, other: Option<&dyn Backup>) {
+        let (TargetSpec { backup, correction, double, .. }, scratch) =
+            (&self.spec, &mut self.scratch);
+        let next = NextStates {
+            rows: self.spec.next_rows(rows),
+            values: &scratch.values,
+            selection_values: if *double == Double::Off {
+                &scratch.values
+            } else {
+                &scratch.selection_values
+            },
+            policy: &mut scratch.policy,
+        };
+        match other {
+            Some(backup) => backup.evaluate(next, Correction::None, &mut self.links),
+            None => backup.evaluate(next, *correction, &mut self.links),
+        }
+    }
+
+    /// Turns the links into an objective's returns.
+    fn sum_returns(&mut self, batch: &Batch, objective: usize) {
+        let rows = batch.rows.len();
+        let next_value = self.spec.is_backward_view.then(|| self.next_value(&batch.rows));
+        let returns = &mut self.returns[objective * rows..][..rows];
+        match (&self.spec.outcomes, &self.spec.horizon, next_value) {
+            (Some(outcomes), ..) => {
+                for (link, &(row, probability)) in self.links.iter().zip(&outcomes.origins) {
+                    returns[row] += probability * link.one_step();
+                }
+            }
+            (None, &Horizon::Unbounded(lambda), Some(next_value)) => {
+                returns[0] = self.links[0].back_up(lambda, next_value)
+            }
+            (None, &Horizon::Unbounded(lambda), None) => {
+                lambda_returns(&self.links, lambda, returns)
+            }
+            (None, Horizon::Window(lambdas), _) => {
+                for &row in &batch.samples {
+                    returns[row] = window_return(&self.links[row..], lambdas);
+                }
+            }
+        }
+    }
+
+    /// Each objective takes its part of the predictions, and puts its own rewards and discount in the links.
+    fn compute_objectives(&mut self, batch: &Batch, context: &Context) {
+        let Some(objectives) = context.objectives.as_deref() else { return };
+        let (actions, count, scratch) =
+            (self.spec.outputs, self.spec.objectives, &mut self.scratch);
+        std::mem::swap(&mut scratch.all_values[0], &mut scratch.values);
+        std::mem::swap(&mut scratch.all_values[1], &mut scratch.selection_values);
+        let gamma = objectives.discounts().nth(context.leader).unwrap_or(0.0);
+        for (index, &objective) in objectives.list.iter().enumerate() {
+            if !objectives.is_active(index) && !matches!(objective, Objective::Return(_)) {
+                continue;
+            }
+            let Scratch { all_values, values, selection_values, policy, .. } = &mut self.scratch;
+            for (all, own) in all_values
+                .iter()
+                .zip([&mut *values, selection_values])
+                .take(if self.spec.double == Double::Off { 1 } else { 2 })
+            {
+                own.resize(all.len() / count, 0.0);
+                for (own, all) in
+                    own.chunks_exact_mut(actions).zip(all.chunks_exact(count * actions))
+                {
+                    own.iter_mut()
+                        .zip(&all[index * actions..])
+                        .for_each(|(own, value)| *own = *value);
+                }
+            }
+            policy.resize(values.len(), 0.0);
+            self.link(&batch.rows, (objective == Objective::Length).then_some(&StateValue));
+            let bonuses = batch
+                .rows
+                .records
+                .iter()
+                .map(|record| context.rarity.map_or(0.0, |rarity| rarity.bonus(record.cell)));
+            objectives.shape(index, &mut self.links, bonuses, context.stats, gamma);
+            self.sum_returns(batch, index);
+        }
     }
 
     /// Writes the explorer's policy in each next state. A model's outcomes come with no next action,

@@ -10,6 +10,7 @@ use crate::{
         heads::{Scalar, Term},
         qfunction::{QFunction, TraceStep, Weights},
         replay::{Batch, Sampler, Transition},
+        returns::{Objective, TaskStats},
     },
 };
 
@@ -66,6 +67,9 @@ impl Update for TdUpdate {
         let (step, is_fresh) = (context.step, std::mem::take(&mut self.is_fresh));
         if is_fresh {
             self.add_bonuses(&context);
+            if context.objectives.is_some() {
+                self.batch.rows.link_actions();
+            }
             self.targets.begin(&self.batch.rows, &mut context).map_err(failure(step))?;
         }
         let (span, rate) = (self.batch.next_update(), self.learning_rate.at(step));
@@ -87,24 +91,45 @@ impl Update for TdUpdate {
             }
 
             let (q, samples) = (&mut *context.q.members[member], &batch.samples[span.clone()]);
-            q.rescale(&targets.returns, samples);
+            // The policy's own objective comes first, and only its terms are watched and recorded.
+            let (objectives, count) = (context.objectives.as_deref(), targets.spec.objectives);
+            let is_active =
+                |objective: usize| objectives.is_none_or(|all| all.is_active(objective));
+            let others =
+                (0..count).filter(|&objective| objective != context.leader && is_active(objective));
+            let learned = std::iter::once(context.leader).chain(others);
+            for objective in learned.clone().filter(|&objective| is_active(objective)) {
+                q.rescale(objective, targets.returns_of(objective), samples);
+            }
             q.predict(Weights::Online, observations, values).map_err(failure(step))?;
             terms.clear();
-            terms.extend(samples.iter().enumerate().map(|(index, &row)| {
-                let action = targets.output(batch.rows.records[row].action);
-                let (target, weight) = (targets.returns[row], batch.sample_weight(index));
-                let td_error = target - values[index * targets.spec.outputs + action];
-                Term {
-                    row: index,
-                    action,
-                    target,
-                    td_error,
-                    weight,
-                    atoms: targets.atoms_of(row),
-                    loss: 0.0,
-                }
-            }));
-            context.recorder.check_terms(terms, q.support(), step)?;
+            for objective in learned {
+                let has_actions =
+                    objectives.is_none_or(|all| all.list[objective] != Objective::Length);
+                let (returns, share) =
+                    (targets.returns_of(objective), f64::from(is_active(objective)));
+                terms.extend(samples.iter().enumerate().map(|(index, &row)| {
+                    let action = if has_actions {
+                        targets.output(batch.rows.records[row].action)
+                    } else {
+                        0
+                    };
+                    let (target, weight) = (returns[row], share * batch.sample_weight(index));
+                    let td_error = target
+                        - values[(index * count + objective) * targets.spec.outputs + action];
+                    Term {
+                        row: index,
+                        objective,
+                        action,
+                        target,
+                        td_error,
+                        weight,
+                        atoms: targets.atoms_of(row),
+                        loss: 0.0,
+                    }
+                }));
+            }
+            context.recorder.check_terms(&terms[..samples.len()], q.support(), step)?;
 
             let norm = match self.gradient {
                 Gradient::Trace { lambda } => {
@@ -130,7 +155,7 @@ impl Update for TdUpdate {
         Ok(())
     }
 
-    fn push(&mut self, stream: usize, transition: Transition, step: u64) {
+    fn push(&mut self, stream: usize, transition: Transition, step: u64, _: &TaskStats) {
         self.sampler.push(stream, transition, step);
     }
 

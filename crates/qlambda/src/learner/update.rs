@@ -9,9 +9,10 @@ use crate::{
     Mdp, Result,
     base::{need::Need, space::Packing, state::Stateful},
     parts::{
-        explore::{Counts, Explorer},
+        explore::{Counts, Explorer, Rarity},
         qfunction::{Ensemble, Model},
         replay::{CountModel, Sampler, Transition},
+        returns::{Objectives, TaskStats},
     },
 };
 
@@ -21,6 +22,11 @@ pub(crate) struct Context<'a> {
     /// Its policy is the one that an expected backup values.
     pub explorer: &'a mut dyn Explorer,
     pub counts: Option<&'a Counts>,
+    pub rarity: Option<&'a Rarity>,
+    pub stats: &'a TaskStats,
+    /// A network's, if it has several, and the one that its policy follows.
+    pub objectives: Option<&'a mut Objectives>,
+    pub leader: usize,
     pub packing: &'a Packing,
     pub recorder: &'a mut Recorder,
     pub device: Option<&'a dyn Device>,
@@ -29,7 +35,7 @@ pub(crate) struct Context<'a> {
 
 pub(crate) trait Update: Stateful + Send {
     /// Takes the newest transition of a stream. `step` counts it.
-    fn push(&mut self, stream: usize, transition: Transition, step: u64);
+    fn push(&mut self, stream: usize, transition: Transition, step: u64, stats: &TaskStats);
 
     /// Whether there is an update to [`run`](Self::run). It may draw that update's samples.
     fn is_due(&mut self, step: u64) -> bool;
@@ -55,5 +61,5 @@ pub(crate) trait Update: Stateful + Send {
     }
 
     /// Plans to convergence, and writes the values into a copy of the weights.
-    fn refine(&self, _model: &mut Model) {}
+    fn refine(&self, _model: &mut Model, _stats: &TaskStats) {}
 }

@@ -149,7 +149,9 @@ struct Stream {
 struct Resolve {
     member: Option<u64>,
     held: (u64, u64),
-    seeking: (bool, u64),
+    /// A stretch that seeks novelty is begun afresh.
+    #[serde(rename = "seeking")]
+    _seeking: IgnoredAny,
 }
 
 #[derive(Deserialize)]
@@ -188,18 +190,16 @@ impl Upgrade for Learner {
 
         let lists = ["actor.streams", "recorder.forecasts", "actor.explorer.streams"]
             .map(|key| join(name, key));
-        let (holds, seeks) = (rule["longest_hold"] != 1, rule["seeks_novelty"] == true);
-        let used_lists = if holds || seeks || (members > 1 && !are_twins) { 3 } else { 2 };
+        let holds = rule["longest_hold"] != 1;
+        let used_lists = if holds || (members > 1 && !are_twins) { 3 } else { 2 };
         lists[..used_lists].iter().for_each(|list| state.put_count(list, self.streams.len()));
         for (index, stream) in self.streams.into_iter().enumerate() {
             let [actor, forecast, explorer] = &lists.each_ref().map(|list| join(list, index));
-            let Resolve { member, held, seeking } = stream.resolve;
+            let Resolve { member, held, .. } = stream.resolve;
             put!(actor, state; stream.observation => "", stream.taken => "taken", stream.promised => "pending", stream.discounted_return => "discounted_return");
             put!("", state; stream.forecast => forecast, member => explorer);
             if holds {
                 put!(explorer, state; held.0 => "action", held.1 => "steps_left");
-            } else if seeks {
-                put!(explorer, state; seeking.0 => "seeks", seeking.1 => "steps_left");
             }
         }
 

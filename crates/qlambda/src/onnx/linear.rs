@@ -18,7 +18,7 @@ pub(super) fn values<'g>(model: &LinearModel, observations: Tensor<'g>) -> Resul
         let entries = Vec::from_iter(model.weights.iter().map(|weight| weight + model.offset));
         let [rounded, remainder] =
             graph.split(&shape, &entries).map(|table| table.op("Gather", &[index]));
-        Ok(Values { rounded, remainder: Some(remainder), offset: 0.0 })
+        Ok(Values { rounded, remainder: Some(remainder), offset: graph.float(0.0) })
     };
     let weights = || graph.rounded(&shape, &model.weights);
     let weigh = |features: Tensor<'g>| features.op("MatMul", &[weights()]);
@@ -46,7 +46,7 @@ pub(super) fn values<'g>(model: &LinearModel, observations: Tensor<'g>) -> Resul
             ));
         }
     };
-    Ok(Values { rounded, remainder: None, offset: model.offset })
+    Ok(Values { rounded, remainder: None, offset: graph.float(model.offset) })
 }
 
 /// The index of each combination of discrete numbers.

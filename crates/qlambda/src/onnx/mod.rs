@@ -1,6 +1,7 @@
 //! A policy as an ONNX model, from the observation as the environment gives it to the action.
 
 mod graph;
+mod known_states;
 mod linear;
 mod network;
 mod proto;
@@ -47,7 +48,13 @@ impl Policy {
             producer_version: env!("CARGO_PKG_VERSION").into(),
             graph: graph.finish(),
             opset_import: proto::OperatorSet { version: OPSET },
-            metadata_props: self.schema().map(names).unwrap_or_default(),
+            metadata_props: self
+                .schema()
+                .map(names)
+                .into_iter()
+                .flatten()
+                .chain(self.text_note())
+                .collect(),
         };
         ensure!(
             model.encoded_len() <= MAX_BYTES,
@@ -73,13 +80,35 @@ impl Policy {
         };
 
         let members = self.models.iter().map(|model| Values::of(model, observations));
-        let members = members.collect::<Result<Vec<_>>>()?;
+        let mut members = members.collect::<Result<Vec<_>>>()?;
+        if let Some(known) = &self.known {
+            members[0] = known_states::values(known, observations, &members[0]);
+        }
         let sign = if self.schema().is_some_and(Schema::has_costs) { -1.0 } else { 1.0 };
         let total = sum(members.iter().map(Values::total));
         (total * graph.float(sign / members.len() as f64)).output::<f32>("q_values", &[actions]);
         let advantages = sum(members.iter().map(|member| member.advantages(allowed)));
         self.write_action(masked(advantages, allowed).best());
         Ok(())
+    }
+
+    /// The inputs of an exported model that stand for strings. Each takes what
+    /// [`encode_text`](crate::encode_text) gives.
+    pub fn text_inputs(&self) -> Vec<String> {
+        let names = input_names(self.spaces().observations.frames().0).into_iter();
+        names
+            .zip(&self.spaces().element_types)
+            .filter(|(_, kind)| *kind == "str")
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    fn text_note(&self) -> Option<proto::Entry> {
+        let inputs = self.text_inputs();
+        (!inputs.is_empty()).then(|| proto::Entry {
+            key: "text".into(),
+            value: serde_json::Value::from(inputs).to_string(),
+        })
     }
 
     fn fitted_schema(&self) -> Option<&Schema> {
@@ -102,7 +131,11 @@ impl Policy {
                 Space::Bytes { .. } => "uint8",
                 _ => "int64",
             };
-            let kind = spaces.element_types.get(index).map_or(usual, String::as_str);
+            let kind = spaces
+                .element_types
+                .get(index)
+                .filter(|kind| *kind != "str")
+                .map_or(usual, String::as_str);
             let code =
                 proto::element_code(kind).ok_or_else(|| invalid!("ONNX has no type {kind}"))?;
             let (width, shape) = (field.space.width(), field.space.stacked(frames).shape());
@@ -215,7 +248,8 @@ struct Values<'g> {
     rounded: Tensor<'g>,
     /// `[batch, actions]`: what rounding took from the entries of a table.
     remainder: Option<Tensor<'g>>,
-    offset: f64,
+    /// A scalar, or `[batch, 1]`.
+    offset: Tensor<'g>,
 }
 
 impl<'g> Values<'g> {
@@ -227,7 +261,7 @@ impl<'g> Values<'g> {
     }
 
     fn total(&self) -> Tensor<'g> {
-        self.rounded + self.rounded.graph.float(self.offset)
+        self.rounded + self.offset
     }
 
     /// The values less the best allowed one's, which leaves room for the remainders.

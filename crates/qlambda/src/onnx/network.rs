@@ -4,19 +4,31 @@ use qlambda_nn::{Image, Network, Op};
 
 use super::{Graph, Tensor, Values};
 use crate::parts::{
-    heads::Readout,
-    qfunction::{Column, Input, MAX_STANDARD_SCORE, NetworkModel},
+    heads::{Readout, Scale},
+    qfunction::{Column, Input, MAX_STANDARD_SCORE, NetworkModel, View},
 };
 
 pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Values<'g> {
-    let (graph, NetworkModel { input, readout, scale, .. }) = (observations.graph, model);
+    let (graph, NetworkModel { input, readout, scales, view, .. }) = (observations.graph, model);
     let (images, numbers) = (images(input, observations), numbers(input, observations));
     let mut outputs = forward(graph, &model.network, &images, numbers);
     if let Some(prior) = &model.prior {
         outputs = outputs + forward(graph, prior, &images, numbers);
     }
-    let rounded = means(readout, outputs) * graph.float(scale.unit);
-    Values { rounded, remainder: None, offset: scale.offset }
+    let scaled = |objective: usize| {
+        let Scale { unit, offset } = scales.0[objective];
+        (
+            means(readout, outputs.pick(readout.outputs_of(objective))) * graph.float(unit),
+            graph.float(offset),
+        )
+    };
+    let View { objective, center, length } = view.unwrap_or_default();
+    let (rounded, mut offset) = scaled(objective);
+    if center != 0.0 {
+        let (lengths, length_offset) = scaled(length);
+        offset = offset + (lengths.pick([0]) + length_offset) * graph.float(center);
+    }
+    Values { rounded, remainder: None, offset }
 }
 
 /// Each with its channels first.
@@ -60,23 +72,37 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
         .iter()
         .map(|&(_, column, index)| match column {
             Column::Scaled(scale) => (0.0, f64::from(*scale)),
-            Column::Standardized(moments) => (moments.mean, 1.0 / moments.scale()),
-            Column::OneHot(set) | Column::Thermometer(set) => (set.number(index) as f64, 1.0),
+            Column::Standardized(_) | Column::Winsorized(_) => column
+                .center_and_scale()
+                .map(|(center, scale)| (center, 1.0 / scale))
+                .unwrap_or_default(),
+            Column::Coded { set, scale } if index == 0 => (set.start as f64, f64::from(*scale)),
+            Column::OneHot(set) | Column::Thermometer(set) | Column::Coded { set, .. } => {
+                (set.number(index) as f64, 1.0)
+            }
         })
         .unzip();
     let picked = observations.pick(inputs.iter().map(|input| input.0));
     // A mean may be so much larger than its deviation that rounding it would move the scores.
     let [shifts, remainders] = graph.split(&[inputs.len()], &shifts);
-    let mut scores = (picked - shifts - remainders) * graph.rounded(&[inputs.len()], &scales);
-    if input.columns.iter().any(|column| matches!(column, Column::Standardized(_))) {
-        scores = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE);
-    }
-    let switch = |others: Tensor<'g>, comparison, is_kind: fn(&Column) -> bool| {
-        let is_on = others.op(comparison, &[graph.scalar(0f32)]).cast::<f32>();
-        graph.vector(inputs.iter().map(|input| is_kind(input.1))).op("Where", &[is_on, others])
+    let scores = (picked - shifts - remainders) * graph.rounded(&[inputs.len()], &scales);
+    let select = |is_kind: fn(&Column, usize) -> bool, own: Tensor<'g>, others: Tensor<'g>| {
+        graph
+            .vector(inputs.iter().map(|input| is_kind(input.1, input.2)))
+            .op("Where", &[own, others])
     };
-    let coded = switch(scores, "Equal", |column| matches!(column, Column::OneHot(_)));
-    Some(switch(coded, "GreaterOrEqual", |column| matches!(column, Column::Thermometer(_))))
+    let is_on = |comparison| scores.op(comparison, &[graph.scalar(0f32)]).cast::<f32>();
+    let clipped = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE);
+    let amounts = select(|column, _| matches!(column, Column::Scaled(_)), scores, clipped);
+    let is_one_hot = |column: &Column, index| {
+        matches!((column, index), (Column::OneHot(_), _) | (Column::Coded { .. }, 1..))
+    };
+    let coded = select(is_one_hot, is_on("Equal"), amounts);
+    Some(select(
+        |column, _| matches!(column, Column::Thermometer(_)),
+        is_on("GreaterOrEqual"),
+        coded,
+    ))
 }
 
 /// The network's nodes, one by one. Feature maps have their channels first, as ONNX's `Conv` needs.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Metadata, Policy};
+use super::{KnownStates, Metadata, Policy};
 use crate::{
     Error, FORMAT_VERSION, Result, UserError,
     base::{
@@ -87,6 +87,7 @@ impl Policy {
 
     pub(crate) fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
         self.metadata.save(name, state);
+        self.known.iter().for_each(|known| known.save(&join(name, "known"), state));
         state.put_count(name, self.models.len());
         self.models
             .iter()
@@ -96,6 +97,11 @@ impl Policy {
 
     pub(crate) fn read(name: &str, state: &mut State) -> Result<Self> {
         let (metadata, count) = (Metadata::read(name, state)?, state.take_count(name)?.max(1));
+        let known = &join(name, "known");
+        let known = state
+            .has(known)
+            .then(|| KnownStates::read(known, state, &metadata.spaces))
+            .transpose()?;
         let model = |index| {
             Model::read(
                 &join(name, index),
@@ -104,7 +110,11 @@ impl Policy {
                 metadata.outputs(),
             )
         };
-        Ok(Self { models: (0..count).map(model).collect::<Result<_>>()?, metadata })
+        Ok(Self {
+            models: (0..count).map(model).collect::<Result<_>>()?,
+            metadata,
+            known: known.map(Into::into),
+        })
     }
 }
 

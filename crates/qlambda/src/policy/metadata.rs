@@ -24,6 +24,8 @@ pub(crate) struct Metadata {
     /// Whether a mask was ever given. From then on one is required.
     pub masked: bool,
     pub steps: u64,
+    /// The discount of a policy's values.
+    pub gamma: Option<f64>,
     /// The user's names, if the data or the model came from a table.
     pub schema: Option<Arc<Schema>>,
     /// What a fit found, and `steps` at that time.
@@ -46,6 +48,7 @@ impl Metadata {
             follows_given,
             masked,
             steps,
+            gamma: None,
             schema,
             report,
             support,

@@ -3,6 +3,7 @@
 mod bridge;
 mod extensions;
 mod file;
+mod known_states;
 mod metadata;
 mod parts;
 mod predict;
@@ -11,6 +12,7 @@ mod support;
 
 pub(crate) use bridge::Bridge;
 pub use extensions::Extensions;
+pub(crate) use known_states::KnownStates;
 pub(crate) use metadata::Metadata;
 pub use report::{Coverage, Estimate, FitReport};
 pub(crate) use support::{DataSupport, SHARE_OF_COMMONEST, SupportScratch};
@@ -30,6 +32,7 @@ pub struct Policy {
     pub(crate) metadata: Metadata,
     /// The values are the mean of these.
     pub(crate) models: Vec<Model>,
+    pub(crate) known: Option<std::sync::Arc<KnownStates>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,6 +74,11 @@ impl Policy {
     /// The steps of training that its weights had.
     pub fn steps(&self) -> u64 {
         self.metadata.steps
+    }
+
+    /// The discount that its values are in. A policy that an earlier release saved does not say.
+    pub fn gamma(&self) -> Option<f64> {
+        self.metadata.gamma
     }
 
     /// Whether it was trained with action masks, and so refuses to act without one.
@@ -193,6 +201,7 @@ impl Policy {
         predict_mean(self.models.len(), values, spare, |index, values| {
             self.models[index].predict(observations, model, values)
         })?;
+        self.known.iter().for_each(|known| known.overwrite(observations, values));
         Ok(values)
     }
 }

@@ -37,10 +37,11 @@ fn a_plan_obeys_the_mask_of_each_visit() {
 fn it_crosses_a_long_chain_and_finds_the_exact_values() {
     let args: Table = "length = 60".parse().unwrap();
     let chain = || Builtin::named("qlambda/Chain-v0").unwrap().environment(&args).unwrap();
-    let exact = solve(&chain().model().unwrap().unwrap(), &Problem::new(0.997), &mut ()).unwrap();
+    let model = chain().model().unwrap().unwrap();
     for seed in 0..3 {
         let mut agent = Agent::new(chain(), &Config::default().seed(seed)).unwrap();
         assert_eq!(agent.learn(20_000).unwrap().evaluate(1).unwrap().mean_return(), 1.0);
+        let exact = solve(&model, &Problem::new(agent.gamma()), &mut ()).unwrap();
         assert_close(&[agent.state_value(&[0.0], None).unwrap()], &exact.values[..1], 1e-5);
     }
 }

@@ -61,6 +61,12 @@ fn twenty_updates_agree_with_the_cpu_for_every_layer_and_head() {
             with_replay("double = 'twin', dueling = true, optimizer = 'sgd', learning_rate = 0.01"),
         ),
         ("double-dqn", with_replay("popart = true, average_updates = 5, layer_norm = true")),
+        (
+            "dqn",
+            with_replay(
+                "gamma = 'auto', center_rewards = true, exploration = 'novelty', dueling = true",
+            ),
+        ),
         ("c51", with_replay("")),
         ("qr-dqn", with_replay("")),
         ("rainbow", with_replay("prioritized = false")),

@@ -10,9 +10,9 @@ const WALK: &str = "qlambda/RandomWalk-v0";
 
 /// The preset, its task, its settings, and the hash of its values after 800 steps.
 const PINNED: &[(&str, &str, &str, u64)] = &[
-    ("auto", "CartPole-v1", REPLAY, 0x5976a8645fbc3d79),
-    ("auto", "qlambda/MaximizationBias-v0", "", 0xc7ae5e4f2ed03624),
-    ("auto", "Catch", REPLAY, 0xa108e0ab93dee221),
+    ("auto", "CartPole-v1", REPLAY, 0x5815015cf53f2bd5),
+    ("auto", "qlambda/MaximizationBias-v0", "", 0xeba3294e1dc46d25),
+    ("auto", "Catch", REPLAY, 0x42cef062c2fbb9d1),
     ("q-learning", WALK, "", 0xfce476e0863eae03),
     ("double-q", WALK, "", 0x4386952108bec4bb),
     ("sarsa", "CartPole-v1", "", 0x622cfab0dc07934a),

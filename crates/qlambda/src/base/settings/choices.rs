@@ -173,7 +173,7 @@ choice! {
         Noisy = "noisy",
         /// Greedily, under a member of an ensemble that is drawn for each episode.
         Thompson = "thompson",
-        /// As ε-greedy, but the share ε of episodes heads for what a learned model knows least.
+        /// Some episodes head for what was seen least, and the others take random actions.
         Novelty = "novelty",
     }
 }

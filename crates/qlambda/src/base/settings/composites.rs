@@ -83,6 +83,41 @@ count_or! {
     }
 }
 
+/// How `gamma` is written: a number, or "auto".
+pub(super) struct Gamma(f64);
+
+impl super::Settings {
+    /// The value of `gamma` that files and commands write as "auto".
+    pub const AUTO_GAMMA: f64 = f64::NEG_INFINITY;
+}
+
+impl From<f64> for Gamma {
+    fn from(gamma: f64) -> Self {
+        Self(gamma)
+    }
+}
+
+impl From<Gamma> for f64 {
+    fn from(gamma: Gamma) -> Self {
+        gamma.0
+    }
+}
+
+impl Setting for Gamma {
+    fn expected() -> String {
+        "a number or auto".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let auto = is_word(value, "auto").then_some(super::Settings::AUTO_GAMMA);
+        auto.or(f64::from_value(value).filter(|gamma| gamma.is_finite())).map(Self)
+    }
+
+    fn to_value(&self) -> Value {
+        if self.0 == super::Settings::AUTO_GAMMA { "auto".into() } else { self.0.to_value() }
+    }
+}
+
 /// The share α of the log-policy that Munchausen learning adds to each reward.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Munchausen(pub f64);

@@ -126,6 +126,11 @@ pub(super) const AUTO: [&str; 2] = [
      learning_rate = 2.5e-4
      average_updates = 500
      exploration_steps = 50_000
+     correction = 'none'
+     exploration = 'epsilon'
+     exploration_final_eps = 0.02
+     exploration_duration = 100
+     tabulate = false
      conv = [[16, 8, 4], [32, 4, 2]]
      net_arch = [256]",
 ];

@@ -3,7 +3,7 @@
 use super::{
     choices::*,
     composites::*,
-    schema::{Group, Key, Range::*, settings},
+    schema::{Group, Key, Range::*, settings, written_as},
     value::{Setting, Table, Value},
 };
 
@@ -63,6 +63,17 @@ settings! {
         sparse_init: f64, Within(0.0, 0.99), needs NETWORK;
         /// Standardises each number or pixel of the observation by its running mean and deviation.
         normalize_obs: bool, Any, needs "a network on observations that are not discrete";
+        /// Clips each number to five deviations before it counts toward that mean and deviation, so
+        /// that absurd readings do not set the scale. Numbers that are only ever 0 or 1 stay as they are.
+        winsorize: bool, Any, needs "normalize_obs = true";
+        /// Gives a network one input for each code of a small map or board, and of other small whole numbers.
+        one_hot_codes: bool, Any, needs NETWORK;
+        /// Shrinks the weights of weak inputs by this share of the step size in each update, which
+        /// removes inputs that are only noise.
+        input_decay: f64, Within(0.0, 1.0), needs "winsorize = true, and a hidden layer";
+        /// Beside a network, counts and plans on observations that recur exactly. That table becomes
+        /// part of the policy if it earns more.
+        tabulate: bool, Any, needs "a network, and no dataset";
         /// Learns in units of the running deviation of returns. Values are still reported in the
         /// reward's units.
         scale_rewards: bool, Any, needs "a network with a scalar or quantile head, and no `popart`";
@@ -85,8 +96,12 @@ settings! {
         kappa: f64, Within(0.0, 1e6), needs "head = \"quantile\"";
     }
     "Target" {
-        /// The discount.
-        gamma: f64, Within(0.0, 1.0);
+        /// The discount. With `auto` the agent seeks the largest return of whole episodes, or the best
+        /// rate where they never end, and chooses its own discount.
+        gamma: f64 as Gamma, Within(0.0, 1.0);
+        /// Learns from rewards less their mean wherever that cannot change the best policy: while
+        /// episodes have one length, or never terminate. Values are still reported whole.
+        center_rewards: bool, Any, needs "a network or source = \"model\", and no dataset";
         /// Learns from rewards cut to the range from -1 to 1. Returns are still reported whole.
         clip_rewards: bool, Any, needs "a source other than \"dataset\"";
         /// How the next state's action values become one number.
@@ -195,8 +210,9 @@ settings! {
         exploration_final_eps: f64, Within(0.0, 1.0), needs EPSILON;
         /// Steps over which that probability falls.
         exploration_steps: u64, Any, needs EPSILON;
-        /// The most steps for which a random action is held: n or more with probability 1/n.
-        exploration_duration: u64, Within(1.0, 1e9), needs "exploration = \"epsilon\"";
+        /// The most steps for which a random action is held: n or more with probability 1/n, or under
+        /// `novelty` 1/√n.
+        exploration_duration: u64, Within(1.0, 1e9), needs "exploration = \"epsilon\" or \"novelty\"";
         /// The noise of each weight at the start, over the root of its layer's inputs.
         noise_scale: f64, Within(0.0, 100.0), needs "exploration = \"noisy\"";
         /// Members of the ensemble. Each learns every batch, so an update takes that much longer.

@@ -1,6 +1,7 @@
 //! What users choose: an agent's name, and flat settings.
 
 mod assign;
+mod auto_layers;
 mod choices;
 mod composites;
 mod image_presets;

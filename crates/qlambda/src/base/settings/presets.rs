@@ -1,6 +1,6 @@
 //! The named agents. Each is a few settings and nothing more.
 
-use super::{Settings, Table, image_presets as images};
+use super::{Settings, Table, auto_layers, image_presets as images};
 use crate::base::error::{Result, invalid, suggestion};
 
 /// A named choice of settings.
@@ -13,6 +13,8 @@ pub struct Preset {
     toml: &'static str,
     /// Tuning that only suits a network.
     network_toml: &'static str,
+    /// Further tuning for a network that acts, each layer over those before it.
+    layers: &'static [auto_layers::Layer],
     /// What it does with a table, if that is all that it takes besides a network.
     table_toml: Option<&'static str>,
     /// Tuning for small images and for large ones, which overrides the rest.
@@ -30,6 +32,7 @@ const fn preset(name: &'static str, summary: &'static str, toml: &'static str) -
         summary,
         toml,
         network_toml: STEADY_NETWORK,
+        layers: &[],
         table_toml: None,
         image_toml: ["", ""],
     }
@@ -56,9 +59,12 @@ impl Preset {
                            exploration_duration = 100
                            exploration_steps = 10_000
                            exploration_final_eps = 0.02",
+            layers: auto_layers::ALL,
             table_toml: Some(
                 "source = 'model'
-                 gamma = 0.997",
+                 gamma = 'auto'
+                 center_rewards = true
+                 exploration_duration = 1000",
             ),
             image_toml: images::AUTO,
         },
@@ -243,6 +249,12 @@ impl Preset {
     /// Further settings that it uses when its approximator is a network.
     pub fn network_settings(&self) -> Settings {
         read(self.network_toml)
+    }
+
+    /// What overrides those for a network that acts, as far as the `chosen` settings allow.
+    pub(crate) fn acting_settings(&self, chosen: &Settings, actions: usize) -> Settings {
+        let layers = self.layers.iter().take_while(|layer| layer.suits(chosen, actions));
+        layers.fold(Settings::default(), |earlier, layer| read(layer.toml).or(earlier))
     }
 
     /// Further settings for a table, if it has any. It then takes a network where others take tiles.

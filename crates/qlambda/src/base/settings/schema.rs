@@ -86,10 +86,20 @@ impl Range {
     }
 }
 
+/// The type that reads and writes a setting: its own, unless another is named.
+macro_rules! written_as {
+    ($type:ty) => {
+        $type
+    };
+    ($type:ty, $written:ty) => {
+        $written
+    };
+}
+
 /// Defines `Settings` and the table that describes it from one list, so that they cannot differ.
 macro_rules! settings {
     ($($title:literal {
-        $($(#[doc = $doc:literal])* $name:ident: $type:ty, $range:expr $(, needs $needs:expr)?;)*
+        $($(#[doc = $doc:literal])* $name:ident: $type:ty $(as $written:ty)?, $range:expr $(, needs $needs:expr)?;)*
     })*) => {
         /// Every setting of an agent. `None` leaves the choice to the preset and the defaults.
         #[derive(Clone, Debug, Default, PartialEq)]
@@ -106,7 +116,7 @@ macro_rules! settings {
                     needs: [$($needs,)? ""][0],
                     doc: concat!($($doc),*),
                     range: $range,
-                    expected: <$type as Setting>::expected,
+                    expected: <written_as!($type $(, $written)?) as Setting>::expected,
                 },)*],
             },)*];
 
@@ -114,7 +124,8 @@ macro_rules! settings {
             pub(super) fn assign(&mut self, key: &str, value: Option<&Value>) -> crate::Result<bool> {
                 match key {
                     $($(stringify!($name) => {
-                        self.$name = value.map(|value| Setting::read(key, value)).transpose()?;
+                        let read = |value| <written_as!($type $(, $written)?)>::read(key, value).map(<$type>::from);
+                        self.$name = value.map(read).transpose()?;
                     })*)*
                     _ => return Ok(false),
                 }
@@ -125,7 +136,8 @@ macro_rules! settings {
             pub fn to_table(&self) -> Table {
                 let mut table = Table::new();
                 $($(if let Some(value) = &self.$name {
-                    table.insert(stringify!($name).into(), value.to_value());
+                    let written = <written_as!($type $(, $written)?)>::from(<$type>::clone(value));
+                    table.insert(stringify!($name).into(), written.to_value());
                 })*)*
                 table
             }
@@ -137,4 +149,4 @@ macro_rules! settings {
         }
     };
 }
-pub(super) use settings;
+pub(super) use {settings, written_as};

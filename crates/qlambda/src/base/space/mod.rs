@@ -4,13 +4,15 @@ mod checks;
 mod packing;
 mod pair;
 mod picture;
+mod text;
 
 use std::fmt;
 
-pub(crate) use packing::{Observations, Observed, Packing};
+pub(crate) use packing::{Observations, Observed, Packing, hash_observation};
 pub use pair::Spaces;
 pub(crate) use picture::Picture;
 use serde::{Deserialize, Serialize};
+pub use text::{TEXT_WIDTH, encode_text};
 
 /// A longer row of switches has too many combinations to count as discrete.
 const MAX_SWITCHES: usize = 64;

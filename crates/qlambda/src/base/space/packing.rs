@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::{Picture, Space};
 
 /// One packed observation or several: `numbers` is `[row, number]`, and `pixels` is `[row, byte]`.
@@ -29,6 +31,16 @@ pub(crate) struct Packing {
     /// Of one packed observation.
     pub numbers: usize,
     pub pixel_bytes: usize,
+}
+
+/// The same for equal observations.
+pub(crate) fn hash_observation(observation: &[f32]) -> u64 {
+    let mut buffer = [0.0; 32];
+    observation.chunks(buffer.len()).fold(0, |hash, numbers| {
+        // Adding zero makes -0 and 0 the same.
+        buffer.iter_mut().zip(numbers).for_each(|(slot, number)| *slot = number + 0.0);
+        xxh3_64_with_seed(bytemuck::cast_slice(&buffer[..numbers.len()]), hash)
+    })
 }
 
 impl<'a> From<&'a [f32]> for Observed<'a> {

@@ -16,7 +16,7 @@ pub struct Spaces {
     pub actions: Discrete,
     /// What those stand for, if the environment takes arrays.
     pub(crate) grid: Option<ActionGrid>,
-    /// NumPy's name for the type of each field of an observation, where that is known.
+    /// NumPy's name for the type of each field of an observation, where that is known, or `str` for text.
     pub(crate) element_types: Vec<String>,
 }
 

@@ -43,13 +43,39 @@ pub(crate) struct EpsilonZGreedy {
 }
 
 #[derive(Default)]
-struct Hold {
+pub(super) struct Hold {
     action: usize,
     steps_left: u64,
 }
 
 stateful!(EpsilonZGreedy; "streams": holds);
 stateful!(Hold = Hold::default; "action": action, "steps_left": steps_left);
+
+impl Hold {
+    /// The held action, or else with probability `epsilon` a new one to hold, or else the best.
+    /// `duration` turns a number that is n or more with probability 1/n into the steps of a hold.
+    pub fn choose(
+        &mut self,
+        epsilon: f64,
+        duration: impl FnOnce(f64) -> u64,
+        at: Situation,
+        sampling: &mut Sampling,
+    ) -> Result<(usize, f64), UserError> {
+        let epsilon = if sampling.is_warming_up { 1.0 } else { epsilon };
+        let actions = sampling.probabilities.len();
+        if self.steps_left == 0 || self.action >= actions || !allows(at.mask, self.action) {
+            self.steps_left = 0;
+            if !sampling.rng.random_bool(epsilon) {
+                return sampling.draw_best(at.values, at.mask);
+            }
+            uniform(at.mask, sampling.probabilities);
+            self.steps_left = duration(1.0 / (1.0 - sampling.rng.random::<f64>()));
+            self.action = pick(sampling.probabilities.iter().copied(), sampling.rng.random());
+        }
+        self.steps_left -= 1;
+        Ok((self.action, 1.0))
+    }
+}
 
 impl EpsilonZGreedy {
     pub fn new(epsilon: Schedule, longest: u64) -> Self {
@@ -72,22 +98,12 @@ impl Explorer for EpsilonZGreedy {
         at: Situation,
         sampling: &mut Sampling,
     ) -> Result<(usize, f64), UserError> {
-        let epsilon = if sampling.is_warming_up { 1.0 } else { self.epsilon.0.at(at.step) };
-        let (hold, actions) = (self.holds.of(stream), sampling.probabilities.len());
-        if hold.steps_left == 0 || hold.action >= actions || !allows(at.mask, hold.action) {
-            hold.steps_left = 0;
-            if !sampling.rng.random_bool(epsilon) {
-                return sampling.draw(at.mask, |probabilities| {
-                    greedy(at.values, at.mask, probabilities);
-                    Ok(())
-                });
-            }
-            uniform(at.mask, sampling.probabilities);
-            hold.steps_left = self.longest.min((1.0 / (1.0 - sampling.rng.random::<f64>())) as u64);
-            hold.action = pick(sampling.probabilities.iter().copied(), sampling.rng.random());
-        }
-        hold.steps_left -= 1;
-        Ok((hold.action, 1.0))
+        self.holds.of(stream).choose(
+            self.epsilon.0.at(at.step),
+            |steps| self.longest.min(steps as u64),
+            at,
+            sampling,
+        )
     }
 
     fn reset(&mut self, stream: usize) {

@@ -5,6 +5,7 @@ mod epsilon;
 mod given;
 mod novelty;
 mod randomized;
+mod rarity;
 
 pub(crate) use counts::Counts;
 pub(crate) use epsilon::{Boltzmann, EpsilonGreedy, EpsilonZGreedy};
@@ -13,6 +14,7 @@ pub(crate) use given::{Given, GivenPolicy};
 pub(crate) use novelty::Novelty;
 use rand::RngExt;
 pub(crate) use randomized::{Greedy, Noisy, Thompson};
+pub(crate) use rarity::Rarity;
 
 use crate::{
     UserError,
@@ -67,6 +69,8 @@ pub(crate) struct Choice {
     pub row: usize,
     pub action: usize,
     pub probability: f64,
+    /// Whether it must be the best action, since a policy is on trial.
+    pub is_trial: bool,
     /// Whether another action had a higher value. Only set if [`Context::marks_exploring`].
     pub is_exploring: bool,
 }
@@ -78,6 +82,8 @@ pub(crate) struct Context<'a> {
     pub counts: Option<&'a Counts>,
     /// `[row, action]`, where the explorer reads [`ValueSource::Mean`].
     pub values: &'a mut Vec<f64>,
+    /// `[row, action]`: a network's values of novelty, if it has any.
+    pub novelty: &'a [f64],
     pub step: u64,
     pub marks_exploring: bool,
     pub sampling: Sampling<'a>,
@@ -89,6 +95,8 @@ pub(crate) struct Sampling<'a> {
     /// One for each action.
     pub probabilities: &'a mut [f64],
     pub model: Option<&'a CountModel>,
+    /// The network's values of novelty for the row at hand, or none.
+    pub novelty: &'a [f64],
     pub is_warming_up: bool,
     /// Actions are uniform while an allowed one is untried, since only tried ones get a bonus.
     pub has_untried: bool,
@@ -110,6 +118,13 @@ impl Sampling<'_> {
         }
         let action = pick(self.probabilities.iter().copied(), self.rng.random());
         Ok((action, self.probabilities[action]))
+    }
+
+    fn draw_best(&mut self, values: &[f64], mask: Mask) -> Result<(usize, f64), UserError> {
+        self.draw(mask, |probabilities| {
+            greedy(values, mask, probabilities);
+            Ok(())
+        })
     }
 }
 
@@ -169,6 +184,9 @@ pub(crate) trait Explorer: Stateful + Send {
         0
     }
 
+    /// Sees the reward of an action that it chose, and whether that ended the episode.
+    fn observe(&mut self, _stream: usize, _reward: f64, _is_last: bool) {}
+
     /// Forgets what it has carried through a stream's episode.
     fn reset(&mut self, _stream: usize) {}
 
@@ -179,7 +197,8 @@ pub(crate) trait Explorer: Stateful + Send {
         context: Context,
         choices: &mut [Choice],
     ) -> Result<(), UserError> {
-        let Context { q, packing, counts, values, step, marks_exploring, mut sampling } = context;
+        let Context { q, packing, counts, values, novelty, step, marks_exploring, mut sampling } =
+            context;
         let actions = sampling.probabilities.len();
         for choice in choices {
             let States { observations: observation, packed, masks: mask } =
@@ -199,7 +218,11 @@ pub(crate) trait Explorer: Stateful + Send {
                     .any(|action| allows(mask, action) && counts.is_untried(observation, action))
             });
             let at = Situation { observation, values, mask, step };
-            (choice.action, choice.probability) = self.choose(choice.stream, at, &mut sampling)?;
+            sampling.novelty = novelty.get(first..first + actions).unwrap_or_default();
+            (choice.action, choice.probability) = match choice.is_trial {
+                true => sampling.draw_best(values, mask)?,
+                false => self.choose(choice.stream, at, &mut sampling)?,
+            };
             choice.is_exploring = marks_exploring
                 && values.get(choice.action).is_some_and(|&value| value < best_value(values, mask));
         }

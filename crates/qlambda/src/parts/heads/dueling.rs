@@ -2,6 +2,9 @@
 
 /// Rows of `actions + 1` groups of `width` become rows of `actions` groups, in place.
 pub(super) fn combine(outputs: &mut Vec<f32>, actions: usize, width: usize) {
+    if width == 1 {
+        return combine_scalars(outputs, actions);
+    }
     let (long, short) = ((actions + 1) * width, actions * width);
     let rows = outputs.len() / long;
     for row in 0..rows {
@@ -20,11 +23,37 @@ pub(super) fn combine(outputs: &mut Vec<f32>, actions: usize, width: usize) {
     outputs.truncate(rows * short);
 }
 
+/// The same sums, without the loops and copies that cost more than one number each.
+fn combine_scalars(outputs: &mut Vec<f32>, actions: usize) {
+    let (rows, share) = (outputs.len() / (actions + 1), 1.0 / actions as f32);
+    for row in 0..rows {
+        let span = &mut outputs[row * actions..(row + 1) * (actions + 1)];
+        let state = span[row..row + actions]
+            .iter()
+            .fold(span[row + actions], |state, advantage| state - advantage * share);
+        (0..actions).for_each(|action| span[action] = span[row + action] + state);
+    }
+    outputs.truncate(rows * actions);
+}
+
+fn split_scalar_gradient(gradient: &mut [f32], actions: usize) {
+    let share = 1.0 / actions as f32;
+    for row in (0..gradient.len() / (actions + 1)).rev() {
+        let span = &mut gradient[row * actions..(row + 1) * (actions + 1)];
+        let state = span[..actions].iter().fold(0.0, |state, advantage| state + advantage);
+        span[row + actions] = state;
+        (0..actions).rev().for_each(|action| span[row + action] = span[action] - state * share);
+    }
+}
+
 /// The transpose of [`combine`].
 pub(super) fn split_gradient(gradient: &mut Vec<f32>, actions: usize, width: usize) {
     let (long, short) = ((actions + 1) * width, actions * width);
     let rows = gradient.len() / short;
     gradient.resize(rows * long, 0.0);
+    if width == 1 {
+        return split_scalar_gradient(gradient, actions);
+    }
     for row in (0..rows).rev() {
         gradient.copy_within(row * short..(row + 1) * short, row * long);
         let (advantages, state) = gradient[row * long..][..long].split_at_mut(short);

@@ -67,6 +67,7 @@ pub(crate) struct Atom {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Term {
     pub row: usize,
+    pub objective: usize,
     pub action: usize,
     pub target: f64,
     /// The target less the prediction.
@@ -126,14 +127,15 @@ pub(crate) trait Head {
     /// Fills in each term's loss, and its part of `negative_gradient`, which is shaped like `outputs`.
     fn losses(
         &self,
-        Prediction { outputs, actions, scale, .. }: Prediction,
+        Prediction { outputs, actions, scales, .. }: Prediction,
         terms: &mut [Term],
         atoms: &mut [Atom],
         negative_gradient: &mut [f32],
     ) {
-        let (offset, per_unit) = (scale.offset as f32, (1.0 / scale.unit) as f32);
+        let (offset, per_unit) = (scales[0].offset as f32, (1.0 / scales[0].unit) as f32);
         for term in terms {
-            let first = (term.row * actions + term.action) * self.width();
+            let (scale, group) = (scales[term.objective], term.row * scales.len() + term.objective);
+            let first = (group * actions + term.action) * self.width();
             let (span, atoms) = (first..first + self.width(), &mut atoms[term.atoms.clone()]);
             atoms.iter_mut().for_each(|atom| atom.location = (atom.location - offset) * per_unit);
             term.loss =
@@ -146,10 +148,11 @@ pub(crate) trait Head {
 #[derive(Clone, Copy)]
 pub(crate) struct Prediction<'a> {
     pub head: &'a dyn Head,
-    /// `[row, action, width]`
+    /// `[row, objective, action, width]`
     pub outputs: &'a [f32],
     pub actions: usize,
-    pub scale: Scale,
+    /// One for each objective. A distribution has only one.
+    pub scales: &'a [Scale],
 }
 
 impl Prediction<'_> {
@@ -160,7 +163,7 @@ impl Prediction<'_> {
         [reward, discount, mass]: [f64; 3],
         atoms: &mut Vec<Atom>,
     ) {
-        let (width, Scale { unit, offset }) = (self.head.width(), self.scale);
+        let (width, Scale { unit, offset }) = (self.head.width(), self.scales[0]);
         let outputs = &self.outputs[(row * self.actions + action) * width..][..width];
         let [stretch, shift, weight] =
             [discount * unit, reward + discount * offset, mass].map(|number| number as f32);
@@ -184,6 +187,13 @@ pub(crate) struct Readout {
     pub actions: usize,
     /// The last layer then gives each action's advantage, and after those the state's value.
     pub dueling: bool,
+    /// The last layer has all of that once for each objective. Only a scalar head can have several.
+    #[serde(default = "one")]
+    pub objectives: usize,
+}
+
+fn one() -> usize {
+    1
 }
 
 impl Readout {
@@ -196,25 +206,44 @@ impl Readout {
         head!(&mut self.kind)
     }
 
-    pub fn network_outputs(&self) -> usize {
+    pub fn outputs_per_objective(&self) -> usize {
         (self.actions + usize::from(self.dueling)).saturating_mul(self.head().width())
+    }
+
+    pub fn network_outputs(&self) -> usize {
+        self.outputs_per_objective().saturating_mul(self.objectives)
+    }
+
+    /// The outputs of the network that belong to an objective.
+    pub fn outputs_of(&self, objective: usize) -> Range<usize> {
+        objective * self.outputs_per_objective()..(objective + 1) * self.outputs_per_objective()
     }
 
     /// Whether adding a constant to this output of the network adds it to values.
     pub fn shifts_values(&self, output: usize) -> bool {
-        !self.dueling || output >= self.actions * self.head().width()
+        !self.dueling || output % self.outputs_per_objective() >= self.actions * self.head().width()
     }
 
-    /// Turns the network's outputs into the head's, and writes their values.
-    pub fn forward(&self, outputs: &mut Vec<f32>, scale: Scale, values: &mut Vec<f64>) {
+    /// Turns the network's outputs into the head's, and writes their `[row, objective, action]` values.
+    pub fn forward(&self, outputs: &mut Vec<f32>, scales: &[Scale], values: &mut Vec<f64>) {
         if self.dueling {
             dueling::combine(outputs, self.actions, self.head().width());
         }
-        self.head().q_values(outputs, scale, values);
+        if let &[scale] = scales {
+            return self.head().q_values(outputs, scale, values);
+        }
+        values.resize(outputs.len(), 0.0);
+        let groups = values.chunks_exact_mut(self.actions).zip(outputs.chunks_exact(self.actions));
+        for ((values, outputs), Scale { unit, offset }) in groups.zip(scales.iter().cycle()) {
+            values
+                .iter_mut()
+                .zip(outputs)
+                .for_each(|(value, &output)| *value = f64::from(output) * unit + offset);
+        }
     }
 
-    pub fn prediction<'a>(&'a self, outputs: &'a [f32], scale: Scale) -> Prediction<'a> {
-        Prediction { head: self.head(), outputs, actions: self.actions, scale }
+    pub fn prediction<'a>(&'a self, outputs: &'a [f32], scales: &'a [Scale]) -> Prediction<'a> {
+        Prediction { head: self.head(), outputs, actions: self.actions, scales }
     }
 
     /// Turns a gradient of the head's outputs into one of the network's.

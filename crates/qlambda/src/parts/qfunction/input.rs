@@ -1,12 +1,13 @@
 //! From packed observations to a network's inputs.
 
 use qlambda_nn::{Inputs, Standardization};
+use serde::{Deserialize, Serialize};
 
 use super::pixel_moments::PixelMoments;
 use crate::{
     Discrete, Result, Space,
     base::{
-        moments::Moments,
+        moments::{Moments, WinsorizedMoments},
         space::{Observed, Packing},
         state::{State, Stateful, join},
     },
@@ -18,10 +19,51 @@ pub(crate) const MAX_STANDARD_SCORE: f64 = 10.0;
 /// Larger sets are more likely names than amounts.
 const MAX_THERMOMETER: usize = 256;
 
+/// Rows are prepared in groups of about this many inputs, which stay in the cache.
+const CACHED_INPUTS: usize = 1 << 14;
+/// The most codes that a number can have.
+const MAX_CODES: f32 = 32.0;
+/// Bytes that may be up to 255 are codes below this, as in MiniGrid, and amounts from there on.
+const BYTE_CODES: usize = 12;
+
+/// How the numbers of an observation are prepared.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct InputSpec {
+    /// Whether they are standardised by their running moments.
+    pub normalizes: bool,
+    /// Whether those moments resist outliers.
+    #[serde(default)]
+    pub winsorizes: bool,
+    /// Where the fields begin whose numbers are codes.
+    #[serde(default)]
+    pub coded: Vec<usize>,
+}
+
+/// The column for each number of a field, if the numbers can be taken as codes.
+pub(crate) fn codes_of(field: &Space) -> Option<Vec<Column>> {
+    let column = |(&low, &high): (&f32, &f32)| match field {
+        Space::MultiDiscrete { .. } => {
+            Some(Column::OneHot(Discrete { n: (high - low) as usize + 1, start: low as i64 }))
+        }
+        Space::Bytes { .. } if high >= MAX_CODES => {
+            Some(Column::Coded { set: Discrete::new(BYTE_CODES), scale: 1.0 / high })
+        }
+        _ => {
+            let (set, range) =
+                (Discrete { n: (high - low + 1.0) as usize, start: low as i64 }, high - low);
+            let is_whole = low.fract() == 0.0 && high.fract() == 0.0;
+            (is_whole && (2.0..MAX_CODES).contains(&range))
+                .then_some(Column::Coded { set, scale: 1.0 / range })
+        }
+    };
+    let [low, high] = field.bounds();
+    low.iter().zip(&high).map(column).collect()
+}
+
 #[derive(Clone)]
 pub(crate) struct Input {
     pub packing: Packing,
-    pub normalizes: bool,
+    pub spec: InputSpec,
     /// One for each packed number; none if all are passed on as they are.
     pub columns: Vec<Column>,
     /// The network's plain inputs.
@@ -36,18 +78,38 @@ pub(crate) enum Column {
     /// A switch for each number of the set, which is on for all up to the observed one. It can
     /// tell apart whatever a one-hot code can, and carries what is learned over to neighbours.
     Thermometer(Discrete),
+    /// A number that may be a code or an amount: how far it lies above the set's first, times `scale`,
+    /// and then a switch for each other number of the set.
+    Coded {
+        set: Discrete,
+        scale: f32,
+    },
     Standardized(Moments),
+    Winsorized(WinsorizedMoments),
 }
 
 impl Column {
     /// Its inputs to the network.
     pub fn width(&self) -> usize {
-        if let Self::OneHot(set) | Self::Thermometer(set) = self { set.n } else { 1 }
+        match self {
+            Self::OneHot(set) | Self::Thermometer(set) | Self::Coded { set, .. } => set.n,
+            _ => 1,
+        }
+    }
+
+    /// What is subtracted and what divides, if it gives a standard score.
+    pub fn center_and_scale(&self) -> Option<(f64, f64)> {
+        match self {
+            Self::Standardized(moments) => Some((moments.mean, moments.scale())),
+            Self::Winsorized(moments) => Some(moments.center_and_scale()),
+            _ => None,
+        }
     }
 }
 
 impl Input {
-    pub fn new(space: &Space, packing: &Packing, normalize: bool) -> Self {
+    pub fn new(space: &Space, packing: &Packing, spec: &InputSpec) -> Self {
+        let normalize = spec.normalizes;
         // The numbers of a task's states say nothing of how alike those are.
         let is_one_state = matches!(space.frames().0, Space::Discrete(_));
         let code = |&set: &Discrete| match is_one_state || set.n > MAX_THERMOMETER {
@@ -58,9 +120,16 @@ impl Input {
         for field in space.fields() {
             let column = match field.space {
                 _ if packing.spans.iter().all(|span| span.start != field.start) => continue,
+                space if spec.coded.contains(&field.start) && codes_of(space).is_some() => {
+                    frame.extend(codes_of(space).unwrap_or_default());
+                    continue;
+                }
                 space if !space.categories().is_empty() => {
                     frame.extend(space.categories().iter().map(code));
                     continue;
+                }
+                _ if normalize && spec.winsorizes => {
+                    Column::Winsorized(WinsorizedMoments::default())
                 }
                 _ if normalize => Column::Standardized(Moments::default()),
                 Space::Bytes { max, .. } => Column::Scaled(1.0 / f32::from(*max.max(&1))),
@@ -72,7 +141,7 @@ impl Input {
         let is_raw = columns.iter().all(|column| matches!(column, Column::Scaled(1.0)));
         Self {
             packing: packing.clone(),
-            normalizes: normalize,
+            spec: spec.clone(),
             width: columns.iter().map(Column::width).sum(),
             columns: if is_raw { Vec::new() } else { columns },
             pixels: (normalize && packing.pixel_bytes > 0)
@@ -82,13 +151,32 @@ impl Input {
 
     pub fn update_moments(&mut self, observation: Observed) {
         for (column, &number) in self.columns.iter_mut().zip(observation.numbers) {
-            if let Column::Standardized(moments) = column {
-                moments.add(number.into());
+            match column {
+                Column::Standardized(moments) => moments.add(number.into()),
+                Column::Winsorized(moments) => moments.add(number.into()),
+                _ => {}
             }
         }
         if let Some(moments) = &mut self.pixels {
             moments.add(&self.packing.pictures, observation.pixels);
         }
+    }
+
+    /// The inputs that might be noise, and for each its variance as a share of a standard score's or a
+    /// fair coin's. A switch that is seldom on gets few gradients with which to prove itself.
+    pub fn varying(&self) -> impl Iterator<Item = (usize, f32)> + Clone {
+        let firsts = self
+            .columns
+            .iter()
+            .scan(0, |next, column| Some(std::mem::replace(next, *next + column.width())));
+        let share = |(first, column): (usize, &Column)| {
+            let Column::Winsorized(WinsorizedMoments { moments, is_switch, .. }) = column else {
+                return None;
+            };
+            let share = if *is_switch { 4.0 * moments.mean * (1.0 - moments.mean) } else { 1.0 };
+            (share > 0.5 && moments.squared_deviations > 0.0).then_some((first, share as f32))
+        };
+        firsts.zip(&self.columns).filter_map(share)
     }
 
     pub fn apply<'a>(&'a self, observations: Observed<'a>, buffer: &'a mut Vec<f32>) -> Inputs<'a> {
@@ -97,9 +185,22 @@ impl Input {
         }
         buffer.clear();
         buffer.resize(observations.numbers.len() / self.columns.len() * self.width, 0.0);
+        let rows = CACHED_INPUTS.div_ceil(self.width);
+        for (numbers, inputs) in observations
+            .numbers
+            .chunks(rows * self.columns.len())
+            .zip(buffer.chunks_mut(rows * self.width))
+        {
+            self.fill(numbers, inputs);
+        }
+        self.with_numbers(observations, buffer)
+    }
+
+    /// Writes the inputs of some rows into zeros, column by column.
+    fn fill(&self, numbers: &[f32], buffer: &mut [f32]) {
         let mut first = 0;
         for (index, column) in self.columns.iter().enumerate() {
-            let rows = observations.numbers.chunks_exact(self.columns.len());
+            let rows = numbers.chunks_exact(self.columns.len());
             let pairs = buffer.chunks_exact_mut(self.width).zip(rows.map(|row| row[index]));
             match column {
                 Column::Scaled(scale) => pairs.for_each(|(row, x)| row[first] = x * scale),
@@ -109,17 +210,28 @@ impl Input {
                 Column::Thermometer(set) => {
                     pairs.for_each(|(row, x)| row[first..=first + set.observed(x)].fill(1.0))
                 }
-                Column::Standardized(moments) => {
-                    let per_deviation = 1.0 / moments.scale();
+                Column::Coded { set, scale } => {
                     for (row, x) in pairs {
-                        let score = (f64::from(x) - moments.mean) * per_deviation;
+                        let above = x - set.start as f32;
+                        let code = above as usize;
+                        if code < set.n && code as f32 == above {
+                            row[first + code] = 1.0;
+                        }
+                        row[first] = (above * scale)
+                            .clamp(-MAX_STANDARD_SCORE as f32, MAX_STANDARD_SCORE as f32);
+                    }
+                }
+                Column::Standardized(_) | Column::Winsorized(_) => {
+                    let (center, scale) = column.center_and_scale().unwrap_or_default();
+                    let per_deviation = 1.0 / scale;
+                    for (row, x) in pairs {
+                        let score = (f64::from(x) - center) * per_deviation;
                         row[first] = score.clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32;
                     }
                 }
             }
             first += column.width();
         }
-        self.with_numbers(observations, buffer)
     }
 
     /// The inputs of `observations`, given what [`apply`](Self::apply) made of their numbers.
@@ -146,6 +258,11 @@ impl Stateful for Input {
         });
         let moments = Vec::from_iter(rows.flatten());
         state.put(&join(name, "moments"), &[moments.len() / 3, 3], moments);
+        let winsorized = self.columns.iter().filter_map(|column| match column {
+            Column::Winsorized(moments) => Some(*moments),
+            _ => None,
+        });
+        WinsorizedMoments::put(winsorized, &join(name, "winsorized"), state);
         self.pixels.save(&join(name, "pixels"), state);
     }
 
@@ -160,6 +277,14 @@ impl Stateful for Input {
             *column =
                 Column::Standardized(Moments { count: count as u64, mean, squared_deviations });
         }
+        let columns = Vec::from_iter(
+            self.columns.iter_mut().filter(|column| matches!(column, Column::Winsorized(_))),
+        );
+        let loaded = WinsorizedMoments::take(columns.len(), &join(name, "winsorized"), state)?;
+        columns
+            .into_iter()
+            .zip(loaded)
+            .for_each(|(column, moments)| *column = Column::Winsorized(moments));
         self.pixels.load(&join(name, "pixels"), state)
     }
 }

@@ -15,18 +15,18 @@ mod sparse_trace;
 use std::sync::Arc;
 
 pub(crate) use ensemble::{Ensemble, TargetUpdates};
-pub(crate) use input::{Column, Input, MAX_STANDARD_SCORE};
+pub(crate) use input::{Column, Input, InputSpec, MAX_STANDARD_SCORE, codes_of};
 pub(crate) use linear::{LinearModel, LinearOptions, LinearQ};
 pub(crate) use model::{Model, ModelScratch, ModelSpec, predict_mean};
 pub(crate) use network::{NetworkOptions, NetworkQ};
-pub(crate) use network_model::{NetworkModel, NetworkSpec};
+pub(crate) use network_model::{NetworkModel, NetworkSpec, View};
 use qlambda_nn::{ParameterBuffer, device::Device};
 pub(crate) use rescaling::Rescaling;
 
 use crate::{
     UserError,
     base::{space::Observed, state::Stateful},
-    parts::heads::{Atom, Prediction, Support, Term},
+    parts::heads::{Atom, Prediction, Scale, Support, Term},
 };
 
 /// Which copy of the weights predicts.
@@ -68,7 +68,7 @@ pub(crate) struct TraceStep {
     pub decay: f64,
 }
 
-/// Values are `[row, action]`, in the reward's units. A step gives its gradient's norm; a device is
+/// Values are `[row, objective, action]`, in the reward's units. A step gives its gradient's norm; a device is
 /// not waited for, so there each norm comes a step late.
 pub(crate) trait QFunction: Stateful + Send {
     fn predict(
@@ -110,7 +110,10 @@ pub(crate) trait QFunction: Stateful + Send {
     fn update_normalizers(&mut self, _observation: Observed, _discounted_return: f64) {}
 
     /// Sees the targets of the rows that are about to be learned, to learn their scale. No value changes.
-    fn rescale(&mut self, _targets: &[f64], _rows: &[usize]) {}
+    fn rescale(&mut self, _objective: usize, _targets: &[f64], _rows: &[usize]) {}
+
+    /// Gives an objective's outputs another scale, which changes its values.
+    fn restart_scale(&mut self, _objective: usize, _scale: Scale) {}
 
     /// Its head's.
     fn support(&self) -> Option<&Support> {

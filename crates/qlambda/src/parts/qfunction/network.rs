@@ -8,7 +8,7 @@ use rand::RngExt;
 use super::{
     Model, ModelSpec, NetworkModel, NetworkSpec, Perturbation, QFunction, Rescaling, TraceStep,
     Weights, bounded_rate,
-    network_model::{Purpose, Scratch},
+    network_model::{Purpose, Scales, Scratch},
     noise::Noise,
     parameters,
 };
@@ -22,6 +22,9 @@ use crate::{
     parts::heads::{Atom, Prediction, Scale, Support, Term},
 };
 
+/// Weak inputs are shrunk once in this many updates, by as much as those would have done.
+const UPDATES_PER_INPUT_DECAY: u64 = 16;
+
 /// How a network of some [`NetworkSpec`] starts and learns.
 pub(crate) struct NetworkOptions {
     /// The share of weights that start at zero.
@@ -32,6 +35,7 @@ pub(crate) struct NetworkOptions {
     /// The policy's weights are a running mean over this many updates; 0 for the latest.
     pub average_updates: u64,
     pub rescaling: Rescaling,
+    pub input_decay: f64,
     pub rule: Rule,
     pub max_grad_norm: f32,
     pub bounded_steps: bool,
@@ -44,6 +48,7 @@ pub(crate) struct NetworkQ {
     noisy: Option<Noisy>,
     optimizer: Optimizer,
     rescaling: Rescaling,
+    input_decay: Option<InputDecay>,
     bounded_steps: bool,
     /// One for each stream that has stepped along one.
     traces: Vec<Option<Trace>>,
@@ -62,6 +67,13 @@ struct Average {
 }
 
 stateful!(Average; "": network, "updates": updates);
+
+struct InputDecay {
+    share: f64,
+    updates: u64,
+}
+
+stateful!(InputDecay; "updates": updates);
 
 struct Noisy {
     online: Noise,
@@ -100,8 +112,7 @@ impl NetworkQ {
                 noisy = Some(Noisy { online, target, optimizer: optimizer.clone() });
             }
         }
-        let (longest_memory, scale) =
-            (options.average_updates, Scale { unit: 1.0, offset: options.initial_value });
+        let longest_memory = options.average_updates;
         Self {
             target: options.has_target.then(|| network.clone()),
             average: (longest_memory > 0).then(|| Average {
@@ -114,11 +125,14 @@ impl NetworkQ {
                 network,
                 prior,
                 readout: spec.readout.clone(),
-                scale,
+                scales: Scales::new(spec.readout.objectives, options.initial_value),
+                view: None,
             },
             noisy,
             optimizer,
             rescaling: options.rescaling.clone(),
+            input_decay: (options.input_decay > 0.0)
+                .then_some(InputDecay { share: options.input_decay, updates: 0 }),
             bounded_steps: options.bounded_steps,
             traces: Vec::new(),
             negative_gradient: Vec::new(),
@@ -179,6 +193,18 @@ impl NetworkQ {
         );
     }
 
+    fn decay_inputs(&mut self, rate: f64) {
+        let Some(InputDecay { share, updates }) = &mut self.input_decay else { return };
+        *updates += 1;
+        let inputs = self.online.input.varying();
+        if updates.is_multiple_of(UPDATES_PER_INPUT_DECAY) && inputs.clone().nth(1).is_some() {
+            let amount = (*share * rate * UPDATES_PER_INPUT_DECAY as f64) as f32;
+            self.online
+                .network
+                .shrink_inputs(inputs.map(|(input, variance)| (input, amount * variance)));
+        }
+    }
+
     /// At first the mean remembers only the last tenth of training, so as not to lag far behind.
     fn update_average(&mut self) {
         if let Some(Average { network, updates, longest_memory }) = &mut self.average {
@@ -203,7 +229,7 @@ impl QFunction for NetworkQ {
     }
 
     fn prediction(&self) -> Option<Prediction<'_>> {
-        Some(self.online.readout.prediction(&self.scratch.outputs, self.online.scale))
+        Some(self.online.readout.prediction(&self.scratch.outputs, &self.online.scales.0))
     }
 
     fn step(
@@ -213,7 +239,8 @@ impl QFunction for NetworkQ {
         atoms: &mut [Atom],
         rate: f64,
     ) -> Option<f64> {
-        let prediction = self.online.readout.prediction(&self.scratch.outputs, self.online.scale);
+        let prediction =
+            self.online.readout.prediction(&self.scratch.outputs, &self.online.scales.0);
         self.negative_gradient.clear();
         self.negative_gradient.resize(prediction.outputs.len(), 0.0);
         prediction.head.losses(prediction, terms, atoms, &mut self.negative_gradient);
@@ -224,6 +251,7 @@ impl QFunction for NetworkQ {
             -1.0,
             rate as f32,
         );
+        self.decay_inputs(rate);
         self.update_average();
         if let Some(Noisy { online, optimizer, .. }) = &mut self.noisy {
             online.step(optimizer, &mut self.parameter_gradient, rate as f32);
@@ -246,7 +274,7 @@ impl QFunction for NetworkQ {
         );
         self.backward(observation);
         let (error, network) =
-            ((step.target - step.value) / self.online.scale.unit, &mut self.online.network);
+            ((step.target - step.value) / self.online.scales.0[0].unit, &mut self.online.network);
         self.traces.resize_with(self.traces.len().max(step.stream + 1), || None);
         let trace = self.traces[step.stream]
             .get_or_insert_with(|| Trace { values: network.zeros(), decay: 0.0 });
@@ -278,26 +306,32 @@ impl QFunction for NetworkQ {
 
     fn update_normalizers(&mut self, observation: Observed, discounted_return: f64) {
         self.online.input.update_moments(observation);
-        self.rescaling.add_return(discounted_return, &mut self.online.scale);
+        self.rescaling.add_return(discounted_return, &mut self.online.scales.0[0]);
     }
 
-    fn rescale(&mut self, targets: &[f64], rows: &[usize]) {
-        let old = self.online.scale;
-        let Some(new) = self.rescaling.add_targets(rows.iter().map(|&row| targets[row]), old)
-        else {
-            return;
-        };
+    fn rescale(&mut self, objective: usize, targets: &[f64], rows: &[usize]) {
+        let (old, targets) =
+            (self.online.scales.0[objective], rows.iter().map(|&row| targets[row]));
+        let Some(new) = self.rescaling.add_targets(objective, targets, old) else { return };
         let (factor, shift) =
             ((old.unit / new.unit) as f32, ((old.offset - new.offset) / new.unit) as f32);
         let readout = self.online.readout.clone();
         for (network, gives_values) in self.networks() {
-            network.rescale_outputs(factor, |output| {
-                if gives_values && readout.shifts_values(output) { shift } else { 0.0 }
-            });
+            let shifts =
+                |output| if gives_values && readout.shifts_values(output) { shift } else { 0.0 };
+            match readout.objectives {
+                1 => network.rescale_outputs(factor, shifts),
+                _ => network.rescale_some_outputs(readout.outputs_of(objective), factor, shifts),
+            }
         }
-        self.scratch.rescale_enqueued(factor, shift);
-        self.online.scale = new;
+        self.scratch.rescale_enqueued(objective, factor, shift);
+        self.online.scales.0[objective] = new;
         self.for_each_noise(Noise::refresh);
+    }
+
+    fn restart_scale(&mut self, objective: usize, scale: Scale) {
+        self.rescaling.restart(objective);
+        self.online.scales.0[objective] = scale;
     }
 
     fn support(&self) -> Option<&Support> {
@@ -355,6 +389,7 @@ impl Stateful for NetworkQ {
         self.online.save(&key("online"), state);
         self.rescaling.save(&key("rescaling"), state);
         parameters::put_optimizer(&self.optimizer, graph, &key("optimizer"), state);
+        self.input_decay.save(&key("input_decay"), state);
         self.target.save(&key("target"), state);
         self.average.save(&key("average"), state);
         if let Some(Noisy { online, target, optimizer }) = &self.noisy {
@@ -376,6 +411,7 @@ impl Stateful for NetworkQ {
         self.online.load(&key("online"), state)?;
         self.rescaling.load(&key("rescaling"), state)?;
         parameters::load_optimizer(&mut self.optimizer, graph, &key("optimizer"), state)?;
+        self.input_decay.load(&key("input_decay"), state)?;
         self.target.load(&key("target"), state)?;
         self.average.load(&key("average"), state)?;
         if let Some(Noisy { online, target, optimizer }) = &mut self.noisy {

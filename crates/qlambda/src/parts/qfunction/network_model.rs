@@ -5,26 +5,26 @@ use std::collections::VecDeque;
 use qlambda_nn::{Graph, Network, Op, Workspace, device::Pending};
 use serde::{Deserialize, Serialize};
 
-use super::{Input, ModelSpec, parameters};
+use super::{Input, InputSpec, ModelSpec, parameters};
 use crate::{
     Result, Space, UserError,
     base::{
         device::require_working,
         space::{Observed, Packing, Picture},
-        state::{State, Stateful, join, stateful},
+        state::{State, Stateful, join, misfit, stateful},
     },
     parts::heads::{Readout, Scale},
 };
 
-/// Images that go through a network at once, unless a backward pass needs all their activations.
-const IMAGES_AT_ONCE: usize = 128;
+/// Rows that go through a network at once, unless a backward pass needs all their activations.
+const ROWS_AT_ONCE: usize = 128;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NetworkSpec {
     /// The parts of the observation that are images.
     pub pictures: Vec<Picture>,
-    /// Whether inputs are standardised by their running moments.
-    pub normalizes: bool,
+    #[serde(flatten)]
+    pub input: InputSpec,
     pub graph: Graph,
     /// A random network that never learns, whose outputs are added (Osband et al., 2018).
     pub prior: Option<Graph>,
@@ -33,7 +33,7 @@ pub(crate) struct NetworkSpec {
 
 impl NetworkSpec {
     pub fn input(&self, space: &Space) -> Input {
-        Input::new(space, &Packing::new(space, self.pictures.clone()), self.normalizes)
+        Input::new(space, &Packing::new(space, self.pictures.clone()), &self.input)
     }
 
     pub fn fits(&self, space: &Space) -> bool {
@@ -46,6 +46,7 @@ impl NetworkSpec {
         };
         self.pictures.is_sorted_by(|a, b| a.start < b.start)
             && self.pictures.iter().all(|picture| picture.is_in(space))
+            && (self.readout.objectives == 1 || self.readout.head().width() == 1)
             && self.readout.head().support().is_none_or(|support| support.is_valid())
             && self.prior.iter().chain([&self.graph]).all(fits)
     }
@@ -64,10 +65,69 @@ pub(crate) struct NetworkModel {
     pub network: Network,
     pub prior: Option<Network>,
     pub readout: Readout,
-    pub scale: Scale,
+    pub scales: Scales,
+    /// A policy's, if there are several objectives.
+    pub view: Option<View>,
 }
 
-stateful!(NetworkModel; "input": input, "": network, "prior": prior, "unit": scale.unit, "offset": scale.offset);
+stateful!(NetworkModel; "input": input, "": network, "prior": prior, "": scales, "view": view);
+
+/// One for each objective.
+#[derive(Clone)]
+pub(crate) struct Scales(pub Vec<Scale>);
+
+/// The first is `unit` and `offset`, and the others are `scales.1.unit` and so on.
+impl Stateful for Scales {
+    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        for (index, Scale { unit, offset }) in self.0.iter().enumerate() {
+            unit.save(&Self::key(name, index, "unit"), state);
+            offset.save(&Self::key(name, index, "offset"), state);
+        }
+    }
+
+    fn load(&mut self, name: &str, state: &mut State) -> Result<()> {
+        self.0.iter_mut().enumerate().try_for_each(|(index, Scale { unit, offset })| {
+            unit.load(&Self::key(name, index, "unit"), state)?;
+            offset.load(&Self::key(name, index, "offset"), state)
+        })
+    }
+}
+
+impl Scales {
+    pub(super) fn new(objectives: usize, offset: f64) -> Self {
+        Self(vec![Scale { unit: 1.0, offset }; objectives])
+    }
+
+    fn key(name: &str, index: usize, key: &str) -> String {
+        if index == 0 { join(name, key) } else { join(name, format_args!("scales.{index}.{key}")) }
+    }
+}
+
+/// Which of several objectives give the values.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct View {
+    pub objective: usize,
+    /// What was taken from each reward. It is added again, times the first value of `length`.
+    pub center: f64,
+    pub length: usize,
+}
+
+stateful!(View = View::default; "objective": objective, "center": center, "length": length);
+
+impl View {
+    /// From `[row, objective, action]` to `[row, action]`.
+    pub fn apply(self, values: &mut Vec<f64>, objectives: usize, actions: usize) {
+        let rows = values.len() / (objectives * actions);
+        for row in 0..rows {
+            let first = |objective| (row * objectives + objective) * actions;
+            let taken = self.center * values[first(self.length)];
+            (0..actions).for_each(|action| {
+                values[row * actions + action] = values[first(self.objective) + action] + taken
+            });
+        }
+        values.truncate(rows * actions);
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scratch {
@@ -85,13 +145,15 @@ pub(super) struct Scratch {
 struct Enqueued {
     /// The outputs of the network and of its prior, for each part of the rows.
     parts: Vec<(Pending, Option<Pending>)>,
-    /// The factor and the shift, if Pop-Art has changed the last layer since.
-    rescaling: Option<[f32; 2]>,
+    /// The objective, the factor and the shift of each change that Pop-Art has made to the last layer since.
+    rescalings: Vec<(usize, f32, f32)>,
 }
 
 impl Scratch {
-    pub fn rescale_enqueued(&mut self, factor: f32, shift: f32) {
-        self.enqueued.iter_mut().for_each(|enqueued| enqueued.rescaling = Some([factor, shift]));
+    pub fn rescale_enqueued(&mut self, objective: usize, factor: f32, shift: f32) {
+        self.enqueued
+            .iter_mut()
+            .for_each(|enqueued| enqueued.rescalings.push((objective, factor, shift)));
     }
 }
 
@@ -100,8 +162,11 @@ impl Enqueued {
         for (learned, prior) in self.parts {
             append_sum(outputs, &learned.synchronize(), prior.map(Pending::synchronize).as_deref());
         }
-        if let Some([factor, shift]) = self.rescaling {
-            for (index, output) in (0..readout.network_outputs()).cycle().zip(outputs) {
+        for (objective, factor, shift) in self.rescalings {
+            let all = (0..readout.network_outputs()).cycle().zip(&mut *outputs);
+            for (index, output) in
+                all.filter(|(index, _)| readout.outputs_of(objective).contains(index))
+            {
                 *output = factor * *output + if readout.shifts_values(index) { shift } else { 0.0 };
             }
         }
@@ -122,7 +187,7 @@ impl NetworkModel {
     pub fn spec(&self) -> ModelSpec {
         ModelSpec::Network(Box::new(NetworkSpec {
             pictures: self.input.packing.pictures.clone(),
-            normalizes: self.input.normalizes,
+            input: self.input.spec.clone(),
             graph: self.network.graph().clone(),
             prior: self.prior.as_ref().map(|prior| prior.graph().clone()),
             readout: self.readout.clone(),
@@ -139,16 +204,16 @@ impl NetworkModel {
         input.load(&join(name, "input"), state)?;
         let prior =
             spec.prior.map(|graph| parameters::take_network(&graph, &join(name, "prior"), state));
-        Ok(Self {
-            input,
-            prior: prior.transpose()?,
-            network: parameters::take_network(&spec.graph, name, state)?,
-            readout: spec.readout,
-            scale: Scale {
-                unit: state.read(&join(name, "unit"))?,
-                offset: state.read(&join(name, "offset"))?,
-            },
-        })
+        let (prior, network) =
+            (prior.transpose()?, parameters::take_network(&spec.graph, name, state)?);
+        let (objectives, view) =
+            (spec.readout.objectives, state.read::<Option<View>>(&join(name, "view"))?);
+        if view.map_or(objectives != 1, |view| view.objective.max(view.length) >= objectives) {
+            return Err(misfit(&join(name, "view")));
+        }
+        let mut scales = Scales::new(objectives, 0.0);
+        scales.load(name, state)?;
+        Ok(Self { input, prior, network, readout: spec.readout, scales, view })
     }
 
     /// The rows that go through the network together.
@@ -157,7 +222,12 @@ impl NetworkModel {
         let Packing { numbers, pixel_bytes: bytes, .. } = self.input.packing;
         let rows =
             all.pixels.len().checked_div(bytes).unwrap_or_else(|| all.numbers.len() / numbers);
-        let at_once = if bytes > 0 && purpose == Purpose::Values { IMAGES_AT_ONCE } else { rows };
+        let at_once =
+            if purpose == Purpose::Values && (bytes > 0 || self.network.device().is_none()) {
+                ROWS_AT_ONCE
+            } else {
+                rows
+            };
         let part = move |first: usize| all.rows(first..rows.min(first + at_once), numbers, bytes);
         (0..rows).step_by(at_once.max(1)).map(part)
     }
@@ -178,7 +248,7 @@ impl NetworkModel {
             Some((network.enqueue_forward(input, workspace)?, prior))
         };
         let parts = self.parts(observations, purpose).filter_map(enqueue).collect();
-        enqueued.push_back(Enqueued { parts, rescaling: None });
+        enqueued.push_back(Enqueued { parts, rescalings: Vec::new() });
     }
 
     /// Predicts with `network`, which is this model's own or another of its shape.
@@ -205,7 +275,8 @@ impl NetworkModel {
                 append_sum(outputs, network.forward(input, workspace), prior);
             }
         }
-        self.readout.forward(outputs, self.scale, values);
+        self.readout.forward(outputs, &self.scales.0, values);
+        self.view.inspect(|view| view.apply(values, self.readout.objectives, self.readout.actions));
         Ok(())
     }
 }

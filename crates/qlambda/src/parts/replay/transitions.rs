@@ -22,6 +22,8 @@ pub(crate) struct Record {
     pub action: u16,
     /// Only set if the target needs it.
     pub next_action: u16,
+    /// Where the next observation's visits are counted, if it earns a bonus for being rare; else 0.
+    pub cell: u16,
     /// No return may run on past this transition.
     pub last: bool,
 }
@@ -84,6 +86,9 @@ impl Stateful for Transitions {
             )*};
         }
         for_each_field!(put);
+        if self.records.iter().any(|record| record.cell != 0) {
+            put!(cell);
+        }
         for (prefix, seen, masks) in [
             ("", &self.observations, &self.masks),
             ("next_", &self.next_observations, &self.next_masks),
@@ -104,6 +109,9 @@ impl Stateful for Transitions {
                 self.records.resize(rows, Record::default());
                 self.records.iter_mut().zip(column).for_each(|(record, value)| record.$field = value);
             )*};
+        }
+        if state.has(&join(name, "cell")) {
+            take!(cell);
         }
         for_each_field!(take);
         for (prefix, seen, masks) in [
@@ -210,6 +218,15 @@ impl Transitions {
     pub fn cut(&mut self) {
         if let Some(record) = self.records.last_mut() {
             record.last = true;
+        }
+    }
+
+    /// Gives each transition the action of the one that continues it.
+    pub fn link_actions(&mut self) {
+        for row in 1..self.len() {
+            if !self.records[row - 1].last {
+                self.records[row - 1].next_action = self.records[row].action;
+            }
         }
     }
 

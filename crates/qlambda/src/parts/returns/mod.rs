@@ -7,9 +7,13 @@
 mod backup;
 mod correction;
 mod munchausen;
+mod objective;
+mod task_stats;
 
 pub(crate) use backup::{Backup, Expected, Max, NextStates, Sarsa, StateValue};
 pub(crate) use munchausen::Munchausen;
+pub(crate) use objective::{DISCOUNTS, FIRST_DISCOUNT, Objective, Objectives};
+pub(crate) use task_stats::TaskStats;
 
 /// How far returns reach.
 #[derive(Clone, Debug, PartialEq)]

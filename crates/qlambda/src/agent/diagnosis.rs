@@ -1,0 +1,189 @@
+//! Says in plain words what the evidence shows to be wrong at the end of training.
+
+use serde::Serialize;
+
+use super::{Agent, baselines::Baselines, recovery::is_fault};
+use crate::{Evaluation, Monitor, Result, base::moments::Moments};
+
+/// A diagnosis plays one step for this many of training, which keeps all evaluation within a quarter.
+const TRAINING_STEPS_PER_STEP: u64 = 16;
+const MAX_STEPS: u64 = 100_000;
+/// A difference of this many standard errors is beyond noise.
+const STANDARD_ERRORS: f64 = 3.0;
+/// A policy is no better than a rule if it leads by at most this many.
+const LEAST_LEAD: f64 = 1.0;
+/// The last quarter of training is still improving if it made this share of all the gain.
+const LATE_GAIN: f64 = 0.1;
+/// Values disagree with returns if they are off by this share of the larger of the two.
+const VALUE_ERROR: f64 = 0.3;
+
+/// Something that the evidence shows about a policy, from [`Agent::diagnose`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Which it is.
+    pub kind: FindingKind,
+    /// What was seen, as a sentence.
+    pub evidence: String,
+    /// The next thing to try, as a sentence.
+    pub advice: &'static str,
+}
+
+/// What a [`Finding`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// No step or episode has paid differently from another.
+    NoReward,
+    /// Random actions earn as much.
+    NoBetterThanRandom,
+    /// Always taking one action earns as much.
+    NoBetterThanOneAction,
+    /// The values are far from the discounted returns that the policy earns.
+    ValuesDisagree,
+    /// Returns were still rising when training stopped.
+    StillImproving,
+}
+
+impl FindingKind {
+    fn with(self, evidence: String) -> Finding {
+        let advice = match self {
+            Self::NoReward => {
+                "Check that the reward can be earned, then train longer or start some episodes nearer to it."
+            }
+            Self::NoBetterThanRandom => {
+                "Check that the actions affect the reward and that the observation shows what they depend on, then train longer."
+            }
+            Self::NoBetterThanOneAction => {
+                "That may be the best there is. If not, check that the observation shows when another action pays, then train longer."
+            }
+            Self::ValuesDisagree => {
+                "Train longer. If that does not help, the observation may hide something that matters: add it, or try `frame_stack`."
+            }
+            Self::StillImproving => "Train longer.",
+        };
+        Finding { kind: self, evidence, advice }
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} {}", self.evidence, self.advice)
+    }
+}
+
+/// Two numbers, with enough digits to tell them apart.
+fn pair(numbers: [f64; 2]) -> [String; 2] {
+    let gap = Some((numbers[0] - numbers[1]).abs())
+        .filter(|&gap| gap > 0.0)
+        .unwrap_or(numbers[0].abs().max(1.0));
+    let decimals = (1.0 - gap.log10().floor()).clamp(0.0, 12.0) as usize;
+    numbers.map(|number| format!("{number:.decimals$}"))
+}
+
+impl Agent {
+    /// What the evidence shows to be wrong with the saved policy, the gravest first. Where it can
+    /// evaluate, it plays up to a sixteenth as many steps as training took. It changes nothing that is
+    /// learned or logged.
+    pub fn diagnose(&mut self, monitor: &mut dyn Monitor) -> Result<Vec<Finding>> {
+        if self.settings().policy.is_some() || self.run.dataset_rows.is_some() {
+            return Ok(Vec::new());
+        }
+        let stats = &self.run.learner.stats.0;
+        if stats.rewards.count == self.steps() && self.steps() > 0 && !stats.has_signal() {
+            let (steps, reward) = (self.steps(), stats.rewards.mean);
+            let what =
+                if reward == 0.0 { "No reward was ever seen" } else { "No reward stood out" };
+            return Ok(vec![
+                FindingKind::NoReward
+                    .with(format!("{what}: all {steps} steps paid {reward}, whatever was done.")),
+            ]);
+        }
+        let baselines = match self.play_baselines(monitor) {
+            Err(error) if is_fault(&error) => {
+                monitor.warn(&format!("{error}; the diagnosis plays no episodes"));
+                None
+            }
+            played => played?,
+        };
+        let of_play =
+            baselines.iter().flat_map(|played| [self.weak_policy(played), wrong_values(played)]);
+        Ok(of_play.chain([self.late_gain()]).flatten().collect())
+    }
+
+    fn play_baselines(&mut self, monitor: &mut dyn Monitor) -> Result<Option<Baselines>> {
+        let (budget, settings) =
+            ((self.steps() / TRAINING_STEPS_PER_STEP).min(MAX_STEPS), self.settings());
+        // Otherwise the values are not of the rewards and observations that an episode shows.
+        let checks_values = settings.frame_stack <= Some(1)
+            && settings.clip_rewards != Some(true)
+            && settings.count_bonus <= Some(0.0)
+            && settings.munchausen.is_none_or(|share| share.0 == 0.0);
+        let stats = &self.run.stats;
+        let (length, evaluates) =
+            (self.steps().checked_div(stats.episodes), self.run.running.eval_every > 0);
+        if !evaluates || self.envs.is_none() {
+            return Ok(None);
+        }
+        let policy = self.saved_policy();
+        let Some(envs) = &mut self.envs else { return Ok(None) };
+        Baselines::play(&policy, envs.for_evaluation()?, budget, length, checks_values, monitor)
+            .map(Some)
+    }
+
+    fn weak_policy(&self, played: &Baselines) -> Option<Finding> {
+        // The start of a long episode says little of a policy that invests.
+        let compare = |rule: &Evaluation| {
+            let lead = played.lead_over(rule);
+            let own =
+                played.own.returns[..lead.count as usize].iter().sum::<f64>() / lead.count as f64;
+            let is_no_better = !played.are_cut
+                && lead.count > 1
+                && lead.mean <= LEAST_LEAD * lead.standard_error();
+            is_no_better.then(|| (pair([own, own - lead.mean]), lead.count))
+        };
+        if let Some(([own, other], episodes)) = compare(&played.random) {
+            let evidence = format!(
+                "The policy is no better than random actions: it earns {own} and they earn {other}, over {episodes} episodes."
+            );
+            return Some(FindingKind::NoBetterThanRandom.with(evidence));
+        }
+        played.fixed.iter().enumerate().find_map(|(rank, (action, rule))| {
+            let action = self.spaces().action_values(self.spaces().actions.number(*action));
+            let action = if let [number] = action[..] { number.to_string() } else { format!("{action:?}") };
+            let evidence = if rank == 0 && played.has_one_action && played.own.returns.len() > 1 {
+                format!("The policy is no better than always taking action {action}, since that is all that it does.")
+            } else {
+                let ([own, other], episodes) = compare(rule)?;
+                format!("The policy is no better than always taking action {action}: it earns {own} and that earns {other}, over {episodes} episodes.")
+            };
+            Some(FindingKind::NoBetterThanOneAction.with(evidence))
+        })
+    }
+
+    fn late_gain(&self) -> Option<Finding> {
+        let [first, third, last] = self.run.stats.trend.0.quarters();
+        let (gain, noise) =
+            (last.mean - third.mean, last.standard_error().hypot(third.standard_error()));
+        let [before, after] = pair([third.mean, last.mean]);
+        (gain > STANDARD_ERRORS * noise && gain > LATE_GAIN * (last.mean - first.mean)).then(|| {
+            FindingKind::StillImproving.with(format!(
+                "It is still improving: training episodes earned {after} in the last quarter of the steps, and {before} in the one before."
+            ))
+        })
+    }
+}
+
+fn wrong_values(Baselines { predicted, excess, .. }: &Baselines) -> Option<Finding> {
+    let (predicted, earned, error) =
+        (predicted.mean, predicted.mean - excess.mean, excess.mean.abs());
+    let is_wrong = error > STANDARD_ERRORS * Moments::standard_error(excess)
+        && error > VALUE_ERROR * predicted.abs().max(earned.abs());
+    let [predicted, earned] = pair([predicted, earned]);
+    is_wrong.then(|| {
+        FindingKind::ValuesDisagree.with(format!(
+            "The values disagree with real returns: they predict {predicted} at an episode's start, and the discounted return is {earned}."
+        ))
+    })
+}

@@ -1,0 +1,83 @@
+//! What `auto` adds to a network that acts. Each layer assumes some things of the rest, so a user's
+//! setting that contradicts one leaves out that layer and those after it.
+
+use super::{Exploration, Settings, Table};
+
+#[derive(Debug)]
+pub(super) struct Layer {
+    pub toml: &'static str,
+    /// The only value that a user may give each of these keys. No value equals "unset".
+    assumes: &'static str,
+    /// Whether it makes the network learn several objectives.
+    has_objectives: bool,
+}
+
+/// Each objective has an output for each action, and so multiplies the cost of the last layer.
+const MAX_ACTIONS_OF_OBJECTIVES: usize = 1024;
+
+pub(super) const ALL: &[Layer] = &[
+    Layer {
+        toml: "winsorize = true
+               one_hot_codes = true
+               input_decay = 0.03",
+        assumes: "",
+        has_objectives: false,
+    },
+    Layer {
+        toml: "gamma = 'auto'
+               center_rewards = true
+               tabulate = true
+               dueling = true
+               max_grad_norm = 100",
+        assumes: "estimate = 'action-values'
+                  backup = 'max'
+                  head = 'scalar'
+                  popart = true
+                  traces = 'none'
+                  gradient = 'semi'
+                  use_model = false
+                  munchausen = 0.0
+                  count_bonus = 0.0
+                  initial_value = 0.0
+                  actors = 1
+                  double = false
+                  scale_rewards = 'unset'
+                  policy = 'unset'",
+        has_objectives: true,
+    },
+    Layer {
+        toml: "n_steps = 'episode'
+               td_lambda = 0.9
+               correction = 'watkins'
+               double = false
+               block_size = 16
+               train_freq = 16",
+        assumes: "source = 'replay'
+                  n_steps = 'episode'
+                  target_network = false
+                  compound = 'unset'
+                  cut_returns_from = 'unset'
+                  prioritized = 'unset'
+                  target_update_interval = 'unset'
+                  target_clock = 'unset'
+                  tau = 'unset'",
+        has_objectives: true,
+    },
+    Layer {
+        toml: "exploration = 'novelty'
+               exploration_duration = 1000
+               exploration_final_eps = 0.2",
+        assumes: "exploration = 'novelty'",
+        has_objectives: true,
+    },
+];
+
+impl Layer {
+    pub fn suits(&self, chosen: &Settings, actions: usize) -> bool {
+        let assumed: Table = self.assumes.parse().expect("presets are valid, which a test checks");
+        let given = chosen.to_table();
+        let is_one_network = chosen.exploration != Some(Exploration::Thompson);
+        assumed.iter().all(|(key, value)| given.get(key).is_none_or(|given| given == value))
+            && (!self.has_objectives || (is_one_network && actions <= MAX_ACTIONS_OF_OBJECTIVES))
+    }
+}

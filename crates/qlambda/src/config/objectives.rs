@@ -1,0 +1,77 @@
+//! Plans what a network learns besides one return, and the table beside it.
+
+use super::{Feed, Planner, method::Method, take};
+use crate::{
+    Result,
+    base::{
+        error::ensure,
+        need::Need,
+        settings::{Exploration, Source},
+    },
+    learner::{Replanning, Selection},
+    parts::returns::{DISCOUNTS, Objective, Objectives},
+};
+
+/// Longer observations are large images, which never recur and take long to count.
+const MAX_COUNTED_WIDTH: usize = 1 << 13;
+const NEEDS: &[Need] = &[
+    Need::Network,
+    Need::PlainNetwork,
+    Need::ForwardView,
+    Need::SemiGradient,
+    Need::SampledOutcomes,
+];
+
+impl Planner<'_> {
+    /// A model of counts with the method's discount.
+    pub(super) fn replanning(&mut self, method: &Method) -> Replanning {
+        let gamma = (!method.chooses_gamma).then_some(method.gamma);
+        Replanning::new(
+            self.packing.width(),
+            self.task.spaces.actions.n,
+            gamma,
+            take!(self.center_rewards) == Some(true),
+        )
+    }
+
+    /// Sets `objectives`, and gives what chooses among them if there is any choice or other objective.
+    pub(super) fn selection(&mut self, method: &Method) -> Result<Option<Selection>> {
+        if method.source == Source::Model {
+            return Ok(None);
+        }
+        let acts = self.is_network() && !matches!(self.task.feed, Feed::Dataset { .. });
+        ensure!(
+            acts || !method.chooses_gamma,
+            "gamma = \"auto\" needs a network that acts, or a table with source = \"model\"; give `gamma` a number"
+        );
+        let seeks = acts && self.explores_by(Exploration::Novelty);
+        let (centers, tabulates) = (
+            acts && take!(self.center_rewards) == Some(true),
+            acts && take!(self.tabulate) == Some(true),
+        );
+        let parts = [
+            ("gamma = \"auto\"", method.chooses_gamma),
+            ("exploration = \"novelty\"", seeks),
+            ("`center_rewards`", centers),
+            ("`tabulate`", tabulates),
+        ];
+        let Some((part, _)) = parts.into_iter().find(|&(_, is_used)| is_used) else {
+            return Ok(None);
+        };
+        self.wanted.popart.get_or_insert(true);
+        self.require(part, NEEDS, method)?;
+
+        let counts = self.packing.width() <= MAX_COUNTED_WIDTH;
+        let discounts = if method.chooses_gamma { &DISCOUNTS[..] } else { &[method.gamma] };
+        let mut list = Vec::from_iter(discounts.iter().map(|&gamma| Objective::Return(gamma)));
+        list.extend((seeks && counts).then_some(Objective::Novelty));
+        list.extend(centers.then_some(Objective::Length));
+        self.objectives.clone_from(&list);
+        let table = (tabulates && counts).then(|| self.replanning(method));
+        Ok(Some(Selection::new(Objectives::new(list), table, self.task.spaces.actions.n)))
+    }
+
+    pub(super) fn objective_count(&self) -> usize {
+        self.objectives.len().max(1)
+    }
+}

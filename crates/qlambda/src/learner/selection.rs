@@ -1,0 +1,178 @@
+//! Chooses among a network's policies by their real returns. The candidates are its discounts, and then
+//! a table that is planned on the observations that recur exactly.
+
+use super::{Replanning, trials::Trials};
+use crate::{
+    Spaces,
+    base::state::{State, Stateful, stateful},
+    parts::{
+        explore::Choice,
+        qfunction::View,
+        replay::{CountModel, Transition},
+        returns::{FIRST_DISCOUNT, Objective, Objectives, TaskStats},
+    },
+    policy::KnownStates,
+};
+
+/// A discount takes over once it leads by this many standard errors.
+const MARGIN: f64 = 1.0;
+/// With this many steps for each of its pairs, a table is likely the better, and leads unless it is
+/// behind by `TABLE_CREDIT` standard errors.
+const STEPS_PER_TRUSTED_PAIR: u64 = 50;
+const TABLE_CREDIT: f64 = 2.0;
+/// The table is given up if, with this many states, fewer than one in `RECURRING_SHARE` has recurred.
+const STATES_TO_JUDGE: usize = 2_000;
+const RECURRING_SHARE: usize = 30;
+/// It is also given up past this many states, or numbers in their observations, or pairs.
+const MAX_STATES: usize = 50_000;
+const MAX_NUMBERS: usize = 4_000_000;
+const MAX_PAIRS: usize = 400_000;
+
+pub(crate) struct Selection {
+    pub objectives: Objectives,
+    trials: Trials,
+    /// The objective that the policy follows.
+    pub leader: usize,
+    table: Table,
+    table_leads: bool,
+    actions: usize,
+}
+
+/// `None` if there never was one, or it was given up.
+struct Table(Option<Replanning>);
+
+stateful!(Selection; "objectives": objectives, "trials": trials, "leader": leader, "table": table, "table_leads": table_leads;
+    if |selection| selection.leader < selection.discounts());
+
+impl Stateful for Table {
+    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        self.0.save(name, state);
+    }
+
+    fn load(&mut self, name: &str, state: &mut State) -> crate::Result<()> {
+        self.0.take_if(|_| !state.has(name));
+        self.0.load(name, state)
+    }
+}
+
+impl Selection {
+    pub fn new(objectives: Objectives, table: Option<Replanning>, actions: usize) -> Self {
+        let leader = objectives.position(Objective::Return(FIRST_DISCOUNT)).unwrap_or(0);
+        let trials = Trials::new(objectives.discounts().count() + 1);
+        Self { objectives, trials, leader, table: Table(table), table_leads: false, actions }
+    }
+
+    /// How many the network has. It is also the table's number as a candidate.
+    fn discounts(&self) -> usize {
+        self.objectives.discounts().count()
+    }
+
+    pub fn model(&self) -> Option<&CountModel> {
+        self.table.0.as_ref().map(|table| &table.model)
+    }
+
+    /// The table, if the policy follows it.
+    pub fn leading_table(&self) -> Option<&Replanning> {
+        self.table.0.as_ref().filter(|_| self.table_leads)
+    }
+
+    /// That of the policy's values.
+    pub fn gamma(&self) -> f64 {
+        let own = || self.objectives.discounts().nth(self.leader).unwrap_or(FIRST_DISCOUNT);
+        self.leading_table().map_or_else(own, |table| table.model.gamma)
+    }
+
+    pub fn view(&self, stats: &TaskStats) -> View {
+        let length = self.objectives.position(Objective::Length).unwrap_or(0);
+        View { objective: self.leader, center: self.objectives.center(stats), length }
+    }
+
+    pub fn is_on_trial(&self, stream: usize) -> bool {
+        self.trials.candidate(stream).is_some()
+    }
+
+    /// Says whether a trial begins in a stream that is about to act.
+    pub fn begin(&mut self, stream: usize, stats: &TaskStats) -> bool {
+        let candidates = self.discounts() + usize::from(self.table.0.is_some());
+        let leader = if self.table_leads { self.discounts() } else { self.leader };
+        self.trials.begin(stream, candidates, leader, stats)
+    }
+
+    /// Writes the values that a stream acts on, given the network's `[objective, action]` values.
+    pub fn follow(
+        &self,
+        choice: &Choice,
+        observation: &[f32],
+        predicted: &[f64],
+        values: &mut [f64],
+    ) {
+        let candidate = self.trials.candidate(choice.stream);
+        let objective = candidate.filter(|&candidate| candidate < self.discounts());
+        values.copy_from_slice(
+            &predicted[objective.unwrap_or(self.leader) * self.actions..][..self.actions],
+        );
+        if candidate.map_or(self.table_leads, |_| objective.is_none()) {
+            self.recall(observation, values);
+        }
+    }
+
+    /// Replaces one observation's values by the table's, if that knows it.
+    pub fn recall(&self, observation: &[f32], values: &mut [f64]) {
+        let known = self.model().and_then(|model| {
+            model.values(model.find(observation).filter(|&state| model.is_known(state))?, true)
+        });
+        values
+            .iter_mut()
+            .zip(known.into_iter().flatten())
+            .for_each(|(value, known)| *value = known);
+    }
+
+    /// Takes a stream's newest transition, with observations that are not packed.
+    pub fn push(&mut self, stream: usize, transition: Transition, step: u64, stats: &TaskStats) {
+        if let Some(table) = &mut self.table.0 {
+            let earlier = table.model.states();
+            table.push(transition, step, stats);
+            let (states, width) = (table.model.states(), transition.observation.numbers.len());
+            let recurring = || (0..states).filter(|&state| table.model.visits(state) > 1).count();
+            let never_recur = (earlier + 1..=states).contains(&STATES_TO_JUDGE)
+                && RECURRING_SHARE * recurring() < states;
+            if never_recur
+                || states > MAX_STATES
+                || states * width > MAX_NUMBERS
+                || states * self.actions > MAX_PAIRS
+            {
+                (self.table.0, self.table_leads) = (None, false);
+            }
+        }
+        if self.trials.observe(stream, transition.record.reward, transition.record.last, step) {
+            self.choose(step);
+        }
+    }
+
+    fn choose(&mut self, step: u64) {
+        let table = self.discounts();
+        for challenger in 0..table {
+            if self.trials.lead(challenger, self.leader) > Some(MARGIN) {
+                self.leader = challenger;
+            }
+        }
+        self.table_leads = self.model().is_some_and(|model| {
+            let is_trusted =
+                step >= STEPS_PER_TRUSTED_PAIR * (model.states() * self.actions) as u64;
+            self.trials.lead(table, self.leader)
+                > Some(if is_trusted { -TABLE_CREDIT } else { MARGIN })
+        });
+    }
+
+    pub fn abandon(&mut self, stream: usize) {
+        self.trials.abandon(stream);
+    }
+}
+
+/// The values of the states that `model` knows, if there are any.
+pub(super) fn known_states(model: &CountModel, spaces: &Spaces) -> Option<KnownStates> {
+    let states = (0..model.states()).filter(|&state| model.is_known(state));
+    let rows =
+        states.filter_map(|state| Some((model.observation(state), model.values(state, true)?)));
+    Some(KnownStates::new(spaces, rows)).filter(|known| known.count() > 0)
+}

@@ -1,0 +1,154 @@
+//! Measures what each candidate policy really earns, in training episodes that take no random action.
+
+use crate::{
+    base::state::{List, stateful},
+    parts::returns::TaskStats,
+};
+
+/// The share of steps that trials take.
+const SHARE: f64 = 0.3;
+/// Where episodes are usually longer than this or never end, trials compare rates over stretches.
+const MAX_USUAL_LENGTH: f64 = 5_000.0;
+/// The steps of such a stretch, and how many of them are not scored since the last policy still shows.
+const STRETCH: u64 = 2_000;
+const BURN_IN: u64 = 500;
+/// A trial at step t weighs t to this power, so that about the last fifth of training counts.
+const RECENCY: i32 = 4;
+/// A candidate that may be the best gets this many times the steps of one that is not.
+const CONTENDER_WEIGHT: f64 = 8.0;
+
+pub(super) struct Trials {
+    scores: List<Score>,
+    stretches: List<Stretch>,
+    /// The steps that trials are owed.
+    credit: f64,
+    scored_at: u64,
+    /// Whether the scores are of whole episodes.
+    are_whole: bool,
+}
+
+/// The fading moments of a candidate's returns.
+#[derive(Clone, Copy, Default)]
+struct Score {
+    weight: f64,
+    mean: f64,
+    squared_deviations: f64,
+    /// The steps that it has had, each over its weight at the time. The least goes next.
+    turns: f64,
+    last_length: u64,
+}
+
+/// The steps of a stream that are one trial, or none.
+#[derive(Default)]
+struct Stretch {
+    candidate: Option<usize>,
+    is_whole: bool,
+    steps: u64,
+    limit: u64,
+    total_reward: f64,
+}
+
+stateful!(Trials; "scores": scores, "stretches": stretches, "credit": credit, "scored_at": scored_at, "are_whole": are_whole;
+    if |trials| trials.stretches.iter().all(|stretch| stretch.candidate < Some(trials.scores.len())));
+stateful!(Score; "weight": weight, "mean": mean, "squared_deviations": squared_deviations, "turns": turns, "last_length": last_length);
+stateful!(Stretch = Stretch::default; "candidate": candidate, "is_whole": is_whole, "steps": steps, "limit": limit, "total_reward": total_reward);
+
+impl Trials {
+    pub fn new(candidates: usize) -> Self {
+        let scores = List(vec![Score::default(); candidates]);
+        Self { scores, stretches: List::default(), credit: 0.0, scored_at: 0, are_whole: false }
+    }
+
+    /// The candidate that is on trial in a stream.
+    pub fn candidate(&self, stream: usize) -> Option<usize> {
+        self.stretches.get(stream)?.candidate
+    }
+
+    /// Begins a stretch if a stream is in none, and says whether that is a trial. Only the first
+    /// `candidates` take part.
+    pub fn begin(
+        &mut self,
+        stream: usize,
+        candidates: usize,
+        leader: usize,
+        stats: &TaskStats,
+    ) -> bool {
+        if self.stretches.of(stream).limit > 0 {
+            return false;
+        }
+        let is_whole = stats.episodes > 0 && stats.usual_length <= MAX_USUAL_LENGTH;
+        let limit = if is_whole { STRETCH.max(4 * stats.usual_length as u64) } else { STRETCH };
+        let is_due = self.credit > 0.0
+            && candidates > 1
+            && stats.has_signal()
+            && (!is_whole || stats.is_at_start(stream));
+        let by_turns =
+            |a: &usize, b: &usize| self.scores[*a].turns.total_cmp(&self.scores[*b].turns);
+        let candidate = (0..candidates).min_by(by_turns).filter(|_| is_due);
+        if let Some(candidate) = candidate {
+            let is_contender = self.lead(leader, candidate).is_none_or(|lead| lead < 2.0);
+            let score = &mut self.scores[candidate];
+            let length = if score.last_length > 0 {
+                score.last_length as f64
+            } else {
+                stats.usual_length.max(1.0)
+            };
+            score.turns += length / if is_contender { CONTENDER_WEIGHT } else { 1.0 };
+        }
+        self.credit = self.credit.min(limit as f64);
+        self.stretches[stream] = Stretch { candidate, is_whole, limit, ..Stretch::default() };
+        candidate.is_some()
+    }
+
+    /// Counts a step, and says whether it completed a trial.
+    pub fn observe(&mut self, stream: usize, reward: f64, is_last: bool, step: u64) -> bool {
+        let stretch = self.stretches.of(stream);
+        self.credit += SHARE - f64::from(stretch.candidate.is_some());
+        stretch.steps += 1;
+        if stretch.is_whole || stretch.steps > BURN_IN {
+            stretch.total_reward += reward;
+        }
+        if !is_last && stretch.steps < stretch.limit {
+            return false;
+        }
+        let Stretch { candidate, is_whole, steps, limit, total_reward } = std::mem::take(stretch);
+        let Some(candidate) = candidate.filter(|_| is_whole || steps == limit) else {
+            return false;
+        };
+        let is_comparable = std::mem::replace(&mut self.are_whole, is_whole) == is_whole;
+        let age = std::mem::replace(&mut self.scored_at, step) as f64 / step as f64;
+        let kept = if is_comparable { (0..RECENCY).fold(1.0, |kept, _| kept * age) } else { 0.0 };
+        for score in self.scores.iter_mut() {
+            (score.weight, score.squared_deviations) =
+                (kept * score.weight, kept * score.squared_deviations);
+        }
+        let Score { weight, mean, squared_deviations, last_length, .. } =
+            &mut self.scores[candidate];
+        let deviation = total_reward - *mean;
+        *squared_deviations += deviation * deviation * *weight / (*weight + 1.0);
+        *weight += 1.0;
+        (*mean, *last_length) = (*mean + deviation / *weight, steps);
+        true
+    }
+
+    pub fn abandon(&mut self, stream: usize) {
+        *self.stretches.of(stream) = Stretch::default();
+    }
+
+    /// By how many standard errors one candidate has earned more than another, if both were tried.
+    pub fn lead(&self, one: usize, other: usize) -> Option<f64> {
+        let total = |part: fn(&Score) -> f64| self.scores.iter().map(part).sum::<f64>();
+        let freedom = total(|score| score.weight * score.weight / (score.weight + 1.0));
+        let pooled = total(|score| score.squared_deviations) / freedom;
+        // A few trials say little of their own variance, so that of all candidates counts as two more.
+        let squared_error = |score: Score| {
+            (score.squared_deviations + 2.0 * pooled) / (score.weight + 1.0) / score.weight
+        };
+        let [one, other] = [self.scores[one], self.scores[other]];
+        // Means of equal returns may differ by rounding.
+        let error = (squared_error(one) + squared_error(other)).sqrt()
+            + 1e-12 * one.mean.abs()
+            + f64::MIN_POSITIVE;
+        (one.weight > 0.0 && other.weight > 0.0).then(|| (one.mean - other.mean) / error)
+    }
+}

@@ -1,0 +1,132 @@
+//! What one network learns at once: returns at several discounts (Fedus et al., 2019), and what
+//! serves them. Each objective has its own outputs, and its own scale.
+
+use super::{Link, TaskStats};
+use crate::{base::state::stateful, parts::heads::Scale};
+
+/// The discounts among which `gamma = "auto"` chooses, and the one that it starts with.
+pub(crate) const DISCOUNTS: [f64; 4] = [0.5, 0.9, 0.99, 0.999];
+pub(crate) const FIRST_DISCOUNT: f64 = DISCOUNTS[2];
+const NOVELTY_DISCOUNT: f64 = 0.97;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Objective {
+    /// The return at this discount, of rewards less their [`center`](Objectives::center).
+    Return(f64),
+    /// The return of the bonus for rare observations.
+    Novelty,
+    /// The discounted number of steps that are left, in its first output. The centre times this is what
+    /// centring takes from a value.
+    Length,
+}
+
+#[derive(Clone)]
+pub(crate) struct Objectives {
+    /// The returns come first.
+    pub list: Vec<Objective>,
+    /// These three are as of the latest batch.
+    has_begun: bool,
+    has_signal: bool,
+    is_centered: bool,
+}
+
+stateful!(Objectives; "has_begun": has_begun, "has_signal": has_signal, "is_centered": is_centered);
+
+impl Objectives {
+    pub fn new(list: Vec<Objective>) -> Self {
+        Self { list, has_begun: false, has_signal: false, is_centered: false }
+    }
+
+    pub fn position(&self, objective: Objective) -> Option<usize> {
+        self.list.iter().position(|&listed| listed == objective)
+    }
+
+    pub fn discounts(&self) -> impl Iterator<Item = f64> {
+        self.list.iter().map_while(|objective| match objective {
+            Objective::Return(gamma) => Some(*gamma),
+            _ => None,
+        })
+    }
+
+    /// What is taken from each reward. Where nothing terminates, the scale's offset does that job.
+    pub fn center(&self, stats: &TaskStats) -> f64 {
+        if self.is_centered { stats.rewards.mean } else { 0.0 }
+    }
+
+    /// Whether it has anything to learn. Pop-Art would blow up the noise of one that has not.
+    pub fn is_active(&self, index: usize) -> bool {
+        match self.list[index] {
+            Objective::Return(_) => self.has_signal,
+            Objective::Novelty => true,
+            Objective::Length => self.is_centered,
+        }
+    }
+
+    /// Gives `links` an objective's rewards and discount. `bonuses` are their bonuses for novelty, and
+    /// `gamma` is the policy's.
+    pub fn shape(
+        &self,
+        index: usize,
+        links: &mut [Link],
+        bonuses: impl Iterator<Item = f64>,
+        stats: &TaskStats,
+        gamma: f64,
+    ) {
+        let center = self.center(stats);
+        let (gamma, [low, high]) = match self.list[index] {
+            Objective::Return(gamma) => {
+                links.iter_mut().for_each(|link| link.reward -= center);
+                (gamma, [stats.lowest_reward - center, stats.highest_reward - center])
+            }
+            Objective::Novelty => {
+                links.iter_mut().zip(bonuses).for_each(|(link, bonus)| link.reward = bonus);
+                (NOVELTY_DISCOUNT, [0.0, 1.0])
+            }
+            Objective::Length => {
+                links.iter_mut().for_each(|link| link.reward = 1.0);
+                (gamma, [0.0, 1.0])
+            }
+        };
+        // A long horizon can run away while no policy follows it, so no value may exceed what the rewards allow.
+        let horizon = 1.0 / (1.0 - gamma).max(1e-9);
+        let [low, high] = match stats.terminations {
+            0 => [low * horizon, high * horizon],
+            _ => [low.min(low * horizon), high.max(high * horizon)],
+        };
+        for link in links {
+            let excess = link.value - link.value.max(low).min(high);
+            (link.value, link.baseline) = (link.value - excess, link.baseline - excess);
+            link.discount = if link.discount > 0.0 { gamma } else { 0.0 };
+        }
+    }
+
+    /// Takes up what `stats` show, and calls `restart` for each objective whose values must start
+    /// afresh, with the constant that fits the steps so far and its error. `gamma` is the policy's.
+    pub fn follow(&mut self, stats: &TaskStats, gamma: f64, mut restart: impl FnMut(usize, Scale)) {
+        let is_centered = self.position(Objective::Length).is_some() && stats.has_one_length();
+        let (is_first, recenters) = (!self.has_begun, is_centered != self.is_centered);
+        let restarts_returns = recenters || !self.has_signal;
+        (self.has_begun, self.has_signal, self.is_centered) =
+            (true, stats.has_signal(), is_centered);
+
+        let steps = stats.rewards.count.max(1) as f64;
+        let ending_chance = stats.terminations as f64 / steps;
+        let constant = |reward: f64, variance: f64, gamma: f64| {
+            let offset = reward / (1.0 - gamma * (1.0 - ending_chance)).max(1e-4);
+            let unit = (variance + ending_chance * offset * offset).sqrt().max(1e-30);
+            Scale { unit, offset }
+        };
+        let (reward, variance) =
+            (stats.rewards.mean - self.center(stats), stats.rewards.squared_deviations / steps);
+        for (index, objective) in self.list.iter().enumerate() {
+            match *objective {
+                Objective::Return(gamma) if restarts_returns => {
+                    restart(index, constant(reward, variance, gamma))
+                }
+                Objective::Length if recenters => restart(index, constant(1.0, 0.0, gamma)),
+                Objective::Novelty if is_first => restart(index, Scale { unit: 0.1, offset: 0.0 }),
+                _ => {}
+            }
+        }
+    }
+}

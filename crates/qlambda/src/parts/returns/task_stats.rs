@@ -1,0 +1,80 @@
+//! What experience has shown of a task's rewards and episodes.
+
+use crate::{
+    Ending, Step,
+    base::{
+        moments::Moments,
+        state::{List, stateful},
+    },
+};
+
+/// The newest episode's share of the usual length.
+const LENGTH_RATE: f64 = 0.1;
+
+#[derive(Default)]
+pub(crate) struct TaskStats {
+    pub rewards: Moments,
+    pub lowest_reward: f64,
+    pub highest_reward: f64,
+    /// Steps after which nothing more was earned.
+    pub terminations: u64,
+    /// Episodes that have ended, by termination or truncation.
+    pub episodes: u64,
+    /// The steps of the shortest of those.
+    shortest: u64,
+    /// The steps of the longest episode, ended or not.
+    pub longest: u64,
+    /// A fading mean of the lengths of episodes that have ended.
+    pub usual_length: f64,
+    /// The steps of each stream's episode so far.
+    running: List<u64>,
+}
+
+stateful!(TaskStats; "rewards": rewards, "lowest_reward": lowest_reward, "highest_reward": highest_reward,
+    "terminations": terminations, "episodes": episodes, "shortest": shortest,
+    "longest": longest, "usual_length": usual_length, "running": running);
+
+impl TaskStats {
+    #[inline]
+    pub fn add(&mut self, stream: usize, Step { reward, ending }: Step) {
+        let [low, high] = if self.rewards.count == 0 {
+            [reward; 2]
+        } else {
+            [self.lowest_reward, self.highest_reward]
+        };
+        (self.lowest_reward, self.highest_reward) = (low.min(reward), high.max(reward));
+        self.rewards.add(reward);
+        let length = self.running.of(stream);
+        *length += 1;
+        self.longest = self.longest.max(*length);
+        if ending != Ending::Continuing {
+            let length = std::mem::take(length);
+            self.terminations += u64::from(ending != Ending::Truncated);
+            self.shortest = if self.episodes == 0 { length } else { self.shortest.min(length) };
+            self.episodes += 1;
+            let share = LENGTH_RATE.max(1.0 / self.episodes as f64);
+            self.usual_length += share * (length as f64 - self.usual_length);
+        }
+    }
+
+    pub fn abandon(&mut self, stream: usize) {
+        *self.running.of(stream) = 0;
+    }
+
+    pub fn is_at_start(&self, stream: usize) -> bool {
+        self.running.get(stream).is_none_or(|&length| length == 0)
+    }
+
+    /// Whether episodes terminate, and all after the same number of steps. A constant in the
+    /// rewards then adds the same to every policy's return.
+    pub fn has_one_length(&self) -> bool {
+        self.terminations > 0 && self.episodes > 1 && self.shortest == self.longest
+    }
+
+    /// Whether anything so far can tell one policy from another.
+    pub fn has_signal(&self) -> bool {
+        let lengths_count =
+            self.terminations > 0 && !self.has_one_length() && self.rewards.mean != 0.0;
+        self.rewards.squared_deviations > 0.0 || lengths_count
+    }
+}
