@@ -1,7 +1,7 @@
 """How `auto` does where rewards are hard to find: `exploration.py [ROW...] [--seeds 100-104]`.
 
-A MiniGrid row gives the saved policy's mean return on 100 fresh episodes. Deep sea gives the episodes
-after which the greedy policy first reaches the treasure, checked every 500.
+A MiniGrid row gives the saved policy's mean return on 100 fresh episodes. Deep sea gives the
+episodes after which the greedy policy first reaches the treasure, checked every 500.
 """
 
 import argparse

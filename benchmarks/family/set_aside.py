@@ -1,4 +1,4 @@
-"""Tasks from generators that no tuning of `auto` has seen. If one is used to tune, write a new one."""
+"""Tasks whose generators no tuning has seen. If one is used to tune, write a new one."""
 
 import math
 from functools import partial
@@ -102,7 +102,7 @@ class Study(Task):
 
 
 class River(Task):
-    """Swimming upstream is slow and earns only at the source. The mouth pays a little for resting."""
+    """Swimming upstream is slow and earns only at the source. The mouth pays a little."""
 
     def __init__(self, length):
         self.length = length
@@ -125,7 +125,7 @@ class River(Task):
 
 
 class Pouring(Task):
-    """Each pour costs 1, until a tank is filled to its mark. A pour that would overflow is masked."""
+    """Each pour costs 1, until a tank is full. A pour that would overflow is masked."""
 
     amounts = (1, 2, 4, 8, 16)
     actions, limit = 5, 80

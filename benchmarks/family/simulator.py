@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Task:
-    """A state with a known best action. `step` gives the mean reward, and whether the episode ends."""
+    """Its `best` action is known. `step` gives the mean reward, and whether the episode ends."""
 
     actions = 2
     limit = None
@@ -46,7 +46,7 @@ class Awkward:
         return Simulator(self)
 
     def play(self, choose, episodes):
-        """The mean return, with no luck or offset. `choose` acts for all running episodes at once."""
+        """The mean return, with no luck or offset. `choose` acts in all episodes at once."""
         envs = [Simulator(self) for _ in range(episodes)]
         seen = [env.reset(seed=10**9 + index) for index, env in enumerate(envs)]
         running, total = list(zip(envs, seen, strict=True)), 0

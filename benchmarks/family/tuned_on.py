@@ -119,7 +119,7 @@ class Walk(Task):
 
 
 class Board(Task):
-    """A map of codes: floor, the walker and a goal that moves between episodes. Reaching it earns 1."""
+    """A map of codes for the floor, the walker and a goal, which moves and earns 1."""
 
     actions = 4
 
@@ -231,7 +231,7 @@ class Queue(Task):
 
 
 class CostRatio(Awkward):
-    """Scores the least cost over the policy's, since a random policy's is too large to compare with."""
+    """Scores the least cost over the policy's, since a random policy's is far larger."""
 
     def score(self, policy):
         _, own, best = self.returns(policy)

@@ -220,7 +220,8 @@ class Agent(Acting):
         `learn(a)` then `learn(b)` equals `learn(a + b)`. Training ends sooner if evaluation
         confirms `target_return`, or if `callback` returns False. The callback runs every
         `callback_every` steps, and may use the agent. After Ctrl-C the agent can go on.
-        By default there is a `progress_bar` in notebooks only. It ends with the diagnosis.
+        By default there is a `progress_bar` in notebooks only. The diagnosis follows it,
+        if this call did at least half of all training.
         """
         if (steps is None) == (until is None):
             raise ValueError("give either `steps` (that many more) or `until` (a total)")
@@ -230,7 +231,7 @@ class Agent(Acting):
         total = count(until, "until") if more is None else self._values.total_after(more)
         if not self._is_connected:
             self._connect()
-        has_bar = in_notebook() if progress_bar is None else progress_bar
+        start, has_bar = self.steps, in_notebook() if progress_bar is None else progress_bar
         bar = show_progress(self.steps, total) if has_bar else nullcontext(None)
         try:
             with sigterm_as_exit(self._values.has_folder()), bar as show:
@@ -246,7 +247,8 @@ class Agent(Acting):
             self._values.checkpoint()
             raise
         self._values.checkpoint()
-        for finding in self.diagnose() if has_bar else []:
+        # Its cost follows all training so far, so short calls in a loop go without a diagnosis.
+        for finding in self.diagnose() if has_bar and self.steps >= 2 * start else []:
             print(f"qlambda: {finding}", file=sys.stderr)
         return self
 

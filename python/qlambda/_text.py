@@ -21,7 +21,7 @@ def switches_of(text: str) -> NDArray[np.uint8]:
 
 
 def encode_text(text: Any) -> NDArray[np.uint8]:
-    """The 128 switches that stand for a string, or for each in a list. An exported model takes these."""
+    """The 128 switches that an exported model takes for a string, or for each in a list."""
     if isinstance(text, str):
         return switches_of(text)
     if isinstance(text, np.ndarray) and text.dtype.kind in "UO":

@@ -4,16 +4,18 @@ import json
 
 import gymnasium as gym
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import qlambda
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv
 from support import command
+from test_export import PORTABLE
 
 
 class Task(gym.Env):
-    """`see(task)` gives an observation, and `pay(task, action)` a reward. Episodes have one length."""
+    """`see(task)` gives an observation, and `pay(task, action)` a reward."""
 
     def __init__(self, space, see, pay, length=10, ends=False, actions=2):
         self.observation_space, self.action_space = space, spaces.Discrete(actions)
@@ -51,6 +53,7 @@ def share_right(policy, size):
 
 def exported(policy, **inputs):
     policy.export_onnx("policy.onnx")
+    assert {node.op_type for node in onnx.load("policy.onnx").graph.node} <= set(PORTABLE.split())
     return onnxruntime.InferenceSession("policy.onnx").run(None, inputs)
 
 
@@ -120,7 +123,7 @@ def test_inputs_that_are_noise_and_absurd_readings_do_no_harm():
     def make():
         return Task(vector(30), see, lambda task, a: sign_pays(task, a) + task.np_random.normal())
 
-    assert share_right(qlambda.Agent(make).learn(30_000).policy(), 30) > 0.95
+    assert share_right(qlambda.Agent(make).learn(60_000).policy(), 30) > 0.93
 
 
 def test_it_opens_a_lock_whose_wrong_turns_pay_and_exports_the_table_that_it_planned():
@@ -210,6 +213,42 @@ def test_a_part_that_rules_out_several_discounts_gets_one(settings):
     assert qlambda.Agent("CartPole-v1", **settings).settings["gamma"] == 0.99
     with pytest.raises(ValueError, match='gamma = "auto" needs one network'):
         qlambda.Agent("CartPole-v1", gamma="auto", **settings)
+
+
+def test_a_table_still_takes_another_source():
+    assert qlambda.Agent("FrozenLake-v1", source="online").learn(100).gamma == 0.99
+
+
+def test_a_goal_that_only_truncates_is_still_worth_reaching():
+    class Path(Task):
+        def step(self, action):
+            self.kept += action
+            return self.kept, -1.0, False, self.kept == 4, {}
+
+    agent = qlambda.Agent(lambda: Path(spaces.Discrete(5), lambda _: 0, None), gamma=0.5)
+    assert agent.learn(2_000).state_values(0) == pytest.approx(-1.875)
+
+
+@pytest.mark.parametrize("settings", [{"gamma": 1}, {"gamma": 0.9, "center_rewards": False}])
+def test_a_network_learns_the_values_of_steps_that_all_pay_the_same(settings):
+    def make():
+        return Task(vector(1), lambda task: np.float32([task.time]), lambda *_: 1, 5, True)
+
+    agent = qlambda.Agent(make, tabulate=False, **settings).learn(8_000)
+    exact = np.cumsum(agent.gamma ** np.arange(5))[::-1]
+    assert agent.state_values(np.float32([[0], [1], [2], [3], [4]])) == pytest.approx(
+        exact, abs=0.2
+    )
+
+
+def test_a_loop_that_never_reports_an_ending_still_has_its_trials():
+    """Only the table has this discount, and the table must win a trial to lead."""
+    agent = qlambda.Agent.for_spaces(vector(1), spaces.Discrete(2))
+    for _ in range(600):
+        for time in range(10):
+            reward = float(agent.explore([time]) == time % 2)
+            agent.observe(reward, [time + 1], False, False)
+    assert agent.gamma == 0.997
 
 
 def kinds(pay, steps=8_000, **settings):

@@ -45,7 +45,7 @@ CASES = {
 
 # The operators that we use, all of which TensorRT 10 and Unity's Sentis 2.4 list as supported.
 PORTABLE = """Abs Add And ArgMax Cast Clip Concat Conv Cos Div Equal Gather Gemm Greater
-GreaterOrEqual Identity LayerNormalization MatMul Min Mul ReduceMax ReduceMean ReduceSum Relu
+GreaterOrEqual Identity LayerNormalization MatMul Min Mul Pow ReduceMax ReduceMean ReduceSum Relu
 Reshape Softmax Sub Transpose Where"""
 
 

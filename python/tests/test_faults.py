@@ -208,7 +208,7 @@ def test_damage_to_any_file_is_named_and_the_run_survives(harm):
 
 
 def test_an_edited_record_changes_nothing_and_is_kept():
-    settings = {"env": "CartPole-v1", "out": "run", "resume": True, "eval_every": 0}
+    settings = {"env": "CartPole-v1", "out": "run", "resume": True, "eval_every": 0, "agent": "dqn"}
     qlambda.Agent(**settings).learn(8)
     record = Path("run/config.toml")
     whole = record.read_text()

@@ -142,7 +142,7 @@ def test_bad_output_names_its_step_and_leaves_the_last_save(fault, words):
     [
         ("Pendulum-v1", "actions are continuous"),
         (
-            lambda: gym.wrappers.TransformObservation(Corridor(), str, gym.spaces.Text(1)),
+            lambda: gym.wrappers.TransformObservation(Corridor(), str, gym.spaces.Space()),
             "must be made of Box",
         ),
         ("LunarLandr-v3", "LunarLander"),

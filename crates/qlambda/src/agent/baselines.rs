@@ -10,7 +10,7 @@ use crate::{
         monitor::{Poller, Progress},
         random::{self, Seeds, pick},
     },
-    evaluation::{Limits, Player},
+    evaluation::{Choose, Limits, Player},
     policy::PolicyScratch,
     task::env::Runner,
 };
@@ -86,29 +86,26 @@ impl Baselines {
         // The policy gets two shares.
         let share = budget / (3 + actions.min(MAX_FIXED_ACTIONS) as u64);
         let cap = (share / MIN_EPISODES).max(1);
-        let mut play = |choose: &mut dyn FnMut(&[f32], &[bool]) -> Result<usize>,
-                        budget,
-                        episodes,
-                        monitor: &mut dyn Monitor,
-                        reports_steps| {
-            let limits = Limits {
-                max_steps: Some(cap),
-                budget,
-                endless_episodes: usize::MAX,
-                early_cutoff: None,
+        let mut play =
+            |choose: &mut Choose, budget, episodes, monitor: &mut dyn Monitor, reports_steps| {
+                let limits = Limits {
+                    max_steps: Some(cap),
+                    budget,
+                    endless_episodes: usize::MAX,
+                    early_cutoff: None,
+                };
+                let progress = Progress { steps: policy.steps(), ..Progress::default() };
+                let (poller, mut result) = (Poller::new(monitor), Evaluation::default());
+                let mut player = Player {
+                    runner,
+                    needs_mask: policy.needs_mask(),
+                    limits,
+                    reports_steps,
+                    poller,
+                    progress,
+                };
+                player.play(choose, seeds, episodes, &mut result).map(|()| result)
             };
-            let progress = Progress { steps: policy.steps(), ..Progress::default() };
-            let (poller, mut result) = (Poller::new(monitor), Evaluation::default());
-            let mut player = Player {
-                runner,
-                needs_mask: policy.needs_mask(),
-                limits,
-                reports_steps,
-                poller,
-                progress,
-            };
-            player.play(choose, seeds, episodes, &mut result).map(|()| result)
-        };
 
         let (mut scratch, mut taken) = (PolicyScratch::default(), vec![0u64; actions]);
         let mut greedy = |observation: &[f32], mask: &[bool]| {

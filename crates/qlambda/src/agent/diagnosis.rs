@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Agent, baselines::Baselines, recovery::is_fault};
-use crate::{Evaluation, Monitor, Result, base::moments::Moments};
+use crate::{Evaluation, Monitor, Result};
 
 /// A diagnosis plays one step for this many of training, which keeps all evaluation within a quarter.
 const TRAINING_STEPS_PER_STEP: u64 = 16;
@@ -12,6 +12,8 @@ const MAX_STEPS: u64 = 100_000;
 const STANDARD_ERRORS: f64 = 3.0;
 /// A policy is no better than a rule if it leads by at most this many.
 const LEAST_LEAD: f64 = 1.0;
+/// Fewer noisy episodes than this say too little of their own spread.
+const FEWEST_EPISODES: u64 = 5;
 /// The last quarter of training is still improving if it made this share of all the gain.
 const LATE_GAIN: f64 = 0.1;
 /// Values disagree with returns if they are off by this share of the larger of the two.
@@ -59,7 +61,7 @@ impl FindingKind {
                 "That may be the best there is. If not, check that the observation shows when another action pays, then train longer."
             }
             Self::ValuesDisagree => {
-                "Train longer. If that does not help, the observation may hide something that matters: add it, or try `frame_stack`."
+                "Train longer. If that does not help, give `gamma` a number, and check that the observation hides nothing that matters."
             }
             Self::StillImproving => "Train longer.",
         };
@@ -73,8 +75,8 @@ impl std::fmt::Display for Finding {
     }
 }
 
-/// Two numbers, with enough digits to tell them apart.
-fn pair(numbers: [f64; 2]) -> [String; 2] {
+/// With enough digits to tell the first two apart.
+fn figures<const N: usize>(numbers: [f64; N]) -> [String; N] {
     let gap = Some((numbers[0] - numbers[1]).abs())
         .filter(|&gap| gap > 0.0)
         .unwrap_or(numbers[0].abs().max(1.0));
@@ -91,7 +93,12 @@ impl Agent {
             return Ok(Vec::new());
         }
         let stats = &self.run.learner.stats.0;
-        if stats.rewards.count == self.steps() && self.steps() > 0 && !stats.has_signal() {
+        let is_clipped = self.run.learner.clips_rewards && stats.rewards.mean != 0.0;
+        if stats.rewards.count == self.steps()
+            && self.steps() > 0
+            && !stats.has_signal()
+            && !is_clipped
+        {
             let (steps, reward) = (self.steps(), stats.rewards.mean);
             let what =
                 if reward == 0.0 { "No reward was ever seen" } else { "No reward stood out" };
@@ -107,8 +114,12 @@ impl Agent {
             }
             played => played?,
         };
-        let of_play =
-            baselines.iter().flat_map(|played| [self.weak_policy(played), wrong_values(played)]);
+        let of_play = baselines.iter().flat_map(|played| {
+            [
+                self.weak_policy(played).filter(|_| self.spaces().actions.n > 1),
+                self.wrong_values(played),
+            ]
+        });
         Ok(of_play.chain([self.late_gain()]).flatten().collect())
     }
 
@@ -133,32 +144,44 @@ impl Agent {
     }
 
     fn weak_policy(&self, played: &Baselines) -> Option<Finding> {
-        // The start of a long episode says little of a policy that invests.
-        let compare = |rule: &Evaluation| {
+        let compare = |rule: &Evaluation, name: &str| {
             let lead = played.lead_over(rule);
-            let own =
-                played.own.returns[..lead.count as usize].iter().sum::<f64>() / lead.count as f64;
-            let is_no_better = !played.are_cut
-                && lead.count > 1
-                && lead.mean <= LEAST_LEAD * lead.standard_error();
-            is_no_better.then(|| (pair([own, own - lead.mean]), lead.count))
+            let (episodes, error) = (lead.count, lead.standard_error());
+            let own = played.own.returns[..episodes as usize].iter().sum::<f64>() / episodes as f64;
+            // The start of a long episode says little of a policy that invests.
+            let can_tell = !played.are_cut && (episodes >= FEWEST_EPISODES || error == 0.0);
+            let [own, other, error_text] = figures([own, own - lead.mean, error]);
+            (can_tell && lead.mean <= LEAST_LEAD * error).then(|| format!(
+                "As far as {episodes} episodes can tell, the policy is no better than {name}: it earns {own} against {other}, give or take {error_text}."
+            ))
         };
-        if let Some(([own, other], episodes)) = compare(&played.random) {
-            let evidence = format!(
-                "The policy is no better than random actions: it earns {own} and they earn {other}, over {episodes} episodes."
-            );
+        if let Some(evidence) = compare(&played.random, "random actions") {
             return Some(FindingKind::NoBetterThanRandom.with(evidence));
         }
         played.fixed.iter().enumerate().find_map(|(rank, (action, rule))| {
             let action = self.spaces().action_values(self.spaces().actions.number(*action));
-            let action = if let [number] = action[..] { number.to_string() } else { format!("{action:?}") };
+            let action =
+                if let [number] = action[..] { number.to_string() } else { format!("{action:?}") };
+            let name = format!("always taking action {action}");
             let evidence = if rank == 0 && played.has_one_action && played.own.returns.len() > 1 {
-                format!("The policy is no better than always taking action {action}, since that is all that it does.")
+                format!("The policy is no better than {name}, since that is all that it does.")
             } else {
-                let ([own, other], episodes) = compare(rule)?;
-                format!("The policy is no better than always taking action {action}: it earns {own} and that earns {other}, over {episodes} episodes.")
+                compare(rule, &name)?
             };
             Some(FindingKind::NoBetterThanOneAction.with(evidence))
+        })
+    }
+
+    fn wrong_values(&self, Baselines { predicted, excess, .. }: &Baselines) -> Option<Finding> {
+        let (predicted, earned, error) =
+            (predicted.mean, predicted.mean - excess.mean, excess.mean.abs());
+        // Near zero, the spread of single rewards says what is small.
+        let size = predicted.abs().max(earned.abs()).max(self.run.learner.stats.0.rewards.scale());
+        let [predicted, earned] = figures([predicted, earned]);
+        (error > STANDARD_ERRORS * excess.standard_error() && error > VALUE_ERROR * size).then(|| {
+            FindingKind::ValuesDisagree.with(format!(
+                "The values disagree with real returns: they predict {predicted} at an episode's start, but its discounted rewards and the value of where it stops come to {earned}."
+            ))
         })
     }
 
@@ -166,24 +189,11 @@ impl Agent {
         let [first, third, last] = self.run.stats.trend.0.quarters();
         let (gain, noise) =
             (last.mean - third.mean, last.standard_error().hypot(third.standard_error()));
-        let [before, after] = pair([third.mean, last.mean]);
+        let [before, after] = figures([third.mean, last.mean]);
         (gain > STANDARD_ERRORS * noise && gain > LATE_GAIN * (last.mean - first.mean)).then(|| {
             FindingKind::StillImproving.with(format!(
                 "It is still improving: training episodes earned {after} in the last quarter of the steps, and {before} in the one before."
             ))
         })
     }
-}
-
-fn wrong_values(Baselines { predicted, excess, .. }: &Baselines) -> Option<Finding> {
-    let (predicted, earned, error) =
-        (predicted.mean, predicted.mean - excess.mean, excess.mean.abs());
-    let is_wrong = error > STANDARD_ERRORS * Moments::standard_error(excess)
-        && error > VALUE_ERROR * predicted.abs().max(earned.abs());
-    let [predicted, earned] = pair([predicted, earned]);
-    is_wrong.then(|| {
-        FindingKind::ValuesDisagree.with(format!(
-            "The values disagree with real returns: they predict {predicted} at an episode's start, and the discounted return is {earned}."
-        ))
-    })
 }

@@ -28,7 +28,7 @@ pub(super) fn coded_fields(spaces: &Spaces, settings: &Settings) -> Vec<usize> {
         let has_integers = spaces.element_types.get(index).is_some_and(|kind| kind.contains("int"));
         let may_hold_codes = match space {
             Space::MultiDiscrete { .. } => is_map,
-            Space::Bytes { max, .. } => is_map || *max < u8::MAX,
+            Space::Bytes { max, .. } => is_map || *max < 32,
             Space::Box { low, .. } => has_integers || (is_map && low.iter().all(|&low| low == 0.0)),
             _ => false,
         };
@@ -36,11 +36,13 @@ pub(super) fn coded_fields(spaces: &Spaces, settings: &Settings) -> Vec<usize> {
         let fits = |columns: Vec<Column>| {
             frames * columns.iter().map(Column::width).sum::<usize>() <= MAX_CODED_INPUTS
         };
-        may_hold_codes && space.width() <= MAX_CODED_INPUTS && codes_of(space).is_some_and(fits)
+        let is_convolved = is_map && (settings.conv.is_some() || settings.channel_order.is_some());
+        may_hold_codes
+            && !is_convolved
+            && space.width() <= MAX_CODED_INPUTS
+            && codes_of(space).is_some_and(fits)
     };
-    let is_wanted = settings.one_hot_codes == Some(true)
-        && settings.conv.is_none()
-        && settings.channel_order.is_none();
+    let is_wanted = settings.one_hot_codes == Some(true);
     let fields = spaces.observations.fields().into_iter().enumerate();
     fields.filter(|field| is_wanted && is_coded(field)).map(|(_, field)| field.start).collect()
 }

@@ -45,7 +45,7 @@ impl Planner<'_> {
                 ),
                 Need::PlainNetwork => (
                     self.is_plain_network(method),
-                    "one network with head = \"scalar\", backup = \"max\" and `popart`, and no `count_bonus`, `munchausen`, `initial_value` or `actors`",
+                    "one network (no twins or Thompson sampling) with head = \"scalar\", backup = \"max\" and `popart`, and no `count_bonus`, `munchausen`, `initial_value` or `actors`",
                 ),
                 Need::NextAction => (
                     method.source != Source::Dataset,

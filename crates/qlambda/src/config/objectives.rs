@@ -62,6 +62,10 @@ impl Planner<'_> {
         self.require(part, NEEDS, method)?;
 
         let counts = self.packing.width() <= MAX_COUNTED_WIDTH;
+        ensure!(
+            counts || self.user.tabulate != Some(true),
+            "`tabulate` takes observations of at most {MAX_COUNTED_WIDTH} numbers"
+        );
         let discounts = if method.chooses_gamma { &DISCOUNTS[..] } else { &[method.gamma] };
         let mut list = Vec::from_iter(discounts.iter().map(|&gamma| Objective::Return(gamma)));
         list.extend((seeks && counts).then_some(Objective::Novelty));

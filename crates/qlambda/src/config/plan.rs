@@ -193,7 +193,7 @@ impl Plan {
             objectives: Vec::new(),
             claimed_bytes: Cell::default(),
         };
-        planner.choose_approximator(config.preset()?)?;
+        planner.choose_approximator(config)?;
         planner.in_effect.action_bins = spaces.action_bins();
 
         let encoder = planner.encoder()?;
@@ -256,6 +256,12 @@ impl Plan {
     }
 }
 
+/// What the preset adds to a network, if that `acts` in search of the best policy.
+pub(super) fn acting_settings(config: &Config, spaces: &Spaces, acts: bool) -> Result<Settings> {
+    let settings = config.preset()?.acting_settings(&config.chosen(), spaces.actions.n);
+    Ok(if acts && !config.extensions.has_policy() { settings } else { Settings::default() })
+}
+
 /// The user's settings, over the environment's, over the preset's for these observations.
 fn wanted_settings(
     config: &Config,
@@ -265,8 +271,7 @@ fn wanted_settings(
 ) -> Result<Settings> {
     let (preset, chosen) =
         (config.preset()?, config.chosen().or(defaults.cloned().unwrap_or_default()));
-    let for_acting =
-        if acts { preset.acting_settings(&chosen, spaces.actions.n) } else { Settings::default() };
+    let for_acting = acting_settings(config, spaces, acts)?;
     let pictures = images::pictures(spaces, &chosen.clone().or(for_acting).or(preset.settings()));
     let for_images = images::are_large(&pictures).map(|is_large| preset.image_settings(is_large));
     let mut of_preset = for_images.unwrap_or_default().or(preset.settings());

@@ -2,12 +2,12 @@
 
 use super::{Feed, Planner, images, method::Method, take};
 use crate::{
-    Result, Settings, Space,
+    Config, Result, Settings, Space,
     base::{
         error::{ensure, invalid},
         need::Need,
         random::Rng,
-        settings::{Approximator, Exploration, FeatureChoice, Optimizer, Preset, Traces},
+        settings::{Approximator, Exploration, FeatureChoice, Optimizer, Source, Traces},
         space::Packing,
         state::misfit,
     },
@@ -45,6 +45,7 @@ fn asks_for_samples(settings: &Settings) -> bool {
         "use_model",
     ];
     settings.exploration == Some(Exploration::Thompson)
+        || settings.source.is_some_and(|source| source != Source::Model)
         || settings.to_table().keys().any(|key| KEYS.contains(&key.as_str()))
 }
 
@@ -78,7 +79,8 @@ impl<'a> Planner<'a> {
     }
 
     /// Also adds the preset's settings for that kind.
-    pub(super) fn choose_approximator(&mut self, preset: &Preset) -> Result<()> {
+    pub(super) fn choose_approximator(&mut self, config: &Config) -> Result<()> {
+        let preset = config.preset()?;
         if let Some(model) = self.saved_model() {
             let is_network = take!(self.approximator) == Some(Approximator::Network);
             match model {
@@ -91,11 +93,8 @@ impl<'a> Planner<'a> {
             return Ok(());
         }
         let (space, for_table) = (&self.task.spaces.observations, preset.table_settings());
-        let for_acting = match self.task.feed {
-            Feed::Dataset { .. } => Settings::default(),
-            _ if self.extensions.has_policy() => Settings::default(),
-            _ => preset.acting_settings(&self.chosen, self.task.spaces.actions.n),
-        };
+        let is_offline = matches!(self.task.feed, Feed::Dataset { .. });
+        let for_acting = super::plan::acting_settings(config, self.task.spaces, !is_offline)?;
         let pictures =
             images::pictures(self.task.spaces, &self.wanted.clone().or(for_acting.clone()));
         let states = space.sets().map(|sets| Encoder::Joint(sets).count());
@@ -126,7 +125,9 @@ impl<'a> Planner<'a> {
                 self.packing = Packing::new(space, pictures);
                 Some(for_acting.or(preset.network_settings()))
             }
-            Approximator::Table => for_table.filter(|_| !asks_for_samples(&self.wanted)),
+            Approximator::Table => {
+                for_table.filter(|_| !(asks_for_samples(&self.wanted) || is_offline))
+            }
             Approximator::Tiles | Approximator::Linear => None,
         };
         self.wanted = std::mem::take(&mut self.wanted).or(further.unwrap_or_default());

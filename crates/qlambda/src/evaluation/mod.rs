@@ -4,7 +4,7 @@ mod player;
 mod watching;
 
 use player::DEFAULT_CAP;
-pub(crate) use player::{Episode, Limits, Player};
+pub(crate) use player::{Choose, Episode, Limits, Player};
 use rand::RngExt;
 pub use watching::{Moment, Showing};
 

@@ -189,7 +189,7 @@ impl Actor {
             for choice in choices {
                 let observation = &states.observations[choice.row * width..][..width];
                 let predicted = &self.predicted[choice.row * objectives * actions..];
-                selection.follow(
+                selection.acting_values(
                     choice,
                     observation,
                     predicted,

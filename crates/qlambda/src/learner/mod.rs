@@ -133,6 +133,7 @@ impl Learner {
                 let state = states.row(row, &learner.packing, count);
                 learner.metadata.note_mask(state.observations, state.masks);
                 if !learner.actor.can_continue(stream, state) {
+                    learner.count_as_truncated(stream);
                     learner.abandon(stream);
                     has_abandoned = true;
                 }
@@ -182,7 +183,8 @@ impl Learner {
     pub fn observe(&mut self, stream: usize, outcome: Outcome) -> Result<()> {
         let Outcome { step: Step { reward, ending }, observation: observations, mask: masks } =
             outcome;
-        let reward = if self.clips_rewards { reward.clamp(-1.0, 1.0) } else { reward };
+        let (whole_reward, reward) =
+            (reward, if self.clips_rewards { reward.clamp(-1.0, 1.0) } else { reward });
         let can_act = masks.is_none_or(|mask| mask.contains(&true));
         let discount = if can_act { ending.discount(self.gamma) } else { 0.0 };
         let record = Record { reward, discount, last: ending.ends_episode(), ..Record::default() };
@@ -225,7 +227,7 @@ impl Learner {
                     next_observation: observations.into(),
                     ..transition
                 };
-                selection.push(stream, unpacked, metadata.steps, stats);
+                selection.push(stream, unpacked, whole_reward, metadata.steps, stats);
             }
             actor.advance(stream, (!record.last).then_some(next));
             if let Some(forecast) =
@@ -304,6 +306,20 @@ impl Learner {
         self.packed(observation, |learner, packed| {
             learner.actor.observation_differs(stream, packed)
         })
+    }
+
+    /// A user's loop may end an episode by simply beginning another. Its return still counts.
+    fn count_as_truncated(&mut self, stream: usize) {
+        if self.stats.0.is_at_start(stream) {
+            return;
+        }
+        self.stats.0.end_episode(stream);
+        match &mut self.selection {
+            Some(selection) if selection.is_on_trial(stream) => {
+                selection.truncate(stream, self.metadata.steps)
+            }
+            _ => self.actor.explorer.observe(stream, 0.0, true),
+        }
     }
 
     /// Gives up a stream's episode. No terminal state is invented: what was seen still bootstraps.

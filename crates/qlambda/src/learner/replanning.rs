@@ -17,7 +17,7 @@ const MAX_FINAL_BACKUPS: u64 = 100_000_000;
 const FINAL_SWEEPS: [u64; 2] = [100, 50_000];
 /// Under `gamma = "auto"`, the first of these whose horizon is half again as long as the longest episode.
 /// Planning has no noise that a long horizon would add up, so only its sweeps set a limit.
-const DISCOUNTS: [f64; 3] = [0.997, 0.999, 0.9997];
+const TABLE_DISCOUNTS: [f64; 3] = [0.997, 0.999, 0.9997];
 
 #[derive(Clone)]
 pub(crate) struct Replanning {
@@ -34,7 +34,7 @@ impl Replanning {
     /// With no `gamma`, it chooses its own.
     pub fn new(width: usize, actions: usize, gamma: Option<f64>, centers_rewards: bool) -> Self {
         Self {
-            model: CountModel::new(width, actions, gamma.unwrap_or(DISCOUNTS[0])),
+            model: CountModel::new(width, actions, gamma.unwrap_or(TABLE_DISCOUNTS[0])),
             chooses_gamma: gamma.is_none(),
             centers_rewards: centers_rewards && gamma < Some(1.0),
             planned_at: 0,
@@ -51,7 +51,7 @@ impl Replanning {
         if step < self.planned_at.saturating_add(wait) {
             return false;
         }
-        self.follow(stats);
+        self.adapt(stats);
         self.model
             .plan((wait * BACKUPS_PER_STEP / self.model.size()).clamp(SWEEPS[0], SWEEPS[1]), 1e-9);
         self.model.plan_novelty();
@@ -59,10 +59,12 @@ impl Replanning {
         true
     }
 
-    fn follow(&mut self, stats: &TaskStats) {
+    fn adapt(&mut self, stats: &TaskStats) {
         let model = &mut self.model;
         if self.centers_rewards {
             match (stats.terminations, stats.has_one_length()) {
+                // A goal that only truncates is worth 0, so the steps to it must keep their cost.
+                (0, _) if stats.lengths_differ() && model.has_ends() => model.recenter(0.0, true),
                 // Planning moves this centre to the best rate.
                 (0, _) if model.is_centered() => {}
                 (0, _) => model.recenter(stats.rewards.mean, false),
@@ -72,14 +74,14 @@ impl Replanning {
         }
         if self.chooses_gamma {
             let covers = |gamma: &f64| 1.5 * stats.longest as f64 * (1.0 - gamma) <= 1.0;
-            model.gamma = DISCOUNTS.into_iter().find(covers).unwrap_or(DISCOUNTS[2]);
+            model.gamma = TABLE_DISCOUNTS.into_iter().find(covers).unwrap_or(TABLE_DISCOUNTS[2]);
         }
     }
 
     /// A copy that is planned until it settles, so that later learning is the same without it.
     pub fn settled(&self, stats: &TaskStats) -> CountModel {
         let mut copy = self.clone();
-        copy.follow(stats);
+        copy.adapt(stats);
         copy.model.gamma = self.model.gamma;
         let sweeps = MAX_FINAL_BACKUPS / (copy.model.size() + 1);
         copy.model.plan(sweeps.clamp(FINAL_SWEEPS[0], FINAL_SWEEPS[1]), 1e-11);

@@ -78,13 +78,21 @@ impl Selection {
 
     /// That of the policy's values.
     pub fn gamma(&self) -> f64 {
-        let own = || self.objectives.discounts().nth(self.leader).unwrap_or(FIRST_DISCOUNT);
-        self.leading_table().map_or_else(own, |table| table.model.gamma)
+        self.leading_table().map_or_else(|| self.network_gamma(), |table| table.model.gamma)
+    }
+
+    fn network_gamma(&self) -> f64 {
+        self.objectives.discounts().nth(self.leader).expect("the leader is a return")
     }
 
     pub fn view(&self, stats: &TaskStats) -> View {
         let length = self.objectives.position(Objective::Length).unwrap_or(0);
-        View { objective: self.leader, center: self.objectives.center(stats), length }
+        View {
+            objective: self.leader,
+            center: self.objectives.center(stats),
+            length,
+            gamma: self.network_gamma(),
+        }
     }
 
     pub fn is_on_trial(&self, stream: usize) -> bool {
@@ -99,7 +107,7 @@ impl Selection {
     }
 
     /// Writes the values that a stream acts on, given the network's `[objective, action]` values.
-    pub fn follow(
+    pub fn acting_values(
         &self,
         choice: &Choice,
         observation: &[f32],
@@ -127,8 +135,15 @@ impl Selection {
             .for_each(|(value, known)| *value = known);
     }
 
-    /// Takes a stream's newest transition, with observations that are not packed.
-    pub fn push(&mut self, stream: usize, transition: Transition, step: u64, stats: &TaskStats) {
+    /// Takes a stream's newest transition, with observations that are not packed, and its whole `reward`.
+    pub fn push(
+        &mut self,
+        stream: usize,
+        transition: Transition,
+        reward: f64,
+        step: u64,
+        stats: &TaskStats,
+    ) {
         if let Some(table) = &mut self.table.0 {
             let earlier = table.model.states();
             table.push(transition, step, stats);
@@ -144,7 +159,7 @@ impl Selection {
                 (self.table.0, self.table_leads) = (None, false);
             }
         }
-        if self.trials.observe(stream, transition.record.reward, transition.record.last, step) {
+        if self.trials.observe(stream, reward, transition.record.last, step) {
             self.choose(step);
         }
     }
@@ -162,6 +177,13 @@ impl Selection {
             self.trials.lead(table, self.leader)
                 > Some(if is_trusted { -TABLE_CREDIT } else { MARGIN })
         });
+    }
+
+    /// Ends a stream's episode after its newest step.
+    pub fn truncate(&mut self, stream: usize, step: u64) {
+        if self.trials.finish(stream, step) {
+            self.choose(step);
+        }
     }
 
     pub fn abandon(&mut self, stream: usize) {

@@ -20,7 +20,7 @@ use crate::{
         replay::{Batch, Record, Transitions},
         returns::{
             Backup, Horizon, Link, NextStates, Objective, StateValue, expectation, lambda_returns,
-            window_return,
+            rejoin_near_ties, window_return,
         },
     },
 };
@@ -139,8 +139,7 @@ impl Targets {
             self.twin = self.rng.random_range(0..2u32) as usize;
         }
         if let Some(objectives) = &mut context.objectives {
-            let gamma = objectives.discounts().nth(context.leader).unwrap_or(0.0);
-            objectives.follow(context.stats, gamma, |objective, scale| {
+            objectives.adapt(context.stats, |objective, scale| {
                 context.q.members[0].restart_scale(objective, scale)
             });
         }
@@ -284,7 +283,7 @@ impl Targets {
             (self.spec.outputs, self.spec.objectives, &mut self.scratch);
         std::mem::swap(&mut scratch.all_values[0], &mut scratch.values);
         std::mem::swap(&mut scratch.all_values[1], &mut scratch.selection_values);
-        let gamma = objectives.discounts().nth(context.leader).unwrap_or(0.0);
+
         for (index, &objective) in objectives.list.iter().enumerate() {
             if !objectives.is_active(index) && !matches!(objective, Objective::Return(_)) {
                 continue;
@@ -311,9 +310,18 @@ impl Targets {
                 .records
                 .iter()
                 .map(|record| context.rarity.map_or(0.0, |rarity| rarity.bonus(record.cell)));
-            objectives.shape(index, &mut self.links, bonuses, context.stats, gamma);
+            objectives.shape(index, &mut self.links, bonuses, context.stats);
+            if self.spec.correction == Correction::Watkins {
+                self.rejoin_near_ties(&batch.rows);
+            }
             self.sum_returns(batch, index);
         }
+    }
+
+    fn rejoin_near_ties(&mut self, rows: &Transitions) {
+        let Scratch { values, selection_values, .. } = &self.scratch;
+        let values = if self.spec.double == Double::Off { values } else { selection_values };
+        rejoin_near_ties(&mut self.links, rows, values);
     }
 
     /// Writes the explorer's policy in each next state. A model's outcomes come with no next action,

@@ -14,6 +14,10 @@ use crate::{
     },
 };
 
+/// The loss of an objective that the policy does not follow counts this much. That of novelty counts as
+/// much as it is followed.
+const OTHERS_WEIGHT: f64 = 0.3;
+
 /// What a TD error moves.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Gradient {
@@ -104,10 +108,14 @@ impl Update for TdUpdate {
             q.predict(Weights::Online, observations, values).map_err(failure(step))?;
             terms.clear();
             for objective in learned {
-                let has_actions =
-                    objectives.is_none_or(|all| all.list[objective] != Objective::Length);
-                let (returns, share) =
-                    (targets.returns_of(objective), f64::from(is_active(objective)));
+                let kind = objectives.map(|all| all.list[objective]);
+                let has_actions = kind != Some(Objective::Length);
+                let returns = targets.returns_of(objective);
+                let share = match kind {
+                    _ if objective == context.leader => f64::from(is_active(objective)),
+                    Some(Objective::Novelty) => context.explorer.seeking_share(),
+                    _ => OTHERS_WEIGHT,
+                };
                 terms.extend(samples.iter().enumerate().map(|(index, &row)| {
                     let action = if has_actions {
                         targets.output(batch.rows.records[row].action)

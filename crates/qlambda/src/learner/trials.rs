@@ -19,7 +19,7 @@ const CONTENDER_WEIGHT: f64 = 8.0;
 
 pub(super) struct Trials {
     scores: List<Score>,
-    stretches: List<Stretch>,
+    slots: List<Slot>,
     /// The steps that trials are owed.
     credit: f64,
     scored_at: u64,
@@ -40,7 +40,7 @@ struct Score {
 
 /// The steps of a stream that are one trial, or none.
 #[derive(Default)]
-struct Stretch {
+struct Slot {
     candidate: Option<usize>,
     is_whole: bool,
     steps: u64,
@@ -48,23 +48,23 @@ struct Stretch {
     total_reward: f64,
 }
 
-stateful!(Trials; "scores": scores, "stretches": stretches, "credit": credit, "scored_at": scored_at, "are_whole": are_whole;
-    if |trials| trials.stretches.iter().all(|stretch| stretch.candidate < Some(trials.scores.len())));
+stateful!(Trials; "scores": scores, "slots": slots, "credit": credit, "scored_at": scored_at, "are_whole": are_whole;
+    if |trials| trials.slots.iter().all(|slot| slot.candidate < Some(trials.scores.len())));
 stateful!(Score; "weight": weight, "mean": mean, "squared_deviations": squared_deviations, "turns": turns, "last_length": last_length);
-stateful!(Stretch = Stretch::default; "candidate": candidate, "is_whole": is_whole, "steps": steps, "limit": limit, "total_reward": total_reward);
+stateful!(Slot = Slot::default; "candidate": candidate, "is_whole": is_whole, "steps": steps, "limit": limit, "total_reward": total_reward);
 
 impl Trials {
     pub fn new(candidates: usize) -> Self {
         let scores = List(vec![Score::default(); candidates]);
-        Self { scores, stretches: List::default(), credit: 0.0, scored_at: 0, are_whole: false }
+        Self { scores, slots: List::default(), credit: 0.0, scored_at: 0, are_whole: false }
     }
 
     /// The candidate that is on trial in a stream.
     pub fn candidate(&self, stream: usize) -> Option<usize> {
-        self.stretches.get(stream)?.candidate
+        self.slots.get(stream)?.candidate
     }
 
-    /// Begins a stretch if a stream is in none, and says whether that is a trial. Only the first
+    /// Begins a slot if a stream is in none, and says whether that is a trial. Only the first
     /// `candidates` take part.
     pub fn begin(
         &mut self,
@@ -73,7 +73,7 @@ impl Trials {
         leader: usize,
         stats: &TaskStats,
     ) -> bool {
-        if self.stretches.of(stream).limit > 0 {
+        if self.slots.of(stream).limit > 0 {
             return false;
         }
         let is_whole = stats.episodes > 0 && stats.usual_length <= MAX_USUAL_LENGTH;
@@ -96,22 +96,25 @@ impl Trials {
             score.turns += length / if is_contender { CONTENDER_WEIGHT } else { 1.0 };
         }
         self.credit = self.credit.min(limit as f64);
-        self.stretches[stream] = Stretch { candidate, is_whole, limit, ..Stretch::default() };
+        self.slots[stream] = Slot { candidate, is_whole, limit, ..Slot::default() };
         candidate.is_some()
     }
 
     /// Counts a step, and says whether it completed a trial.
     pub fn observe(&mut self, stream: usize, reward: f64, is_last: bool, step: u64) -> bool {
-        let stretch = self.stretches.of(stream);
-        self.credit += SHARE - f64::from(stretch.candidate.is_some());
-        stretch.steps += 1;
-        if stretch.is_whole || stretch.steps > BURN_IN {
-            stretch.total_reward += reward;
+        let slot = self.slots.of(stream);
+        self.credit += SHARE - f64::from(slot.candidate.is_some());
+        slot.steps += 1;
+        if slot.is_whole || slot.steps > BURN_IN {
+            slot.total_reward += reward;
         }
-        if !is_last && stretch.steps < stretch.limit {
-            return false;
-        }
-        let Stretch { candidate, is_whole, steps, limit, total_reward } = std::mem::take(stretch);
+        (is_last || slot.steps >= slot.limit) && self.finish(stream, step)
+    }
+
+    /// Ends a stream's slot, and says whether that completed a trial.
+    pub fn finish(&mut self, stream: usize, step: u64) -> bool {
+        let slot = self.slots.of(stream);
+        let Slot { candidate, is_whole, steps, limit, total_reward } = std::mem::take(slot);
         let Some(candidate) = candidate.filter(|_| is_whole || steps == limit) else {
             return false;
         };
@@ -132,7 +135,7 @@ impl Trials {
     }
 
     pub fn abandon(&mut self, stream: usize) {
-        *self.stretches.of(stream) = Stretch::default();
+        *self.slots.of(stream) = Slot::default();
     }
 
     /// By how many standard errors one candidate has earned more than another, if both were tried.

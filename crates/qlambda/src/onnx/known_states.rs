@@ -14,8 +14,8 @@ pub(super) fn values<'g>(
     // `[batch]`: the sign of the first difference between each observation and the state at its index.
     let order = |index: Tensor<'g>| {
         let state = states.op("Gather", &[index]);
-        let [above, below] =
-            ["Greater", "Less"].map(|op| observations.op(op, &[state]).cast::<f32>());
+        let [above, below] = [(observations, state), (state, observations)]
+            .map(|(a, b)| a.op("Greater", &[b]).cast::<f32>());
         let places = graph.vector(0..known.width as i64);
         let is_first = places.op("Equal", &[(above + below).best().rows_of(&[1])]).cast::<f32>();
         ((above - below) * is_first).sum(1)

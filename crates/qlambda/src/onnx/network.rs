@@ -22,11 +22,18 @@ pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Valu
             graph.float(offset),
         )
     };
-    let View { objective, center, length } = view.unwrap_or_default();
+    let View { objective, center, length, gamma } = view.unwrap_or_default();
     let (rounded, mut offset) = scaled(objective);
     if center != 0.0 {
         let (lengths, length_offset) = scaled(length);
-        offset = offset + (lengths.pick([0]) + length_offset) * graph.float(center);
+        let (one, discount) = (graph.float(1.0), graph.float(gamma));
+        let steps = (lengths.pick([0]) + length_offset).clip(1.0, f32::MAX.into());
+        let discounted = if gamma == 1.0 {
+            steps
+        } else {
+            (one - discount.op("Pow", &[steps])) / graph.float(1.0 - gamma)
+        };
+        offset = offset + discounted * graph.float(center);
     }
     Values { rounded, remainder: None, offset }
 }

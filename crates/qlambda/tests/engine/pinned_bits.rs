@@ -10,9 +10,9 @@ const WALK: &str = "qlambda/RandomWalk-v0";
 
 /// The preset, its task, its settings, and the hash of its values after 800 steps.
 const PINNED: &[(&str, &str, &str, u64)] = &[
-    ("auto", "CartPole-v1", REPLAY, 0x5815015cf53f2bd5),
-    ("auto", "qlambda/MaximizationBias-v0", "", 0xeba3294e1dc46d25),
-    ("auto", "Catch", REPLAY, 0x42cef062c2fbb9d1),
+    ("auto", "CartPole-v1", REPLAY, 0x52a4b8e0cba82719),
+    ("auto", "qlambda/MaximizationBias-v0", "", 0x8f91a37518e6c908),
+    ("auto", "Catch", REPLAY, 0x64afb809e7c86c3e),
     ("q-learning", WALK, "", 0xfce476e0863eae03),
     ("double-q", WALK, "", 0x4386952108bec4bb),
     ("sarsa", "CartPole-v1", "", 0x622cfab0dc07934a),

@@ -1,7 +1,7 @@
 //! What `auto` adds to a network that acts. Each layer assumes some things of the rest, so a user's
 //! setting that contradicts one leaves out that layer and those after it.
 
-use super::{Exploration, Settings, Table};
+use super::{Double, Exploration, Settings, Table};
 
 #[derive(Debug)]
 pub(super) struct Layer {
@@ -19,7 +19,7 @@ pub(super) const ALL: &[Layer] = &[
     Layer {
         toml: "winsorize = true
                one_hot_codes = true
-               input_decay = 0.03",
+               input_decay = 0.02",
         assumes: "",
         has_objectives: false,
     },
@@ -40,7 +40,6 @@ pub(super) const ALL: &[Layer] = &[
                   count_bonus = 0.0
                   initial_value = 0.0
                   actors = 1
-                  double = false
                   scale_rewards = 'unset'
                   policy = 'unset'",
         has_objectives: true,
@@ -54,6 +53,7 @@ pub(super) const ALL: &[Layer] = &[
                train_freq = 16",
         assumes: "source = 'replay'
                   n_steps = 'episode'
+                  double = false
                   target_network = false
                   compound = 'unset'
                   cut_returns_from = 'unset'
@@ -67,7 +67,8 @@ pub(super) const ALL: &[Layer] = &[
         toml: "exploration = 'novelty'
                exploration_duration = 1000
                exploration_final_eps = 0.2",
-        assumes: "exploration = 'novelty'",
+        assumes: "exploration = 'novelty'
+                  correction = 'watkins'",
         has_objectives: true,
     },
 ];
@@ -76,7 +77,8 @@ impl Layer {
     pub fn suits(&self, chosen: &Settings, actions: usize) -> bool {
         let assumed: Table = self.assumes.parse().expect("presets are valid, which a test checks");
         let given = chosen.to_table();
-        let is_one_network = chosen.exploration != Some(Exploration::Thompson);
+        let is_one_network = chosen.exploration != Some(Exploration::Thompson)
+            && chosen.double != Some(Double::Twin);
         assumed.iter().all(|(key, value)| given.get(key).is_none_or(|given| given == value))
             && (!self.has_objectives || (is_one_network && actions <= MAX_ACTIONS_OF_OBJECTIVES))
     }

@@ -219,7 +219,8 @@ choice! {
     Correction {
         /// It does not: Sarsa(λ), or Peng's Q(λ).
         None = "none",
-        /// The return is cut at an action that is not greedy.
+        /// The return is cut at an action that is not greedy. A network with several discounts or other
+        /// objectives goes on past one that is within the error of its values.
         Watkins = "watkins",
         /// Tree backup: each step is weighted by its probability under the target policy.
         Tree = "tree",

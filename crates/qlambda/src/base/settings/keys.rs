@@ -69,7 +69,7 @@ settings! {
         /// Gives a network one input for each code of a small map or board, and of other small whole numbers.
         one_hot_codes: bool, Any, needs NETWORK;
         /// Shrinks the weights of weak inputs by this share of the step size in each update, which
-        /// removes inputs that are only noise.
+        /// removes inputs that are only noise. It acts where there are over 12.
         input_decay: f64, Within(0.0, 1.0), needs "winsorize = true, and a hidden layer";
         /// Beside a network, counts and plans on observations that recur exactly. That table becomes
         /// part of the policy if it earns more.

@@ -4,6 +4,7 @@ mod counts;
 mod epsilon;
 mod given;
 mod novelty;
+mod payoffs;
 mod randomized;
 mod rarity;
 
@@ -182,6 +183,11 @@ pub(crate) trait Explorer: Stateful + Send {
     /// The estimator that a stream follows, for [`ValueSource::Member`].
     fn member(&mut self, _stream: usize, _rng: &mut Rng) -> usize {
         0
+    }
+
+    /// The share of steps in which it follows values of novelty.
+    fn seeking_share(&self) -> f64 {
+        0.0
     }
 
     /// Sees the reward of an action that it chose, and whether that ended the episode.

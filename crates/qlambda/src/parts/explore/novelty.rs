@@ -1,9 +1,14 @@
 //! Explores in stretches, each an episode or a part of a long one. Some seek what was seen least, and
-//! the others dither around the best action. A way of exploring gets more steps while it costs no reward.
+//! the others dither around the best action. A way of exploring gets more steps while it costs no reward
+//! and dithering finds nothing.
 
 use rand::RngExt;
 
-use super::{Explorer, Sampling, Situation, epsilon::Hold};
+use super::{
+    Explorer, Sampling, Situation,
+    epsilon::Hold,
+    payoffs::{DITHER, HOLD, Payoffs, SEEK},
+};
 use crate::{
     UserError,
     base::{
@@ -16,16 +21,6 @@ use crate::{
 
 /// A stretch ends after this many steps, or after enough to cross a model's states four times.
 const MIN_STRETCH: u64 = 1_000;
-/// The newest stretch's share of the mean return of its mode.
-const RETURN_RATE: f64 = 0.1;
-/// A mode pays if it earns no less than dithering does, within this share of the range of all returns.
-const TOLERANCE: f64 = 0.02;
-/// A mode's share is multiplied by the first while it pays, and by the second where it costs and no
-/// reset ever undoes what it did.
-const FACTORS: [f64; 2] = [3.0, 0.25];
-/// Before those factors, seeking has the share ε of steps, and holding this share of the other stretches.
-const HOLDING_SHARE: f64 = 0.15;
-const MAX_SEEKING: f64 = 0.8;
 /// Until this step, seeking also counts as paying while an untried action is within reach. Later it does
 /// only if there have been this many steps for each entry of the model, which may then soon be complete.
 const FRONTIER_STEPS: u64 = 50_000;
@@ -34,21 +29,12 @@ const STEPS_PER_PAIR: u64 = 10;
 const MODEL_SHARES: [f64; 2] = [0.5, 0.9];
 /// Seeking by a network's values takes this share of random actions, which break its loops.
 const SEEKING_EPSILON: f64 = 0.05;
-/// In half of its stretches it also heeds the rewards' values, with this weight on their usual gaps, so
-/// that it takes a reward that it comes upon.
-const REWARD_WEIGHT: f64 = 0.2;
-const GAP_RATE: f64 = 1e-3;
-
-/// The modes of a stretch.
-const DITHER: usize = 0;
-const HOLD: usize = 1;
-const SEEK: usize = 2;
 
 pub(crate) struct Novelty {
     epsilon: Schedule,
     longest_hold: u64,
     stretches: List<Stretch>,
-    tally: Added<Tally>,
+    payoffs: Added<Payoffs>,
     /// One for each action.
     novelty: Vec<f64>,
 }
@@ -58,101 +44,46 @@ struct Stretch {
     mode: usize,
     /// Whether it seeks by a model of counts, and not by a network.
     uses_model: bool,
+    /// Whether seeking by a network also heeds the rewards' values, and so takes a reward that it comes upon.
     heeds_rewards: bool,
-    /// The chance that it then passes over an untried action.
+    /// The chance that seeking by a model passes over an untried action.
     passing: f64,
     epsilon: f64,
     hold: Hold,
+    steps: u64,
     steps_left: u64,
     total_reward: f64,
 }
 
-struct Tally {
-    /// The fading mean return of each mode, or NaN before its first stretch.
-    returns: Vec<f64>,
-    /// The lowest and the highest return of any stretch.
-    range: Vec<f64>,
-    /// The fading mean spread of the actions' values: those of the rewards, and those of novelty.
-    gaps: Vec<f64>,
-    /// The steps that seeking is owed. Counting steps keeps its long episodes from crowding out short ones.
-    credit: f64,
-    /// The share of steps that it earns.
-    share: f64,
-    has_seen_an_end: bool,
-}
-
-stateful!(Novelty; "stretches": stretches, "tally": tally);
+stateful!(Novelty; "stretches": stretches, "payoffs": payoffs);
 stateful!(Stretch = Stretch::default; "mode": mode, "uses_model": uses_model, "heeds_rewards": heeds_rewards, "passing": passing, "epsilon": epsilon, "hold": hold,
-    "steps_left": steps_left, "total_reward": total_reward; if |stretch| stretch.mode <= SEEK && (0.0..=1.0).contains(&stretch.epsilon));
-stateful!(Tally; "returns": returns, "range": range, "gaps": gaps, "credit": credit, "share": share, "has_seen_an_end": has_seen_an_end);
-
-impl Tally {
-    fn pays(&self, mode: usize) -> bool {
-        let shortfall = self.returns[DITHER] - self.returns[mode];
-        shortfall.is_nan() || shortfall <= TOLERANCE * (self.range[1] - self.range[0])
-    }
-
-    fn factor(&self, pays: bool) -> f64 {
-        match (pays, self.has_seen_an_end) {
-            (true, _) => FACTORS[0],
-            (false, true) => 1.0,
-            (false, false) => FACTORS[1],
-        }
-    }
-
-    /// Writes the values of novelty, plus the rewards' `values` on a like scale.
-    fn blend(&mut self, values: &[f64], novelty: &[f64], blended: &mut Vec<f64>) {
-        for (gap, values) in self.gaps.iter_mut().zip([values, novelty]) {
-            let spread = best_value(values, None) - values.iter().copied().fold(f64::MAX, f64::min);
-            *gap += GAP_RATE * (spread - *gap);
-        }
-        let weight =
-            if self.gaps[0] > 0.0 { REWARD_WEIGHT * self.gaps[1] / self.gaps[0] } else { 0.0 };
-        blended.clear();
-        blended.extend(
-            novelty
-                .iter()
-                .zip(values)
-                .map(|(novelty, value)| novelty + weight * (value - values[0])),
-        );
-    }
-}
+    "steps": steps, "steps_left": steps_left, "total_reward": total_reward; if |stretch| stretch.mode <= SEEK && (0.0..=1.0).contains(&stretch.epsilon));
 
 impl Novelty {
     pub fn new(epsilon: Schedule, longest_hold: u64) -> Self {
-        let tally = Tally {
-            returns: vec![f64::NAN; 3],
-            range: vec![f64::MAX, f64::MIN],
-            gaps: vec![0.0; 2],
-            credit: 0.0,
-            share: 0.0,
-            has_seen_an_end: false,
-        };
         Self {
             epsilon,
             longest_hold,
             stretches: List::default(),
-            tally: Added(tally),
+            payoffs: Added::default(),
             novelty: Vec::new(),
         }
     }
 
     fn begin_stretch(&mut self, at: Situation, sampling: &mut Sampling) -> Stretch {
-        let (epsilon, tally) = (self.epsilon.at(at.step), &mut self.tally.0);
+        let (epsilon, payoffs) = (self.epsilon.at(at.step), &mut self.payoffs.0);
         let frontier = sampling.model.and_then(|model| {
             model.novelty(at.observation, &mut self.novelty);
             CountModel::steps_to_untried(best_value(&self.novelty, at.mask))
         });
         let has_frontier = frontier.is_some();
-        let is_small = tally.has_seen_an_end
+        let is_small = payoffs.has_seen_an_end
             && sampling.model.is_some_and(|model| STEPS_PER_PAIR * model.size() < at.step);
-        let factor = tally
-            .factor(tally.pays(SEEK) || (has_frontier && (at.step < FRONTIER_STEPS || is_small)));
-        tally.share = (factor * epsilon).min(MAX_SEEKING);
+        payoffs.set_share(epsilon, has_frontier && (at.step < FRONTIER_STEPS || is_small));
         let can_seek = sampling.model.is_some() || !sampling.novelty.is_empty();
-        let mode = if can_seek && tally.credit > 0.0 {
+        let mode = if can_seek && payoffs.credit > 0.0 {
             SEEK
-        } else if sampling.rng.random_bool(HOLDING_SHARE * tally.factor(tally.pays(HOLD))) {
+        } else if sampling.rng.random_bool(payoffs.holding_share()) {
             HOLD
         } else {
             DITHER
@@ -164,7 +95,7 @@ impl Novelty {
         let drawn: f64 = sampling.rng.random();
         let spread = 3.0 * drawn * drawn;
         let steps_left = MIN_STRETCH.max(4 * sampling.model.map_or(0, CountModel::states) as u64);
-        tally.credit = tally.credit.min(steps_left as f64);
+        payoffs.credit = payoffs.credit.min(steps_left as f64);
         // Always trying the nearest untried action would take steps in proportion to the square of a
         // chain's length. So a stretch goes on past them, by up to as far as it had to come.
         let passing =
@@ -206,11 +137,11 @@ impl Explorer for Novelty {
                 sampling.draw_best(&self.novelty, at.mask)
             }
             (SEEK, None) if !sampling.novelty.is_empty() => {
-                self.tally.0.blend(at.values, sampling.novelty, &mut self.novelty);
+                self.payoffs.0.blend(at.values, sampling.novelty, &mut self.novelty);
                 let values = if *heeds_rewards { &self.novelty } else { sampling.novelty };
                 hold.choose(SEEKING_EPSILON, |_| 1, Situation { values, ..at }, sampling)
             }
-            // Few stretches hold, so their holds have a heavier tail than those of εz-greedy.
+            // A heavier tail than that of εz-greedy, since only some stretches hold.
             (HOLD, _) => hold.choose(
                 *epsilon,
                 |steps| self.longest_hold.min((steps * steps) as u64),
@@ -221,23 +152,18 @@ impl Explorer for Novelty {
         }
     }
 
+    fn seeking_share(&self) -> f64 {
+        self.payoffs.0.share
+    }
+
     fn observe(&mut self, stream: usize, reward: f64, is_last: bool) {
-        let (stretch, tally) = (self.stretches.of(stream), &mut self.tally.0);
-        tally.credit += tally.share - f64::from(stretch.mode == SEEK);
-        tally.has_seen_an_end |= is_last;
-        stretch.total_reward += reward;
+        let (stretch, payoffs) = (self.stretches.of(stream), &mut self.payoffs.0);
+        payoffs.credit += payoffs.share - f64::from(stretch.mode == SEEK);
+        payoffs.has_seen_an_end |= is_last;
+        (stretch.total_reward, stretch.steps) = (stretch.total_reward + reward, stretch.steps + 1);
         stretch.steps_left = stretch.steps_left.saturating_sub(1);
         if is_last || stretch.steps_left == 0 {
-            (tally.range[0], tally.range[1]) = (
-                tally.range[0].min(stretch.total_reward),
-                tally.range[1].max(stretch.total_reward),
-            );
-            let mean = &mut tally.returns[stretch.mode];
-            *mean = if mean.is_nan() {
-                stretch.total_reward
-            } else {
-                *mean + RETURN_RATE * (stretch.total_reward - *mean)
-            };
+            payoffs.add(stretch.mode, stretch.total_reward, stretch.steps);
         }
     }
 

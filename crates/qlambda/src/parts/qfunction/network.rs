@@ -25,6 +25,9 @@ use crate::{
 /// Weak inputs are shrunk once in this many updates, by as much as those would have done.
 const UPDATES_PER_INPUT_DECAY: u64 = 16;
 
+/// A network ignores this many inputs of noise by itself, and decay would cost it the weak ones that matter.
+const MAX_UNDECAYED_INPUTS: usize = 12;
+
 /// How a network of some [`NetworkSpec`] starts and learns.
 pub(crate) struct NetworkOptions {
     /// The share of weights that start at zero.
@@ -197,7 +200,9 @@ impl NetworkQ {
         let Some(InputDecay { share, updates }) = &mut self.input_decay else { return };
         *updates += 1;
         let inputs = self.online.input.varying();
-        if updates.is_multiple_of(UPDATES_PER_INPUT_DECAY) && inputs.clone().nth(1).is_some() {
+        if updates.is_multiple_of(UPDATES_PER_INPUT_DECAY)
+            && inputs.clone().count() > MAX_UNDECAYED_INPUTS
+        {
             let amount = (*share * rate * UPDATES_PER_INPUT_DECAY as f64) as f32;
             self.online
                 .network

@@ -107,20 +107,35 @@ impl Scales {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct View {
     pub objective: usize,
-    /// What was taken from each reward. It is added again, times the first value of `length`.
+    /// What was taken from each reward. It is added again for each step that the objective `length` says is left.
     pub center: f64,
     pub length: usize,
+    pub gamma: f64,
 }
 
-stateful!(View = View::default; "objective": objective, "center": center, "length": length);
+stateful!(View = View::default; "objective": objective, "center": center, "length": length, "gamma": gamma);
 
 impl View {
+    /// 1 + γ + γ² and so on, for this many steps.
+    fn discounted(self, steps: f64) -> f64 {
+        let steps = steps.max(1.0);
+        if self.gamma == 1.0 {
+            steps
+        } else {
+            (1.0 - libm::pow(self.gamma, steps)) / (1.0 - self.gamma)
+        }
+    }
+
     /// From `[row, objective, action]` to `[row, action]`.
     pub fn apply(self, values: &mut Vec<f64>, objectives: usize, actions: usize) {
         let rows = values.len() / (objectives * actions);
         for row in 0..rows {
             let first = |objective| (row * objectives + objective) * actions;
-            let taken = self.center * values[first(self.length)];
+            let taken = if self.center == 0.0 {
+                0.0
+            } else {
+                self.center * self.discounted(values[first(self.length)])
+            };
             (0..actions).for_each(|action| {
                 values[row * actions + action] = values[first(self.objective) + action] + taken
             });

@@ -15,8 +15,7 @@ pub(crate) enum Objective {
     Return(f64),
     /// The return of the bonus for rare observations.
     Novelty,
-    /// The discounted number of steps that are left, in its first output. The centre times this is what
-    /// centring takes from a value.
+    /// The number of steps that are left, in its first output. It tells what centring has taken from a value.
     Length,
 }
 
@@ -62,18 +61,16 @@ impl Objectives {
         }
     }
 
-    /// Gives `links` an objective's rewards and discount. `bonuses` are their bonuses for novelty, and
-    /// `gamma` is the policy's.
+    /// Gives `links` an objective's rewards and discount. `bonuses` are their bonuses for novelty.
     pub fn shape(
         &self,
         index: usize,
         links: &mut [Link],
         bonuses: impl Iterator<Item = f64>,
         stats: &TaskStats,
-        gamma: f64,
     ) {
         let center = self.center(stats);
-        let (gamma, [low, high]) = match self.list[index] {
+        let (gamma, rewards) = match self.list[index] {
             Objective::Return(gamma) => {
                 links.iter_mut().for_each(|link| link.reward -= center);
                 (gamma, [stats.lowest_reward - center, stats.highest_reward - center])
@@ -84,15 +81,16 @@ impl Objectives {
             }
             Objective::Length => {
                 links.iter_mut().for_each(|link| link.reward = 1.0);
-                (gamma, [0.0, 1.0])
+                (1.0, [1.0, 1.0])
             }
         };
         // A long horizon can run away while no policy follows it, so no value may exceed what the rewards allow.
-        let horizon = 1.0 / (1.0 - gamma).max(1e-9);
-        let [low, high] = match stats.terminations {
-            0 => [low * horizon, high * horizon],
-            _ => [low.min(low * horizon), high.max(high * horizon)],
-        };
+        let most_steps = if self.is_centered { stats.longest as f64 } else { 1e9 };
+        let horizon = (1.0 / (1.0 - gamma)).min(most_steps);
+        let [low, high] = rewards.map(|reward| reward * horizon);
+        let may_end = stats.terminations > 0 || gamma == 1.0;
+        let [low, high] =
+            if may_end { [low.min(rewards[0]), high.max(rewards[1])] } else { [low, high] };
         for link in links {
             let excess = link.value - link.value.max(low).min(high);
             (link.value, link.baseline) = (link.value - excess, link.baseline - excess);
@@ -100,30 +98,34 @@ impl Objectives {
         }
     }
 
-    /// Takes up what `stats` show, and calls `restart` for each objective whose values must start
-    /// afresh, with the constant that fits the steps so far and its error. `gamma` is the policy's.
-    pub fn follow(&mut self, stats: &TaskStats, gamma: f64, mut restart: impl FnMut(usize, Scale)) {
+    /// Takes up what `stats` show. For each objective whose values must start afresh, calls `restart`
+    /// with a first guess of its offset and unit.
+    pub fn adapt(&mut self, stats: &TaskStats, mut restart: impl FnMut(usize, Scale)) {
         let is_centered = self.position(Objective::Length).is_some() && stats.has_one_length();
         let (is_first, recenters) = (!self.has_begun, is_centered != self.is_centered);
         let restarts_returns = recenters || !self.has_signal;
-        (self.has_begun, self.has_signal, self.is_centered) =
-            (true, stats.has_signal(), is_centered);
+        (self.has_begun, self.is_centered) = (true, is_centered);
+        let reward = stats.rewards.mean - self.center(stats);
+        self.has_signal = stats.has_signal() || (stats.terminations > 0 && reward != 0.0);
 
         let steps = stats.rewards.count.max(1) as f64;
         let ending_chance = stats.terminations as f64 / steps;
+        // The constant that fits the steps so far, and the size of its TD errors.
         let constant = |reward: f64, variance: f64, gamma: f64| {
             let offset = reward / (1.0 - gamma * (1.0 - ending_chance)).max(1e-4);
             let unit = (variance + ending_chance * offset * offset).sqrt().max(1e-30);
             Scale { unit, offset }
         };
-        let (reward, variance) =
-            (stats.rewards.mean - self.center(stats), stats.rewards.squared_deviations / steps);
+        let (variance, half_length) =
+            (stats.rewards.squared_deviations / steps, stats.longest as f64 / 2.0);
         for (index, objective) in self.list.iter().enumerate() {
             match *objective {
                 Objective::Return(gamma) if restarts_returns => {
                     restart(index, constant(reward, variance, gamma))
                 }
-                Objective::Length if recenters => restart(index, constant(1.0, 0.0, gamma)),
+                Objective::Length if recenters => {
+                    restart(index, Scale { unit: half_length, offset: half_length })
+                }
                 Objective::Novelty if is_first => restart(index, Scale { unit: 0.1, offset: 0.0 }),
                 _ => {}
             }

@@ -18,6 +18,7 @@ pub(crate) struct TaskStats {
     pub highest_reward: f64,
     /// Steps after which nothing more was earned.
     pub terminations: u64,
+    has_lives: bool,
     /// Episodes that have ended, by termination or truncation.
     pub episodes: u64,
     /// The steps of the shortest of those.
@@ -31,7 +32,7 @@ pub(crate) struct TaskStats {
 }
 
 stateful!(TaskStats; "rewards": rewards, "lowest_reward": lowest_reward, "highest_reward": highest_reward,
-    "terminations": terminations, "episodes": episodes, "shortest": shortest,
+    "terminations": terminations, "has_lives": has_lives, "episodes": episodes, "shortest": shortest,
     "longest": longest, "usual_length": usual_length, "running": running);
 
 impl TaskStats {
@@ -47,14 +48,19 @@ impl TaskStats {
         let length = self.running.of(stream);
         *length += 1;
         self.longest = self.longest.max(*length);
-        if ending != Ending::Continuing {
-            let length = std::mem::take(length);
-            self.terminations += u64::from(ending != Ending::Truncated);
-            self.shortest = if self.episodes == 0 { length } else { self.shortest.min(length) };
-            self.episodes += 1;
-            let share = LENGTH_RATE.max(1.0 / self.episodes as f64);
-            self.usual_length += share * (length as f64 - self.usual_length);
+        self.terminations += u64::from(ending.discount(1.0) == 0.0);
+        self.has_lives |= ending == Ending::LifeLost;
+        if ending.ends_episode() {
+            self.end_episode(stream);
         }
+    }
+
+    pub fn end_episode(&mut self, stream: usize) {
+        let length = std::mem::take(self.running.of(stream));
+        self.shortest = if self.episodes == 0 { length } else { self.shortest.min(length) };
+        self.episodes += 1;
+        let share = LENGTH_RATE.max(1.0 / self.episodes as f64);
+        self.usual_length += share * (length as f64 - self.usual_length);
     }
 
     pub fn abandon(&mut self, stream: usize) {
@@ -65,10 +71,14 @@ impl TaskStats {
         self.running.get(stream).is_none_or(|&length| length == 0)
     }
 
-    /// Whether episodes terminate, and all after the same number of steps. A constant in the
+    /// Whether all episodes terminate, and after the same number of steps. A constant in the
     /// rewards then adds the same to every policy's return.
     pub fn has_one_length(&self) -> bool {
-        self.terminations > 0 && self.episodes > 1 && self.shortest == self.longest
+        self.terminations == self.episodes && self.episodes > 1 && !self.lengths_differ()
+    }
+
+    pub fn lengths_differ(&self) -> bool {
+        self.has_lives || (self.episodes > 0 && self.shortest < self.longest)
     }
 
     /// Whether anything so far can tell one policy from another.

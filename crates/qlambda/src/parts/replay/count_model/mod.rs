@@ -97,6 +97,10 @@ impl CountModel {
             && self.arrivals[arrival].visits >= VISITS_OF_AN_END
     }
 
+    pub fn has_ends(&self) -> bool {
+        (0..self.arrivals.len()).any(|arrival| self.is_end(arrival))
+    }
+
     /// The index of a state that has been seen.
     pub fn find(&self, observation: &[f32]) -> Option<usize> {
         self.states.get_index_of(&hash_observation(observation))
