@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qlambda import _native
+from qlambda._masks import read_masks
 from qlambda._spaces import Spaces
 from qlambda._tables import Table, column_names, is_table, table
 
@@ -24,17 +25,36 @@ class Acting:
     _spaces: Spaces
     _names: _native.Names | None
 
-    def q_values(self, obs: Any) -> NDArray[np.float64]:
-        """The value of each action, in the reward's units. It is never masked."""
+    def q_values(self, obs: Any, mask: ArrayLike | None = None) -> NDArray[np.float64]:
+        """The value of each action, in the reward's units. No action is left out for its mask.
+
+        Factored actions have a value for each level of each entry in turn: that of the best action
+        with this level, after the best that `mask` allows for the earlier entries. Candidates have
+        one for each row, and -inf for rows that are absent.
+        """
+        spaces = self._spaces
+        if spaces.lists and (other := self._for_lists(obs)) is not self:
+            return other.q_values(obs, mask)
         flat, batch = self._flatten(obs)
-        values = self._values.q_values(flat) if flat.size else np.zeros(0)
-        return self._signed(values).reshape(*batch, self._spaces.actions.count)
+        actions = spaces.actions
+        masks = self._masks(obs, mask, batch) if actions.is_factored or actions.candidates else None
+        if masks is None and self._values.needs_mask():
+            masks = spaces.filled_rows(flat)
+        values = self._values.q_values(flat, masks) if flat.size else np.zeros(0)
+        values = self._signed(values).reshape(*batch, actions.count)
+        if actions.candidates and not actions.candidates["is_array"]:
+            return values[
+                ..., : spaces.offered(flat.reshape(-1, spaces.width)).sum(-1).max(initial=0)
+            ]
+        return values
 
     def state_values(self, obs: Any, mask: ArrayLike | None = None) -> Any:
         """The best allowed action's value; for an agent with the setting `policy`, that policy's.
 
         Gives a float for one observation, and an array for a batch.
         """
+        if self._spaces.lists and (other := self._for_lists(obs)) is not self:
+            return other.state_values(obs, mask)
         flat, batch = self._flatten(obs)
         values = self._values.state_values(flat, self._masks(obs, mask, batch))
         return self._signed(np.array(values, np.float64)).reshape(batch)[()]
@@ -45,13 +65,15 @@ class Acting:
         Gives an int for one observation, and an array for a batch. After training with masks,
         a mask is required, unless the observation has an `action_mask` entry.
         """
+        if self._spaces.lists and (other := self._for_lists(obs)) is not self:
+            return other.act(obs, mask)
         flat, batch = self._flatten(obs)
         actions: list[Any] = self._values.act(flat, self._masks(obs, mask, batch))
         if self._names and self._names.is_fitted:
             labels = self._names.actions()
             actions = [labels[action - self._spaces.actions.first] for action in actions]
         if self._spaces.actions.sizes:
-            return self._spaces.actions.decode(actions if batch else actions[0])
+            return self._spaces.actions.decode(self._spaces.actions.group(actions, batch))
         return np.array(actions, None if actions else np.int64) if batch else actions[0]
 
     def predict(
@@ -61,7 +83,7 @@ class Acting:
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
         action_masks: ArrayLike | None = None,
-    ) -> tuple[NDArray[Any], tuple[NDArray[np.float32], ...] | None]:
+    ) -> tuple[Any, tuple[NDArray[np.float32], ...] | None]:
         """The action and a state, as in Stable-Baselines3.
 
         With `frame_stack` this takes single frames, and the state holds the earlier ones. Unless
@@ -72,6 +94,8 @@ class Acting:
             if not deterministic:
                 raise ValueError("a fitted policy keeps to its log, so it is always deterministic")
             return np.asarray(self.act(observation, action_masks)), None
+        if spaces.lists and (other := self._for_lists(observation)) is not self:
+            return other.predict(observation, state, episode_start, deterministic, action_masks)
         numbers, rank = spaces.joined(observation), len(spaces.shape)
         batch = numbers.shape[: numbers.ndim - rank]
         if numbers.shape != (*batch, *spaces.shape) or len(batch) > 1:
@@ -90,14 +114,22 @@ class Acting:
         masks = self._masks(observation, action_masks, batch, is_stack=False)
         actions = np.array(self._values.act(stacks.ravel(), masks), np.int64)
         if not deterministic:
-            chances = np.random.random(actions.size * spaces.actions.count) + (
-                0 if masks is None else masks
-            )
-            random = chances.reshape(actions.size, -1).argmax(1) + spaces.actions.first
-            actions = np.where(np.random.random(actions.size) < PREDICT_EPSILON, random, actions)
-        chosen = spaces.actions.decode(actions.reshape(batch).tolist())
+            shape = len(frames), spaces.actions.count
+            allowed = spaces.offered(frames) & (True if masks is None else masks.reshape(shape))
+            random = spaces.actions.draw(np.random.random(shape) + allowed)
+            is_random = np.random.random((len(frames), 1)) < PREDICT_EPSILON
+            actions = np.where(is_random, random, actions.reshape(random.shape)).ravel()
+        chosen = spaces.actions.decode(spaces.actions.group(actions.tolist(), batch))
         kept = (stacks,) if spaces.frames > 1 else None
-        return np.asarray(chosen, None if spaces.actions.sizes else np.int64), kept
+        return chosen if spaces.actions.sizes else np.asarray(chosen, np.int64), kept
+
+    def _for_lists(self, obs: Any) -> "Acting":
+        """Itself, or if the lists in `obs` do not fit, the same values with room for them."""
+        needed = self._spaces.capacities_for(obs)
+        return self if needed == self._spaces.capacities else self._for_capacities(needed)
+
+    def _for_capacities(self, capacities: list[int]) -> "Acting":
+        raise NotImplementedError
 
     def _masks(
         self, obs: Any, mask: Any, batch: tuple[int, ...] = (), *, is_stack: bool = True
@@ -107,7 +139,10 @@ class Acting:
             given = [column or [True] * (batch[0] if batch else 1) for column in columns]
             mask = np.transpose(given).reshape(*batch, -1)
         mask = self._spaces.mask_in(obs, is_stack=is_stack) if mask is None else mask
-        return None if mask is None else self._spaces.actions.masks(mask, batch).flatten()
+        if mask is None:
+            return None
+        rows = self._spaces.candidate_counts(obs)
+        return read_masks(self._spaces.actions, mask, batch, rows).flatten()
 
     def _signed(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         return 0.0 - values if self._names and self._names.has_costs else values

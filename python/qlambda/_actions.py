@@ -1,7 +1,8 @@
-"""The engine numbers its actions. These are what the numbers stand for, and their masks."""
+"""The engine numbers its actions. These are what the numbers stand for."""
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import gymnasium as gym
@@ -9,115 +10,121 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlambda._native import BadOutput, action_tables
-from qlambda._values import as_numbers
+from qlambda._values import FLOAT_MAX
 
-MAX_ACTIONS = 65_536
+MAX_ENTRIES = 1024
+MAX_LEVELS = 65_536
 
 
 class Actions:
-    def __init__(self, spaces: Any, numbers: dict[str, int], grid: dict[str, Any] | None) -> None:
-        self.count, self.first = numbers["n"], numbers["start"]
-        if self.count > MAX_ACTIONS:
-            raise BadOutput(f"there are {self.count} actions, and the limit is {MAX_ACTIONS}")
-        self.sizes = tuple(len(levels) for levels in grid["levels"]) if grid else ()
-        self.table: NDArray[Any] | None = None
-        if grid:
+    """An action is a number, or where it is factored a list with each entry's level."""
+
+    def __init__(self, spaces: Any, described: dict[str, Any]) -> None:
+        self.count: int = described["actions"]["n"]
+        self.first: int = described["actions"]["start"]
+        self.grid = grid = described["grid"] or {}
+        self.sizes = tuple(map(len, grid.get("levels", ())))
+        self.is_factored: bool = grid.get("is_factored", False)
+        self.candidates: dict[str, Any] | None = described.get("candidates")
+        # Whether the candidates are a `Sequence`, whose length varies.
+        self.is_listed = bool(self.candidates and not self.candidates["is_array"])
+        # Where each entry's levels begin among the values.
+        self.starts = np.cumsum([0, *self.sizes[:-1]] if self.is_factored else [0])
+        if not grid:
+            return
+        # For an array, the table has its type.
+        kind = float if "parts" in grid else grid["element_type"]
+        if self.is_factored:
+            self.table = np.concatenate(grid["levels"]).astype(kind)
+        else:
             values, switches = action_tables(spaces)
-            self.table = np.array(values).astype(grid["element_type"]).reshape(-1, *grid["shape"])
-            self.switches = np.array(switches)
+            self.table, self.switches = np.array(values).astype(kind), np.array(switches)
 
-    def decode(self, numbers: int | Sequence[int]) -> Any:
-        """What the environment takes, for one number or several."""
-        return numbers if self.table is None else self.table.take(np.array(numbers, np.intp), 0)
+    def group(self, numbers: Sequence[int], batch: tuple[int, ...]) -> Any:
+        """The actions in the engine's flat list, as `decode` takes them."""
+        if self.is_factored:
+            return np.array(numbers, np.intp).reshape(*batch, len(self.sizes))
+        return numbers if batch else numbers[0]
 
-    def masks(self, mask: Any, batch: tuple[int, ...] = ()) -> NDArray[np.bool_]:
-        """One switch for each action. A single mask serves a whole batch."""
-        shape = (*batch, self.count)
-        array = self.combined(mask, batch) if len(self.sizes) > 1 else as_mask(mask)
-        if array.shape == shape:
-            return array
-        if array.shape == (1, *shape):
-            return np.asarray(array[0])
-        if array.shape != shape[-1:]:
-            entries = f", or the entries' {sum(self.sizes)} levels in turn" if self.sizes else ""
-            raise BadOutput(
-                f"the action mask has shape {array.shape}, but must have {shape}{entries}"
-            )
-        return np.broadcast_to(array, shape)
+    def decode(self, actions: Any) -> Any:
+        """What the environment takes, for one action or several."""
+        if not self.grid:
+            return actions
+        places = self.starts + actions if self.is_factored else np.array(actions, np.intp)
+        entries = self.table.take(places, 0)
+        if "parts" not in self.grid:
+            return entries.reshape((*entries.shape[:-1], *self.grid["shape"]))
+        parts, start = [], 0
+        for part in self.grid["parts"]:
+            numbers = entries[..., start : (start := start + math.prod(part["shape"]))]
+            shape = (*entries.shape[:-1], *part["shape"])
+            array = numbers.astype(part["element_type"]).reshape(shape)
+            parts.append((part["path"], array if part["is_binned"] else array[()]))
+        return nested(parts)
 
-    def combined(self, mask: Any, batch: tuple[int, ...]) -> NDArray[np.bool_]:
-        """From Gymnasium's tuple of masks or sb3-contrib's row of them, to one of combinations."""
-        if isinstance(mask, tuple) and len(mask) == len(self.sizes) and all(map(np.ndim, mask)):
-            mask = np.concatenate(mask, -1)
-        array = as_mask(mask)
-        if isinstance(mask, list) and array.shape == self.sizes == (2, 2):
-            raise BadOutput(
-                f"the action mask {mask} can be read in two ways; give a tuple with a mask for "
-                "each entry, or a NumPy array with an axis for each"
-            )
-        if array.shape == (*batch, *self.sizes):
-            return array.reshape(*batch, self.count)
-        if array.shape[-1:] != (sum(self.sizes),):
-            return array
-        return np.asarray(array[..., self.switches].all(-2))
+    def draw(self, chances: NDArray[np.float64]) -> NDArray[np.intp]:
+        """`[row, entry]`: the numbers of each entry's largest of `[row, value]`."""
+        entries = np.split(chances, self.starts[1:], 1)
+        return np.stack([entry.argmax(1) + self.first for entry in entries], 1)
 
 
-def describe_actions(space: gym.Space[Any], bins: Any) -> dict[str, Any]:
+def nested(parts: list[tuple[list[Any], Any]]) -> Any:
+    """The tuples and dicts in which each path leads to its value."""
+    if not parts[0][0]:
+        return parts[0][1]
+    groups = groupby(parts, lambda part: part[0][0])
+    inner = {key: nested([(path[1:], value) for path, value in group]) for key, group in groups}
+    return tuple(inner.values()) if isinstance(parts[0][0][0], int) else inner
+
+
+def describe_actions(space: gym.Space[Any]) -> dict[str, Any]:
+    """A range has only its bounds as levels, until the engine cuts it."""
     if isinstance(space, gym.spaces.Discrete):
         return {"actions": {"n": int(space.n), "start": int(space.start)}, "grid": None}
+    parts = action_parts(space, [])
+    levels = [entry for part in parts for entry in part.pop("levels")]
+    whole = {"shape": [len(levels)], "element_type": "int64", "parts": parts}
+    if any(part["element_type"].startswith("float") for part in parts):
+        whole["element_type"] = "float64"
+    grid = {
+        **(whole if not parts or parts[0]["path"] else parts[0]),
+        "levels": levels,
+        "is_binned": any(part["is_binned"] for part in parts),
+        "is_factored": True,
+    }
+    return {"actions": {"n": sum(map(len, levels)), "start": 0}, "grid": grid}
+
+
+def action_parts(space: gym.Space[Any], path: list[Any]) -> list[dict[str, Any]]:
+    if isinstance(space, gym.spaces.Tuple):
+        return [part for at, inner in enumerate(space) for part in action_parts(inner, [*path, at])]
+    if isinstance(space, gym.spaces.Dict):
+        if not all(isinstance(key, str) for key in space):
+            raise BadOutput(f"the keys of a Dict space must be text, not {list(space)}")
+        return [part for key, inner in space.items() for part in action_parts(inner, [*path, key])]
     shape = list(space.shape or ())
-    if isinstance(space, gym.spaces.MultiDiscrete):
-        low, sizes = space.start.ravel(), space.nvec.ravel().tolist()
-        high = low + space.nvec.ravel() - 1
+    if math.prod(shape) > MAX_ENTRIES:
+        raise BadOutput(f"an action may have at most {MAX_ENTRIES} entries, not {math.prod(shape)}")
+    if isinstance(space, gym.spaces.Box):
+        bounds = np.array([space.low, space.high], float).reshape(2, -1)
+        if not space.is_bounded() or np.abs(bounds).max(initial=0) >= FLOAT_MAX:
+            raise BadOutput(
+                f"continuous actions are cut into levels, which needs finite bounds, not {space}; "
+                "give the Box the range that matters, as with gymnasium.wrappers.TransformAction"
+            )
+        levels = bounds.T.tolist()
     elif isinstance(space, gym.spaces.MultiBinary):
-        sizes = [2] * math.prod(shape)
-        low, high = np.zeros(len(sizes)), np.ones(len(sizes))
-    elif isinstance(space, gym.spaces.Box):
-        low, high = space.low.ravel(), space.high.ravel()
-        sizes = [checked_bins(space, bins)] * len(low)
+        levels = [[0, 1]] * math.prod(shape)
+    elif isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec).tolist()
+        if sum(sizes) > MAX_LEVELS:
+            raise BadOutput(f"the actions have {sum(sizes)} levels, and the limit is {MAX_LEVELS}")
+        starts = np.ravel(space.start).tolist()
+        levels = [list(range(start, start + n)) for start, n in zip(starts, sizes, strict=True)]
     else:
         raise BadOutput(
-            f"the action space must be Discrete, MultiDiscrete, MultiBinary or Box, not {space}"
+            "actions must be made of Discrete, MultiDiscrete, MultiBinary, Box, Dict and Tuple "
+            f"spaces, not {space}"
         )
-    if math.prod(sizes[:64]) > MAX_ACTIONS or len(sizes) > 64:
-        raise BadOutput(
-            f"each combination of levels is one action, and {' × '.join(map(str, sizes[:20]))} "
-            f"are more than the limit of {MAX_ACTIONS}"
-        )
-    levels = [np.linspace(float(a), float(b), n) for a, b, n in zip(low, high, sizes, strict=True)]
-    if not np.issubdtype(np.dtype(space.dtype), np.floating):
-        levels = [entry.round() for entry in levels]
-    grid = {
-        "shape": shape,
-        "levels": [entry.astype(space.dtype).astype(float).tolist() for entry in levels],
-        "element_type": str(space.dtype),
-        "is_binned": isinstance(space, gym.spaces.Box),
-    }
-    return {"actions": {"n": math.prod(sizes), "start": 0}, "grid": grid}
-
-
-def checked_bins(space: gym.spaces.Box, bins: Any) -> int:
-    if bins is None:
-        raise BadOutput(
-            f"the actions are continuous ({space}), but value-based methods choose among discrete "
-            "actions; set `action_bins` to cut each entry into that many levels"
-        )
-    if not space.is_bounded():
-        raise BadOutput(f"`action_bins` needs actions with finite bounds, not {space}")
-    if not isinstance(bins, int | np.integer) or bins < 2:
-        raise BadOutput(f"`action_bins` must be a whole number from 2 up, not {bins!r:.100}")
-    if not np.issubdtype(np.dtype(space.dtype), np.floating):
-        most = int(np.min(space.high.astype(float) - space.low)) + 1
-        if bins > most:
-            raise BadOutput(f"`action_bins` is {bins}, but {space} has only {most} whole numbers")
-    return int(bins)
-
-
-def as_mask(mask: Any) -> NDArray[np.bool_]:
-    if getattr(mask, "dtype", None) == np.bool_:
-        return np.asarray(mask)
-    numbers = as_numbers(mask, np.float64, "action mask")
-    # A mask of 0 and -inf, meant for adding to values, would be read the wrong way round.
-    if not {0.0, 1.0}.issuperset(numbers.ravel().tolist()):
-        raise BadOutput(f"an action mask holds 1 for allowed and 0 for not, but this is {mask}")
-    return numbers.astype(np.bool_)
+    facts = {"element_type": str(space.dtype), "is_binned": isinstance(space, gym.spaces.Box)}
+    return [{"path": path, "shape": shape, "levels": levels, **facts}]

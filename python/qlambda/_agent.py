@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from qlambda import _native
 from qlambda._acting import Acting
 from qlambda._functions import Functions, UserFunction
+from qlambda._masks import as_mask, names_combinations
 from qlambda._policy import PathLike, Policy
 from qlambda._progress_bar import in_notebook
 from qlambda._progress_bar import progress_bar as show_progress
@@ -28,7 +29,7 @@ from qlambda._settings import split_settings
 from qlambda._signals import sigterm_as_exit
 from qlambda._sources import EnvLike, Source, kept_apart, members, source, use_mark
 from qlambda._spaces import Spaces
-from qlambda._values import count, trial
+from qlambda._values import as_duration, count, trial
 
 
 class Agent(Acting):
@@ -92,9 +93,14 @@ class Agent(Acting):
         **settings: Any,
     ) -> Self:
         """An agent for your own loop of `explore` and `observe`."""
-        spaces = Spaces.of(observation_space, action_space, settings.get("action_bins"))
+        spaces = Spaces.of(observation_space, action_space)
         keys, functions = split_settings(
-            agent, seed, settings, lambda frames, _: _native.stacked(spaces, frames or 1)
+            agent,
+            seed,
+            settings,
+            lambda keys: _native.stacked(
+                spaces.shaped(keys), count(keys["frame_stack"] or 1, "frame_stack")
+            ),
         )
         if resumes(out, resume):
             native = _native.Agent.resume(Path(out or ""), keys, functions)
@@ -288,9 +294,15 @@ class Agent(Acting):
         one that the stream's last step led to begins a new episode. With `frame_stack`, this and
         `observe` take single frames.
         """
-        flat, flat_mask = self._spaces.flatten_one(obs), self._masks(obs, mask, is_stack=False)
-        action = self._values.explore(flat, flat_mask, count(stream, "stream"))
-        return self._spaces.actions.decode(action)
+        flat, actions = self._spaces.flatten_one(obs), self._spaces.actions
+        mask = self._spaces.mask_in(obs) if mask is None else mask
+        if mask is not None and actions.is_factored and names_combinations(actions, mask):
+            self._values.follow_first_mask(as_mask(mask).ravel())
+            self._spaces = Spaces(self._values.spaces())
+            actions = self._spaces.actions
+        flat_mask = self._masks(obs, mask, is_stack=False)
+        numbers = self._values.explore(flat, flat_mask, count(stream, "stream"))
+        return actions.decode(actions.group(numbers, ()))
 
     def observe(
         self,
@@ -300,14 +312,18 @@ class Agent(Acting):
         truncated: bool,
         next_mask: ArrayLike | None = None,
         stream: int = 0,
+        *,
+        duration: SupportsFloat | None = None,
     ) -> None:
         """Completes the step that `explore` began, and learns what falls due.
 
-        After an ending, `next_obs` is the episode's true last observation.
+        After an ending, `next_obs` is the episode's true last observation. `duration` is how long
+        the step took; once a step has had one, each needs one.
         """
         flat = self._spaces.flatten_one(next_obs)
         flat_mask = self._masks(next_obs, next_mask, is_stack=False)
-        result = float(reward), bool(terminated), bool(truncated)
+        time = None if duration is None else as_duration(duration)
+        result = float(reward), bool(terminated), bool(truncated), time
         if warning := self._values.observe(result, flat, flat_mask, count(stream, "stream")):
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
 
@@ -347,6 +363,9 @@ class Agent(Acting):
         Those are the current ones, unless an earlier policy was better beyond noise.
         """
         return Policy(self._values.policy(best), self._features)
+
+    def _for_capacities(self, capacities: list[int]) -> Acting:
+        return self.policy()._for_capacities(capacities)
 
     def save(self, path: PathLike) -> None:
         """Writes a run folder. It may replace only an earlier save of this same agent."""

@@ -8,12 +8,14 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from qlambda._masks import read_masks
 from qlambda._models import played_model
 from qlambda._native import BadOutput, Mdp
-from qlambda._spaces import Spaces
+from qlambda._spaces import Shaping, Spaces
+from qlambda._values import as_duration
 
 Env = gym.Env[Any, Any]
-# One lane's observation, mask and results, and whether there are masks.
+# One lane's observation, mask, results and durations, and whether there are masks.
 Row = tuple[Any, ...]
 
 
@@ -23,7 +25,7 @@ class Demand(NamedTuple):
     lanes: int
     threads: int
     thread_limit: int | None
-    action_bins: int | None
+    shaping: Shaping
     renders: bool = False
     processes: int | None = None
 
@@ -39,13 +41,22 @@ class Batch:
     steps_on_its_own = False
     """Whether it takes its actions through `send`."""
 
-    def __init__(self, spaces: Spaces, lanes: int, spec: Any, time_limit: int | None) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        lanes: int,
+        spec: Any,
+        time_limit: int | None,
+        duration_key: str | None = None,
+    ) -> None:
         self.spaces, self.lanes, self.max_episode_steps = spaces, lanes, time_limit
         self.reward_threshold = getattr(spec, "reward_threshold", None)
         self.shape = spaces.shape
         self.observations = np.zeros((lanes, *self.shape), np.float32)
         self.masks = np.ones((lanes, spaces.actions.count), np.bool_)
         self.results = np.zeros((lanes, 4))
+        self.duration_key = duration_key
+        self.durations = np.zeros((lanes, 0 if duration_key is None else 1))
         self.defaults: dict[str, Any] = {}
         self.masked = False
         self.has_begun = False
@@ -55,12 +66,18 @@ class Batch:
         return 1
 
     def rows(self) -> list[Row]:
-        arrays = self.observations.copy(), self.masks.copy(), self.results.copy()
+        arrays = (
+            self.observations.copy(),
+            self.masks.copy(),
+            self.results.copy(),
+            self.durations.copy(),
+        )
         return [(*row, self.masked) for row in zip(*arrays, strict=True)]
 
     def put_rows(self, rows: Mapping[int, Row]) -> bool:
         for lane, row in rows.items():
-            self.observations[lane], self.masks[lane], self.results[lane], masked = row
+            self.observations[lane], self.masks[lane], self.results[lane] = row[:3]
+            self.durations[lane], masked = row[3:]
             self.masked |= masked
         return self.masked
 
@@ -77,11 +94,20 @@ class Batch:
 
     def put_mask(self, lane: int, mask: Any, *, ended: bool) -> None:
         if mask is not None:
-            self.masks[lane], self.masked = self.spaces.actions.masks(mask), True
+            actions = self.spaces.actions
+            rows = self.spaces.offered(self.observations[lane]).sum() if actions.is_listed else 0
+            self.masks[lane], self.masked = read_masks(actions, mask, (), rows), True
         elif self.masked and not ended:
             raise BadOutput('info["action_mask"] is missing, but earlier steps had one')
         else:
             self.masks[lane] = True
+
+    def put_duration(self, lane: int, duration: Any) -> None:
+        if duration is None:
+            raise BadOutput(
+                f'the duration is missing: the step\'s info has no "{self.duration_key}"'
+            )
+        self.durations[lane] = as_duration(duration)
 
     def render(self) -> NDArray[np.uint8] | None:
         return None
@@ -93,44 +119,47 @@ class Batch:
 class EnvBatch(Batch):
     """Single environments, stepped one after the other."""
 
-    def __init__(self, envs: Sequence[Env], action_bins: int | None, lanes: int = 0) -> None:
+    def __init__(self, envs: Sequence[Env], shaping: Shaping, lanes: int = 0) -> None:
         first = envs[0]
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(first, name, None), gym.Space):
                 raise BadOutput(f"the environment's `{name}` must be one of `gymnasium.spaces`")
-        spaces = Spaces.of(first.observation_space, first.action_space, action_bins)
-        limit = getattr(layer_with(first, "_max_episode_steps"), "_max_episode_steps", None)
-        super().__init__(spaces, lanes or len(envs), first.spec, limit)
         self.envs = envs
         self.mask_owners = [layer_with(env, "action_masks") for env in envs]
+        self.spaces = Spaces.of(first.observation_space, first.action_space)
+        spaces = self.spaces.shaped(shaping, lambda: self.find_mask(0, *self.begin(0, 0)))
+        limit = getattr(layer_with(first, "_max_episode_steps"), "_max_episode_steps", None)
+        super().__init__(spaces, lanes or len(envs), first.spec, limit, shaping.get("duration"))
 
     def reset(self, seeds: Sequence[int | None]) -> bool:
         self.has_begun = True
         for lane, seed in enumerate(seeds):
-            if seed is None:
-                continue
-            try:
-                output = self.envs[lane].reset(seed=seed)
-            except TypeError as error:
-                if not re.search(r"(reset|<lambda>)\(\) .*'(seed|options)'", str(error)):
-                    raise
-                form = "reset(self, *, seed=None, options=None)"
-                raise BadOutput(f"{error}; define it as `{form}`") from None
-            is_pair = isinstance(output, tuple | list) and len(output) == 2
-            if not is_pair or is_number(output[1]):
-                raise BadOutput(f"`reset` must return (observation, info), not {output!r:.200}")
-            self.put(lane, *output, ended=False)
+            if seed is not None:
+                self.put(lane, *self.begin(lane, seed), ended=False)
         return self.masked
+
+    def begin(self, lane: int, seed: int) -> tuple[Any, Any]:
+        try:
+            output = self.envs[lane].reset(seed=seed)
+        except TypeError as error:
+            if not re.search(r"(reset|<lambda>)\(\) .*'(seed|options)'", str(error)):
+                raise
+            form = "reset(self, *, seed=None, options=None)"
+            raise BadOutput(f"{error}; define it as `{form}`") from None
+        is_pair = isinstance(output, tuple | list) and len(output) == 2
+        if not is_pair or is_number(output[1]):
+            raise BadOutput(f"`reset` must return (observation, info), not {output!r:.200}")
+        return output[0], output[1]
 
     def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
         return self.reset(seeds)
 
-    def step(self, actions: Sequence[int | None]) -> bool:
-        table = self.spaces.actions.table
+    def step(self, actions: Sequence[Any]) -> bool:
+        decode = self.spaces.actions.decode if self.spaces.actions.grid else None
         for lane, action in enumerate(actions):
             if action is None:
                 continue
-            output = self.envs[lane].step(action if table is None else table[action].copy())
+            output = self.envs[lane].step(action if decode is None else decode(action))
             try:
                 obs, reward, terminated, truncated, info = output
                 if ended := bool(terminated or truncated):
@@ -141,10 +170,17 @@ class EnvBatch(Batch):
                 obs, self.results[lane], info = loose_step(output)
                 ended = bool(self.results[lane, 1:].any())
             self.put(lane, obs, info, ended=ended)
+            if (key := self.duration_key) is not None:
+                self.put_duration(lane, info.get(key) if isinstance(info, Mapping) else None)
         return self.masked
 
     def put(self, lane: int, obs: Any, info: Any, *, ended: bool) -> None:
         self.put_observation(lane, obs)
+        mask = self.find_mask(lane, obs, info)
+        if mask is not None or self.masked:
+            self.put_mask(lane, mask, ended=ended)
+
+    def find_mask(self, lane: int, obs: Any, info: Any) -> Any:
         try:
             mask = info.get("action_mask")
         except AttributeError:
@@ -156,8 +192,7 @@ class EnvBatch(Batch):
             mask = self.spaces.mask_in(obs)
         if mask is None and (owner := self.mask_owners[lane]) is not None:
             mask = called(owner.action_masks)
-        if mask is not None or self.masked:
-            self.put_mask(lane, mask, ended=ended)
+        return mask
 
     def render(self) -> NDArray[np.uint8] | None:
         if self.envs[0].render_mode != "rgb_array":

@@ -51,7 +51,7 @@ class Copies:
             return ParallelBatch(envs, demand, self.make).spread(demand.processes)
         if demand.lanes > 1 and demand.thread_limit != 1 and demand.processes is None:
             return TimedBatch(envs, demand, self.make, may_move=self.may_move)
-        return EnvBatch(envs, demand.action_bins)
+        return EnvBatch(envs, demand.shaping)
 
     def take(self, count: int) -> list[Env]:
         while len(self.idle) < count:
@@ -87,9 +87,7 @@ class Copies:
         except BadOutput:
             return None
         try:
-            return require_own_back_ends(
-                EnvBatch([envs[0], [*envs, *spare][-1]], demand.action_bins)
-            )
+            return require_own_back_ends(EnvBatch([envs[0], [*envs, *spare][-1]], demand.shaping))
         finally:
             self.idle += spare
 

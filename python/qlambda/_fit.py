@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from qlambda import _minari, _native
 from qlambda._functions import Functions
 from qlambda._policy import PathLike, Policy
-from qlambda._tables import Table, table
+from qlambda._tables import Table, cells_of, column_names, is_table, table
 from qlambda._values import plain
 
 
@@ -35,6 +37,7 @@ def fit(
         features.split(",") if isinstance(features, str) else [] if features is None else features
     )
     keys = {key: plain(value, key) for key, value in {**settings, "features": basis}.items()}
+    require_plain_durations(data, keys.get("duration"))
     order = None if order_by is None else str(order_by)
     options = list(map(str, names)), order, None if out is None else Path(out)
     return Policy(_native.fit(logged(data), options, keys, Functions()))
@@ -45,3 +48,14 @@ def logged(data: Any) -> Table:
         return _minari.read(data)
     is_other_path = isinstance(data, str | os.PathLike) and not os.path.isfile(data)
     return (_minari.find(Path(data)) if is_other_path else None) or table(data)
+
+
+def require_plain_durations(data: Any, key: Any) -> None:
+    """A time span has no unit of its own that `gamma` could be for."""
+    for name in column_names(data) if key and is_table(data) else ():
+        is_named = str(name).lower() == str(key).lower()
+        if is_named and np.asarray(cells_of(data, name)).dtype.kind == "m":
+            raise ValueError(
+                f"`{name}` holds time spans; give numbers in the unit that `gamma` is for, as with "
+                f'data["{name}"] / pandas.Timedelta(hours=1)'
+            )

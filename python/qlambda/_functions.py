@@ -52,6 +52,8 @@ def as_features(function: UserFunction, spaces: Spaces, size: int) -> FlatFuncti
 
 def as_probabilities(function: UserFunction, spaces: Spaces) -> FlatFunction:
     actions, first = spaces.actions.count, spaces.actions.first
+    if "parts" in spaces.actions.grid:
+        raise BadOutput("a function for `policy` needs actions that are one number or one array")
     choices = np.asarray(spaces.actions.decode(range(first, first + actions)))
 
     def probabilities(flat: NDArray[np.float32]) -> NDArray[np.float64]:

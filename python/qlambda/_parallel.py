@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,8 +22,10 @@ class ParallelBatch(EnvBatch):
     """Steps `envs` in turn until it is `spread`, and from then on copies that `make` gives."""
 
     def __init__(self, envs: Sequence[Env], demand: Demand, make: Callable[[], Env]) -> None:
-        super().__init__(envs, demand.action_bins, demand.lanes)
-        self.demand, self.make = demand, make
+        super().__init__(envs, demand.shaping, demand.lanes)
+        # The head may have followed from a mask, and the processes need not look again.
+        head = {"action_head": "factored" if self.spaces.actions.is_factored else "joint"}
+        self.demand, self.make = demand._replace(shaping=demand.shaping | head), make
         self.workers: Workers | None = None
 
     @property
@@ -31,7 +33,7 @@ class ParallelBatch(EnvBatch):
         return self.workers.count if self.workers else 1
 
     def spread(self, processes: int) -> Self:
-        self.workers = Workers(self.make, self.demand.action_bins, min(processes, self.lanes))
+        self.workers = Workers(self.make, self.demand.shaping, min(processes, self.lanes))
         return self
 
     def reset(self, seeds: Sequence[int | None]) -> bool:
@@ -39,7 +41,7 @@ class ParallelBatch(EnvBatch):
             return self.put_rows(self.workers.exchange(("reset", seeds)))
         return super().reset(seeds)
 
-    def step(self, actions: Sequence[int | None]) -> bool:
+    def step(self, actions: Sequence[Any]) -> bool:
         if self.workers:
             return self.put_rows(self.workers.exchange(("step", actions)))
         return super().step(actions)
@@ -67,7 +69,7 @@ class TimedBatch(ParallelBatch):
             self.trial.append((("reset", seeds), self.rows()))
         return self.masked
 
-    def step(self, actions: Sequence[int | None]) -> bool:
+    def step(self, actions: Sequence[Any]) -> bool:
         if (trial := self.trial) is None:
             return super().step(actions) if self.workers else EnvBatch.step(self, actions)
         start, computed = time.perf_counter(), time.thread_time()
@@ -99,10 +101,10 @@ class TimedBatch(ParallelBatch):
             if value != self.variables.get(name):
                 return f"they share the variable {name}"
         try:
-            workers = Workers(self.make, self.demand.action_bins, processes)
+            workers = Workers(self.make, self.demand.shaping, processes)
             for call, expected in trial:
                 # A reset leaves the results of the step before.
-                compared = slice(3 if call[0] == "step" else 2)
+                compared = slice(4 if call[0] == "step" else 2)
                 for lane, row in workers.exchange(call).items():
                     if not all(map(np.array_equal, row[compared], expected[lane][compared])):
                         return "the same seed and actions gave something else in another process"

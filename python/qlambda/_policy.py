@@ -34,6 +34,7 @@ class Policy(Acting):
         self._spaces, self._features = Spaces(values.spaces()), features
         self._names, self.report = values.names(), json.loads(values.report() or "null")
         self._inputs: list[Path] = []
+        self._resized: dict[tuple[int, ...], Policy] = {}
         self._values = values.with_functions(Functions.of(values.spaces, features))
 
     @classmethod
@@ -64,9 +65,17 @@ class Policy(Acting):
 
     @property
     def actions(self) -> list[Any]:
-        """The label of each action, in the order of `q_values`."""
+        """The label of each action, in the order of `q_values`.
+
+        Where actions are factored, each is the index of an entry and one of its levels.
+        """
         actions = self._spaces.actions
         numbers = range(actions.first, actions.first + actions.count)
+        if actions.is_factored:
+            entries = np.repeat(np.arange(len(actions.sizes)), actions.sizes)
+            return list(zip(entries.tolist(), actions.table.tolist(), strict=True))
+        if "parts" in actions.grid:
+            return list(map(actions.decode, numbers))
         return self._names.actions() if self._names else list(actions.decode(numbers))
 
     @property
@@ -98,6 +107,12 @@ class Policy(Acting):
         """
         require_no_input(Path(path), self._inputs)
         self._values.export_onnx(Path(path))
+
+    def _for_capacities(self, capacities: list[int]) -> Acting:
+        if (resized := self._resized.get(tuple(capacities))) is None:
+            resized = Policy(self._values.with_capacities(capacities))
+            self._resized = {tuple(capacities): resized}
+        return resized
 
     def _flatten(self, obs: Any) -> tuple[NDArray[np.float32], tuple[int, ...]]:
         flat, batch = super()._flatten(obs)

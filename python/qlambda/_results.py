@@ -14,6 +14,8 @@ class Evaluation:
     """Each episode's sum of rewards, undiscounted."""
     capped: int
     """Episodes that were stopped at the cap on steps. They count with what they had earned."""
+    reward_rate: float | None = None
+    """The reward for each unit of time, where steps have durations."""
     mean_return: float = field(init=False)
 
     def __post_init__(self) -> None:

@@ -166,14 +166,15 @@ def moves(pair: EnvBatch, lane: int, seed: int) -> Iterator[None]:
     """Random play of one lane, which pauses after each reset and each step."""
     rng = np.random.default_rng(seed)
 
-    def only(value: Any) -> list[int | None]:
-        return [int(value) if index == lane else None for index in range(2)]
+    def only(value: Any) -> list[Any]:
+        return [value if index == lane else None for index in range(2)]
 
     while True:
-        pair.reset(only(rng.integers(2**31)))
+        pair.reset(only(int(rng.integers(2**31))))
         pair.results[lane] = 0
         yield
         while not pair.results[lane, 1:].any():
-            allowed = np.flatnonzero(pair.masks[lane])
-            pair.step(only(pair.spaces.actions.first + rng.choice(allowed)))
+            actions, allowed = pair.spaces.actions, pair.spaces.offered(pair.observations[lane])
+            chances = rng.random((1, actions.count)) + (pair.masks[lane] & allowed)
+            pair.step(only(actions.group(actions.draw(chances)[0].tolist(), ())))
             yield

@@ -66,8 +66,8 @@ def given_batch(env: Env | Vector, demand: Demand) -> Batch:
     if demand.processes:
         raise BadOutput("`processes` needs an id or a function, and this environment is made")
     if isinstance(env, VectorEnv):
-        return vector_batch(env, demand.action_bins)
-    return EnvBatch([env], demand.action_bins)
+        return vector_batch(env, demand.shaping)
+    return EnvBatch([env], demand.shaping)
 
 
 def kept_apart(training: Source, evaluation: Source) -> tuple[Source, Source]:
@@ -88,7 +88,7 @@ def kept_apart(training: Source, evaluation: Source) -> tuple[Source, Source]:
                 pair = [batch.envs[0], other.envs[0]]
                 is_alike = type(pair[0].unwrapped) is type(pair[1].unwrapped)
                 if is_alike and may_share(pair[0]) and not demand.processes:
-                    require_own_back_ends(EnvBatch(pair, demand.action_bins))
+                    require_own_back_ends(EnvBatch(pair, demand.shaping))
         return batch
 
     return replace(training, make=for_training), replace(evaluation, make=for_evaluation)

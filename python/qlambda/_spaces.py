@@ -1,85 +1,82 @@
-"""Gymnasium's spaces in the engine's terms, and observations as its flat arrays."""
+"""Gymnasium's spaces in the engine's terms."""
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from qlambda._actions import Actions, describe_actions
-from qlambda._native import BadOutput
+from qlambda._actions import MAX_LEVELS, Actions, describe_actions
+from qlambda._masks import names_combinations
+from qlambda._native import BadOutput, shaped
+from qlambda._observations import Field, Floats, Observations
 from qlambda._resolution import Resolution
 from qlambda._text import encode_text, is_text
-from qlambda._values import as_numbers
+from qlambda._values import FLOAT_MAX
 
 MASK_KEY = "action_mask"
-FLOAT_MAX = float(np.finfo(np.float32).max)
-Floats = NDArray[np.float32]
+# The settings that an environment must know, by their names.
+Shaping = dict[str, Any]
+SHAPING_KEYS = ("action_bins", "action_head", "candidates", "max_rows", "duration")
 
 
-@dataclass(frozen=True)
-class Field:
-    """A part of an observation that has no parts of its own."""
-
-    path: tuple[str, ...]
-    kind: str
-    facts: dict[str, Any]
-    is_text: bool = False
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.facts.get("shape", ()))
-
-    @cached_property
-    def name(self) -> str:
-        return f"observation's part {'.'.join(self.path)}" if self.path else "observation"
-
-    def find(self, obs: Any) -> Any:
-        try:
-            for key in self.path:
-                obs = obs[key] if isinstance(obs, Mapping) else obs[int(key)]
-        except (LookupError, TypeError, ValueError):
-            raise BadOutput(f"the observation has no part {'.'.join(self.path)}") from None
-        return encode_text(obs) if self.is_text else obs
-
-    def example(self) -> NDArray[Any]:
-        if self.kind == "Box":
-            return np.asarray(np.clip(0.0, self.facts["low"], self.facts["high"]))
-        if self.kind == "Bytes":
-            return np.zeros(math.prod(self.shape))
-        return np.array([one["start"] for one in self.facts.get("sets", [self.facts])])
-
-
-class Spaces:
+class Spaces(Observations):
     """Reads the JSON of the engine's `Spaces`."""
 
     def __init__(self, text: str) -> None:
         self.json, described = text, json.loads(text)
-        self.actions = Actions(self, described["actions"], described["grid"])
         stack = described["observations"].get("Stack", {})
+        super().__init__(stack.get("of", described["observations"]), described["element_types"])
+        self.actions = Actions(self, described)
         self.frames: int = stack.get("frames", 1)
-        self.fields = fields_of(stack.get("of", described["observations"]), ())
-        for index, kind in enumerate(described["element_types"]):
-            self.fields[index] = replace(self.fields[index], is_text=kind == "str")
-        self.has_parts = bool(self.fields and self.fields[0].path)
-        self.width = sum(math.prod(field.shape) for field in self.fields)
-        # Of what the environment gives, with any parts joined.
-        self.shape = (self.width,) if self.has_parts or not self.width else self.fields[0].shape
         self.mask_fields = [field for field in self.fields if field.path[:1] == (MASK_KEY,)]
+        picked = described.get("candidates", {}).get("field")
+        self.candidates = None if picked is None else self.fields[picked]
+        self.lists = [f for f in self.fields if f.kind == "Sequence" or f is self.candidates]
+        self.capacities = [field.facts.get("capacity", field.shape[0]) for field in self.lists]
         self.resolution = Resolution()
 
     @classmethod
-    def of(
-        cls, observations: gym.Space[Any], actions: gym.Space[Any], action_bins: Any = None
-    ) -> "Spaces":
+    def of(cls, observations: gym.Space[Any], actions: gym.Space[Any]) -> "Spaces":
+        """An environment's own, which only the engine can use until they are `shaped`."""
         types: list[str] = []
         described = {"observations": describe(observations, types), "element_types": types}
-        return cls(json.dumps(described | describe_actions(actions, action_bins)))
+        return cls(json.dumps(described | describe_actions(actions)))
+
+    def shaped(self, shaping: Shaping, first_mask: Callable[[], Any] = lambda: None) -> "Spaces":
+        """As an agent takes them. `first_mask` is only called if its form decides anything."""
+        spaces = Spaces(shaped(self, shaping, False))
+        combinations = math.prod(spaces.actions.sizes)
+        if (
+            spaces.actions.is_factored
+            and "action_head" not in shaping
+            and combinations <= MAX_LEVELS
+        ):
+            mask = first_mask()
+            if mask is not None and names_combinations(spaces.actions, mask):
+                return Spaces(shaped(self, shaping, True))
+        return spaces
+
+    def capacities_for(self, obs: Any) -> list[int]:
+        """The room that each of `lists` needs for one observation or a batch."""
+        if self.is_list_of_dicts(obs):
+            return [max(rooms) for rooms in zip(*map(self.capacities_for, obs), strict=True)]
+
+        def needed(field: Field, room: int) -> int:
+            if field.kind != "Sequence":
+                return int((0, *field.numbers(obs).shape)[-len(field.shape) :][0]) or room
+            if field is self.candidates and self.mask_fields:
+                return int((room, *np.shape(self.mask_in(obs)))[-1])
+            length = max(map(len, field.lists(obs)[0]), default=0)
+            # Room to spare lets lists of about this length share one copy.
+            return (
+                room if length <= room else max(length, min(1 << length.bit_length(), MAX_LEVELS))
+            )
+
+        return list(map(needed, self.lists, self.capacities))
 
     def flatten(self, obs: Any) -> tuple[Floats, tuple[int, ...]]:
         """The numbers of one observation or a batch, and the batch's shape."""
@@ -111,30 +108,30 @@ class Spaces:
                 (name, part if lane is None else part[lane]) for name, part in parts
             )
 
-    def joined(self, obs: Any, batch: tuple[int, ...] | None = None) -> Floats:
-        """One array, with the parts side by side. Axes before theirs are kept.
+    def candidate_counts(self, obs: Any) -> Any:
+        """The rows of a `Sequence` of candidates, or of each in a batch; otherwise 0."""
+        if not self.candidates or self.candidates.kind != "Sequence":
+            return 0
+        if self.is_list_of_dicts(obs):
+            return np.array(list(map(self.candidate_counts, obs)))
+        lists, batch = self.candidates.lists(obs)
+        return np.reshape(list(map(len, lists)), batch)
 
-        Where those axes are known as `batch`, shapes are checked, and axes of length 1 may be
-        missing or extra.
-        """
-        if not self.has_parts:
-            array = as_numbers(self.fields[0].find(obs), np.float32, "observation")
-            return array if batch is None else shaped(array, (*batch, *self.shape), self.fields[0])
-        if isinstance(obs, list) and obs and isinstance(obs[0], Mapping) and batch is None:
-            return np.stack([self.joined(one) for one in obs])
-        parts = [as_numbers(field.find(obs), np.float32, field.name) for field in self.fields]
-        pairs = list(zip(parts, self.fields, strict=True))
-        if batch is None:
-            # The parts cannot have more axes in common than the one with the fewest has.
-            leads = (part.shape[: max(part.ndim - len(field.shape), 0)] for part, field in pairs)
-            batch = min(leads, key=len)
-        return np.concatenate(
-            [
-                shaped(part, (*batch, *field.shape), field).reshape(*batch, math.prod(field.shape))
-                for part, field in pairs
-            ],
-            -1,
-        )
+    def offered(self, flat: Floats) -> NDArray[np.bool_]:
+        """Of flat observations, the actions that are no absent candidates."""
+        listed = self.actions.candidates
+        if not listed or listed["is_array"]:
+            return np.ones(self.actions.count, np.bool_)
+        return np.arange(self.actions.count) < flat[..., listed["start"], None]
+
+    def filled_rows(self, flat: Floats) -> NDArray[np.bool_] | None:
+        """For an array of candidates, the rows of flat observations that are not all zeros."""
+        listed = self.actions.candidates
+        if not listed or not listed["is_array"]:
+            return None
+        rows = flat.reshape(-1, self.width)[:, listed["start"] :]
+        rows = rows[:, : self.actions.count * listed["width"]].reshape(-1, listed["width"])
+        return np.asarray(rows.any(1))
 
     def mask_in(self, obs: Any, *, is_stack: bool = False) -> Any:
         """The `action_mask` entry of a `Dict` observation, or of each in a batch."""
@@ -154,6 +151,8 @@ class Spaces:
         for field in self.fields:
             part = frames[:, start : (start := start + math.prod(field.shape))]
             part = part.reshape(-1, *field.shape)
+            if field.kind == "Sequence":
+                part = part[:, 1:].reshape(1, -1, *field.row.shape)[:, : int(part[0, 0])]
             whole = part.astype(np.int64) if "Discrete" in field.kind else part
             one = whole[0].item() if field.kind == "Discrete" else whole[0]
             *outer, last = ("", *field.path)
@@ -168,14 +167,6 @@ class Spaces:
         return np.tile(frame, self.frames).astype(np.float32)
 
 
-def shaped(array: Floats, shape: tuple[int, ...], field: Field) -> Floats:
-    if array.shape == shape:
-        return array
-    if array.squeeze().shape != tuple(length for length in shape if length != 1):
-        raise BadOutput(f"the {field.name} has shape {array.shape}, but its space has {shape}")
-    return array.reshape(shape)
-
-
 def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:
     """Also notes the type of each field."""
     if isinstance(space, gym.spaces.Tuple):
@@ -184,6 +175,13 @@ def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:
         if not all(isinstance(key, str) for key in space):
             raise BadOutput(f"the keys of a Dict space must be text, not {list(space)}")
         return {"Parts": [(key, describe(part, types)) for key, part in space.items()]}
+    if isinstance(space, gym.spaces.Sequence):
+        inner: list[str] = []
+        row = describe(space.feature_space, inner)
+        if "str" in inner:
+            raise BadOutput("the rows of a Sequence cannot hold text")
+        types.append(inner[0] if len(inner) == 1 else "float32")
+        return {"Sequence": {"capacity": 0, "of": row}}
     if is_text(space):
         types.append("str")
         return {"Bytes": {"shape": list(encode_text("").shape), "max": 1}}
@@ -199,21 +197,14 @@ def describe(space: gym.Space[Any], types: list[str]) -> dict[str, Any]:
         return {"Bytes": {"shape": shape, "max": 1}}
     if not isinstance(space, gym.spaces.Box):
         raise BadOutput(
-            "an observation must be made of Box, Discrete, MultiDiscrete, MultiBinary, Text, Dict "
-            f"and Tuple spaces, not {space}"
+            "an observation must be made of Box, Discrete, MultiDiscrete, MultiBinary, Text, "
+            f"Sequence, Dict and Tuple spaces, not {space}"
         )
     low, high = np.array([space.low, space.high], float).clip(-FLOAT_MAX, FLOAT_MAX).reshape(2, -1)
     is_uniform = not low.any() and len(set(high.tolist())) == 1
     if space.dtype in (np.uint8, np.bool_) and (len(shape) > 1 or is_uniform):
         return {"Bytes": {"shape": shape, "max": int(high.max(initial=1))}}
     return {"Box": {"shape": shape, "low": low.tolist(), "high": high.tolist()}}
-
-
-def fields_of(described: dict[str, Any], path: tuple[str, ...]) -> list[Field]:
-    ((kind, facts),) = described.items()
-    if kind != "Parts":
-        return [Field(path, kind, facts)]
-    return [field for name, part in facts for field in fields_of(part, (*path, name))]
 
 
 def with_tuples(parts: Any) -> Any:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from qlambda._native import BadOutput
 
+FLOAT_MAX = float(np.finfo(np.float32).max)
+
 
 def plain(value: Any, key: str) -> Any:
     """The same value in types that a TOML file can hold."""
@@ -54,3 +56,10 @@ def as_numbers(value: Any, dtype: type[np.generic], what: str) -> NDArray[Any]:
         return np.asarray(value, dtype)
     except (TypeError, ValueError, OverflowError):
         raise BadOutput(f"the {what} is not an array of numbers: {value!r:.200}") from None
+
+
+def as_duration(value: Any) -> float:
+    try:
+        return float(np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise BadOutput(f"the duration must be a single number, not {value!r:.100}") from None

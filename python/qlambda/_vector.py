@@ -4,6 +4,7 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,18 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from qlambda._batches import Batch, EnvBatch, called, layer_with
 from qlambda._native import BadOutput
 from qlambda._sharing import may_share, require_own_back_ends
-from qlambda._spaces import Spaces
+from qlambda._spaces import Shaping, Spaces
 
 Vector = VectorEnv[Any, Any, Any]
 # The members of each `AsyncVectorEnv` whose last step ended an episode.
 ENDED: weakref.WeakKeyDictionary[Vector, set[int]] = weakref.WeakKeyDictionary()
 
 
-def vector_batch(env: Vector, action_bins: int | None) -> Batch:
+def vector_batch(env: Vector, shaping: Shaping) -> Batch:
     base = env.unwrapped
     if isinstance(base, SyncVectorEnv) and base.num_envs > 1 and may_share(base.envs[0]):
         try:
-            pair = EnvBatch([base.envs[0], base.envs[-1]], action_bins)
+            pair = EnvBatch([base.envs[0], base.envs[-1]], shaping)
         except BadOutput:
             # It may be the vector's wrappers that make spaces which can be used.
             pass
@@ -31,12 +32,12 @@ def vector_batch(env: Vector, action_bins: int | None) -> Batch:
             require_own_back_ends(pair)
     # Its members can be seeded episode by episode, and are quicker without it.
     if type(env) is SyncVectorEnv:
-        return EnvBatch(env.envs, action_bins)
-    return VectorBatch(env, action_bins)
+        return EnvBatch(env.envs, shaping)
+    return VectorBatch(env, shaping)
 
 
 class VectorBatch(Batch):
-    def __init__(self, env: Vector, action_bins: int | None) -> None:
+    def __init__(self, env: Vector, shaping: Shaping) -> None:
         base = env.unwrapped
         members = base if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else None
         self.workers = base if isinstance(base, AsyncVectorEnv) else None
@@ -46,15 +47,16 @@ class VectorBatch(Batch):
         limit = getattr(env.spec, "max_episode_steps", None)
         if members is not None and all_have(members, "_max_episode_steps"):
             limit = max(members.get_attr("_max_episode_steps"), key=lambda steps: steps or 0)
-        spaces = Spaces.of(env.single_observation_space, env.single_action_space, action_bins)
+        spaces = Spaces.of(env.single_observation_space, env.single_action_space)
         if self.workers and self.workers.shared_memory and any(f.is_text for f in spaces.fields):
             raise BadOutput(
                 "an AsyncVectorEnv does not pass strings on through shared memory; "
                 "make it with shared_memory=False"
             )
-        super().__init__(spaces, env.num_envs, env.spec, limit)
         self.env, self.takes_seed_list = env, members is not None
         self.mask_method = find_mask_method(env)
+        spaces = spaces.shaped(shaping, partial(self.first_mask, spaces))
+        super().__init__(spaces, env.num_envs, env.spec, limit, shaping.get("duration"))
         self.first_frames: tuple[Any, Any] = (None, {})
 
         # Metadata can be shared between environments, so the attribute is the better witness.
@@ -69,10 +71,19 @@ class VectorBatch(Batch):
                 'put the mask in info["action_mask"], or use another autoreset mode'
             )
 
+    def first_mask(self, spaces: Spaces) -> Any:
+        obs, info = self.call(self.env.reset, seed=0)
+        if (mask := entry(info, 0, "action_mask")) is not None:
+            return mask
+        masks = spaces.mask_in(obs)
+        masks = self.call(self.mask_method) if masks is None and self.mask_method else masks
+        return None if masks is None else masks[0]
+
     def reset(self, seeds: Sequence[int]) -> bool:
         self.revive()
         seed: Any = list(seeds) if self.takes_seed_list else seeds[0]
         self.spend_autoresets(range(self.lanes))
+        self.results[:] = 0
         return self.put(range(self.lanes), *self.call(self.env.reset, seed=seed))
 
     def restart(self, seeds: Sequence[int | None], lanes: Sequence[int]) -> bool:
@@ -83,8 +94,10 @@ class VectorBatch(Batch):
         self.spend_autoresets(lanes)
         return self.put(lanes, *self.call(self.env.reset, seed=seed, options=options))
 
-    def step(self, actions: Sequence[int]) -> bool:
-        chosen = np.array(self.spaces.actions.decode(actions))
+    def step(self, actions: Sequence[Any]) -> bool:
+        chosen = self.spaces.actions.decode(np.array(actions))
+        # Such a lane spends this step on a reset, which takes no time.
+        is_idle = self.results[:, 1:3].any(1) & (self.restart_kind == "next-step")
         obs, *results, info = self.call(self.env.step, chosen)
         try:
             self.results[:, :3] = np.array(results).reshape(3, self.lanes).T
@@ -93,10 +106,14 @@ class VectorBatch(Batch):
                 "`step` must return (observations, rewards, terminations, truncations, infos), "
                 f"with {self.lanes} numbers in each of the middle three, not {results!r:.200}"
             ) from None
-        ended = self.results[:, 1:3].any(1)
+        ended = np.asarray(self.results[:, 1:3].any(1))
         if self.workers and not self.workers.shared_memory and self.mode == AutoresetMode.NEXT_STEP:
             ENDED[self.workers] = set(np.flatnonzero(ended).tolist())
         self.put(range(self.lanes), obs, info, ended)
+        for lane in np.flatnonzero(~is_idle).tolist() if self.duration_key else ():
+            is_final = self.mode == AutoresetMode.SAME_STEP and ended[lane]
+            keys = ["final_info"] * bool(is_final) + [self.duration_key or ""]
+            self.put_duration(lane, entry(info, lane, *keys))
         if self.mode == AutoresetMode.SAME_STEP and ended.any():
             self.first_frames = obs, info
             for lane in np.flatnonzero(ended).tolist():
@@ -172,6 +189,8 @@ def entry(info: Any, lane: int, *keys: str) -> Any:
         if not is_list and f"_{key}" in found and not found[f"_{key}"][lane]:
             return None
         found = found[key]
+    if isinstance(found, Mapping) and not is_list:
+        return {key: entry(found, lane, key) for key in found if not key.startswith("_")}
     return found if is_list else found[lane]
 
 

@@ -19,6 +19,7 @@ import cloudpickle
 from qlambda._batches import Env, EnvBatch, Row
 from qlambda._native import BadOutput
 from qlambda._signals import default_sigterm_in_forks
+from qlambda._spaces import Shaping
 
 START = "import sys; sys.path[:] = sys.argv[1:]; from qlambda._worker import serve; serve()"
 CLOSING_SECONDS = 2
@@ -38,9 +39,9 @@ class WorkerCrash(RuntimeError):
 class Workers:
     """Lane L is in process L modulo `count`. They start when first needed, and again if lost."""
 
-    def __init__(self, make: Callable[[], Env], action_bins: int | None, count: int) -> None:
+    def __init__(self, make: Callable[[], Env], shaping: Shaping, count: int) -> None:
         try:
-            self.recipe = cloudpickle.dumps((make, action_bins))
+            self.recipe = cloudpickle.dumps((make, shaping))
         except Exception as error:
             raise BadOutput(f"the function cannot be sent to other `processes`: {error}") from None
         self.count = count
@@ -138,8 +139,8 @@ class Lanes:
     def reset(self, seeds: dict[int, int]) -> dict[int, Row]:
         for lane, seed in seeds.items():
             if lane not in self.batches:
-                make, action_bins = self.maker
-                self.batches[lane] = EnvBatch([make()], action_bins)
+                make, shaping = self.maker
+                self.batches[lane] = EnvBatch([make()], shaping)
             self.batches[lane].reset([seed])
         return {lane: self.batches[lane].rows()[0] for lane in seeds}
 
@@ -147,7 +148,7 @@ class Lanes:
     def maker(self) -> Any:
         return pickle.loads(self.recipe)
 
-    def step(self, actions: dict[int, int]) -> dict[int, Row]:
+    def step(self, actions: dict[int, Any]) -> dict[int, Row]:
         for lane, action in actions.items():
             self.batches[lane].step([action])
         return {lane: self.batches[lane].rows()[0] for lane in actions}

@@ -21,6 +21,8 @@ def draw(space, rng):
     """As `space.sample`, whose numbers differ between versions of Gymnasium."""
     if isinstance(space, spaces.Dict):
         return {key: draw(part, rng) for key, part in space.items()}
+    if isinstance(space, spaces.Sequence):
+        return tuple(draw(space.feature_space, rng) for _ in range(rng.integers(3)))
     if isinstance(space, spaces.Discrete):
         return int(space.start + rng.integers(space.n))
     if isinstance(space, spaces.MultiDiscrete):
@@ -55,6 +57,7 @@ class Noise(gym.Env):
         self.time += 1
         reward = float(np.sum(action)) - int(self.np_random.integers(4)) / 2
         obs, info = self.observe()
+        info["hours"] = self.time % 3 / 2
         return obs, reward, bool(self.np_random.integers(16) == 0), self.time == 11, info
 
 
@@ -80,6 +83,7 @@ OFFSET = spaces.Discrete(5, start=-2), spaces.Discrete(3, start=1)
 MIXED = spaces.Dict(
     camera=image(5, 5, 1), gear=spaces.Discrete(3), flags=spaces.MultiBinary(2), speed=vector(2)
 )
+LISTS = spaces.Dict(rows=spaces.Box(-1, 1, (3, 2)), others=spaces.Sequence(vector(1)))
 TILES = {"tilings": 2, "tiles": 2}
 NETWORK = {"approximator": "network", "net_arch": [5]}
 REPLAY = {"net_arch": [5], "learning_starts": 30, "buffer_size": 100, "batch_size": 4}
@@ -100,6 +104,17 @@ RUNS = {
     ),
     "auto-objectives": ("auto", POLE, {**BLOCKS, "average_updates": 20}),
     "auto-codes": ("auto", noise(spaces.Box(0, 2, (2, 1), np.int64)), BLOCKS),
+    "auto-factored": (
+        "auto",
+        noise(spaces.MultiDiscrete([3, 4]), spaces.MultiDiscrete([2, 5])),
+        {**BLOCKS, "action_head": "factored", "duration": "hours"},
+    ),
+    "auto-candidates": (
+        "auto",
+        noise(LISTS, masked=True),
+        {**BLOCKS, "net_arch": [6, 5], "candidates": "rows"},
+    ),
+    "auto-timed-table": ("auto", noise(*OFFSET), {"duration": "hours"}),
     "mdp-file": ("q-learning", {"env": "machine.csv", "env_args": {"max_episode_steps": 17}}, {}),
     "q-learning-offsets": ("q-learning", noise(*OFFSET), {"count_bonus": 0.3, "n_envs": 3}),
     "q-learning-compound": (

@@ -110,7 +110,7 @@ def test_environment_arguments_are_kept_for_evaluation():
     ("line", "words"),
     [
         ("train Nope-v0", "Nope"),
-        ("train Pendulum-v1", "continuous"),
+        ("train Pendulum-v1 --set action_bins=0", "`action_bins` must be"),
         ("train CartPole-v1 --steps many", "whole number"),
         ("train CartPole-v1 --set gamma=2", "from 0 to 1"),
         ("train CartPole-v1 --set eval_every=0 --target-return 5", "eval_every"),

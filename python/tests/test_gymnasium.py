@@ -140,7 +140,6 @@ def test_bad_output_names_its_step_and_leaves_the_last_save(fault, words):
 @pytest.mark.parametrize(
     ("env", "words"),
     [
-        ("Pendulum-v1", "actions are continuous"),
         (
             lambda: gym.wrappers.TransformObservation(Corridor(), str, gym.spaces.Space()),
             "must be made of Box",

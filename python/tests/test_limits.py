@@ -39,8 +39,11 @@ def refusal(line):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        (f"{SHELL} actions=Discrete(65537)", "65537 actions, and the limit is 65536"),
-        (f"{SHELL} actions=MultiDiscrete([99]*9)", "× 99 are more than the limit of 65536"),
+        (f"{SHELL} actions=Discrete(65537)", "1 to 65536 actions, not 65537"),
+        (
+            f"{SHELL} actions=MultiDiscrete([99]*9) --set action_head=joint",
+            "× 99 are more than the limit of 65536",
+        ),
         (f"{SHELL} obs=Discrete(10**12)", "discrete observations must lie within ±16777216"),
         (f"{SHELL} obs=Box(0,1,(2049,2048),np.uint8)", "1 to 4194304 numbers, not 4196352"),
         (

@@ -119,14 +119,14 @@ def test_masks_of_several_entries_in_each_form():
         agent.act(0, [1, 1])
 
 
-def test_continuous_actions_are_cut_only_when_asked():
-    assert "set `action_bins`" in command("train Pendulum-v1", 2).stderr
+def test_continuous_actions_are_cut_into_the_levels_asked_for():
+    assert qlambda.Agent("Pendulum-v1").settings["action_bins"] == 21
     assert "no effect" in command("train CartPole-v1 --set action_bins=3", 2).stderr
     command("train Pendulum-v1 --set action_bins=5 --steps 1200 --out run")
     assert result("resume run --steps 1400")["steps"] == 1400
     assert len(result("eval run --episodes 2")["returns"]) == 2
     assert np.ravel(qlambda.Policy.load("run").actions).tolist() == [-2, -1, 0, 1, 2]
-    with pytest.raises(ValueError, match="limit of 65536"):
+    with pytest.raises(ValueError, match="limit is 65536"):
         qlambda.Agent.for_spaces(spaces.Discrete(1), spaces.MultiDiscrete([10**6] * 3))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import qlambda
-from stored_runs import MORE_STEPS, STEPS, SWEEP, ZIPPED, counters, go_on, load, values
+from stored_runs import MORE_STEPS, RUNS, STEPS, SWEEP, ZIPPED, counters, go_on, load, values
 from support import ROOT, command, rows
 
 FOLDERS = {int(path.name): path for path in (ROOT / "crates/qlambda/tests/formats").iterdir()}
@@ -54,3 +54,10 @@ def test_a_stored_sweep_goes_on_in_its_folder(version):
     assert len(runs) == 2
     for name in runs:
         assert values(name, load(name, name)) == close_to(FACTS[version][name]["later_values"])
+
+
+def test_a_run_from_before_action_head_goes_on_as_joint():
+    name = "q-lambda-binned"
+    shutil.copytree(FOLDERS[1] / name, name)
+    agent = qlambda.Agent(out=name, resume=True, action_head="joint", **RUNS[name][1])
+    assert values(name, agent) == close_to(FACTS[1][name]["values"])

@@ -31,7 +31,12 @@ pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
     let evaluation = match &arguments.log {
         None => policy.evaluate(&mut environment, trial, &mut signals)?,
         Some(path) => {
-            let mut log = TransitionLog::create(path, spec, signals)?;
+            let mut log = TransitionLog::create(
+                path,
+                spec,
+                policy.duration_key().filter(|_| policy.schema().is_none()),
+                signals,
+            )?;
             policy
                 .evaluate(&mut environment, trial, &mut log)
                 .and_then(|evaluation| log.finish().map(|()| evaluation))?
@@ -48,6 +53,7 @@ pub fn eval(arguments: Eval, context: &Context) -> Result<Report> {
     let mut json = json!({
         "mean_return": evaluation.mean_return(),
         "standard_error": evaluation.standard_error(),
+        "reward_rate": evaluation.reward_rate(),
         "capped": evaluation.capped,
         "policy_steps": policy.steps(),
         "exact_return": exact.map(|exact| exact.policy),
@@ -86,6 +92,9 @@ fn summary(evaluation: &Evaluation, word: &str, sign: f64, steps: u64) -> String
         figure(mean),
         HumanCount(steps)
     );
+    if let Some(rate) = evaluation.reward_rate() {
+        text += &format!("That is {} for each unit of time.\n", figure(sign * rate));
+    }
     if evaluation.capped > 0 {
         text += &format!(
             "{} of them hit the cap on steps, and count with what they had earned by then.\n",

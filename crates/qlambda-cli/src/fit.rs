@@ -97,11 +97,12 @@ fn summary(report: &FitReport, folder: &Path) -> String {
 /// With no `--out`, the table itself is the result.
 pub fn predict(arguments: Predict, as_json: bool) -> Result<Option<Report>> {
     let policy = arguments.policy.load()?;
-    let schema = policy.table_schema();
-    let states = DataTable::read_verbatim(
-        &arguments.states,
-        &schema.features().map(|(name, _)| name).collect::<Vec<_>>(),
-    )?;
+    let (schema, columns) = (policy.table_schema(), policy.spaces().columns());
+    let expected: Vec<&str> = match &columns {
+        Some(columns) => columns.names().iter().map(String::as_str).collect(),
+        None => schema.features().map(|(name, _)| name).collect(),
+    };
+    let states = DataTable::read_verbatim(&arguments.states, &expected)?;
     let mut table = match &arguments.out {
         Some(out) => TableWriter::create(out)?,
         None if as_json => {

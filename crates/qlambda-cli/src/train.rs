@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indicatif::HumanCount;
 use qlambda::{
     Agent, Config, Environment, Error, Finding, Goal, Isa, Result, Space, Stop, is_run,
-    settings::{Preset, Source},
+    settings::{ActionHead, Preset, Source},
 };
 use serde_json::json;
 
@@ -31,6 +31,16 @@ pub fn train(arguments: Train, context: &Context) -> Result<Report> {
 
     let folder = arguments.out.clone().unwrap_or_else(|| default_folder(agent.config()));
     if arguments.resume && is_run(&folder) {
+        let is_older = Config::of_run(&folder).is_ok_and(|run| run.settings.action_head.is_none());
+        if is_older && agent.spaces().is_factored() && config.settings.action_head.is_none() {
+            // A run from before `action_head` is joint, and has the defaults that go with that.
+            config.settings.action_head = Some(ActionHead::Joint);
+            drop(agent);
+            let environment =
+                choose(context.host, arguments.env.as_deref(), &arguments.env_args, &config)?;
+            agent = Agent::new(environment, &config)?;
+            agent.set_goal(goal)?;
+        }
         // With every default filled in, a setting that was left out cannot pass for the run's own.
         let config = agent.config().clone();
         drop(agent);

@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, path::Path};
 
-use qlambda::{Ending, EnvSpec, Monitor, Progress, Result, Sample, Schema, TableWriter};
+use qlambda::{Columns, Ending, EnvSpec, Monitor, Played, Progress, Result, Schema, TableWriter};
 
 use crate::signals::Signals;
 
@@ -10,23 +10,42 @@ pub struct TransitionLog<'a> {
     table: TableWriter,
     spec: EnvSpec,
     schema: Schema,
+    /// They take the place of the schema's features and actions.
+    columns: Option<Columns>,
+    has_durations: bool,
     signals: &'a Signals,
 }
 
 impl<'a> TransitionLog<'a> {
-    pub fn create(path: &Path, spec: EnvSpec, signals: &'a Signals) -> Result<Self> {
+    /// `duration` names a last column.
+    pub fn create(
+        path: &Path,
+        spec: EnvSpec,
+        duration: Option<&str>,
+        signals: &'a Signals,
+    ) -> Result<Self> {
         let schema = spec.schema.as_deref().cloned().unwrap_or_else(|| Schema::plain(&spec.spaces));
-        let (mut table, names) =
-            (TableWriter::create(path)?, || schema.features().map(|(name, _)| name));
-        let middle = [
-            "action",
-            if schema.has_costs() { "cost" } else { "reward" },
-            "terminated",
-            "truncated",
-        ];
-        let leading = ["episode"].into_iter().chain(names()).chain(middle).map(String::from);
-        table.row(leading.chain(names().map(|name| format!("next_{name}"))))?;
-        Ok(Self { table, spec, schema, signals })
+        let (mut table, columns) = (TableWriter::create(path)?, spec.spaces.columns());
+        let (names, actions) = match &columns {
+            Some(columns) => (columns.names().to_vec(), spec.spaces.action_columns()),
+            None => {
+                (schema.features().map(|(name, _)| name.into()).collect(), vec!["action".into()])
+            }
+        };
+        let outcome =
+            [if schema.has_costs() { "cost" } else { "reward" }, "terminated", "truncated"]
+                .map(String::from);
+        let next =
+            names.iter().map(|name| format!("next_{name}")).chain(duration.map(String::from));
+        table.row(
+            ["episode".into()]
+                .into_iter()
+                .chain(names.clone())
+                .chain(actions)
+                .chain(outcome)
+                .chain(next),
+        )?;
+        Ok(Self { table, spec, schema, columns, has_durations: duration.is_some(), signals })
     }
 
     pub fn finish(self) -> Result<()> {
@@ -39,17 +58,33 @@ impl Monitor for TransitionLog<'_> {
         self.signals.poll(progress)
     }
 
-    fn transition(&mut self, episode: usize, sample: Sample) -> Result<()> {
-        let action =
-            self.schema.actions().text((sample.action - self.spec.spaces.actions.start) as usize);
+    fn played(
+        &mut self,
+        episode: usize,
+        Played { sample, indices, duration, .. }: Played,
+    ) -> Result<()> {
+        let (spaces, mut cells) = (&self.spec.spaces, vec![episode.to_string().into()]);
+        let describe = |observation, cells: &mut Vec<_>| match &self.columns {
+            Some(columns) => cells.extend(columns.cells(observation).into_iter().map(Into::into)),
+            None => cells.extend(self.spec.describe(observation)),
+        };
+        describe(sample.observation, &mut cells);
+        if self.columns.is_some() {
+            cells.extend(spaces.action_cells(indices).into_iter().map(Into::into));
+        } else {
+            cells.push(self.schema.actions().text(indices[0]));
+        }
         let reward = if self.schema.has_costs() { 0.0 - sample.reward } else { sample.reward };
         let flag = |ending| if sample.ending == ending { "1" } else { "0" }.into();
-        let middle =
-            [action, reward.to_string().into(), flag(Ending::Terminated), flag(Ending::Truncated)];
-        let leading = [episode.to_string().into()]
-            .into_iter()
-            .chain(self.spec.describe(sample.observation))
-            .chain(middle);
-        self.table.row(leading.chain(self.spec.describe(sample.next_observation)))
+        cells.extend([
+            reward.to_string().into(),
+            flag(Ending::Terminated),
+            flag(Ending::Truncated),
+        ]);
+        describe(sample.next_observation, &mut cells);
+        cells.extend(
+            duration.filter(|_| self.has_durations).map(|duration| duration.to_string().into()),
+        );
+        self.table.row(cells)
     }
 }

@@ -40,7 +40,7 @@ fn update(device: Option<&Arc<dyn Device>>) -> [Vec<f32>; 3] {
     let mut network = Network::new(&graph, &mut uniform);
     let pixels = Vec::from_iter((0..ROWS * image.bytes()).map(|_| (255.0 * uniform()) as u8));
     let vectors = Vec::from_iter((0..ROWS * 3).map(|_| uniform()));
-    let inputs = Inputs { vectors: &vectors, pixels: &pixels, standardization: None };
+    let inputs = Inputs { vectors: &vectors, pixels: &pixels, ..Inputs::default() };
 
     network.move_to(device);
     let (mut workspace, mut gradient) = (Workspace::default(), network.zeros());

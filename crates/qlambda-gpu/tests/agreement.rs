@@ -46,6 +46,7 @@ fn any_architecture(rng: &mut Rng) -> Architecture {
         hidden: (0..rng.random_range(0..3)).map(|_| rng.random_range(3..140)).collect(),
         outputs: rng.random_range(1..70),
         layer_norm: rng.random(),
+        ..Architecture::default()
     }
 }
 
@@ -86,7 +87,7 @@ impl Batch {
             .standardization
             .as_ref()
             .map(|[means, scales]| Standardization { means, scales, limit: 2.0 });
-        Inputs { vectors: &self.vectors, pixels: &self.pixels, standardization }
+        Inputs { vectors: &self.vectors, pixels: &self.pixels, groups: &[], standardization }
     }
 
     /// The outputs, and the gradient.

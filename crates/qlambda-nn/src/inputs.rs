@@ -7,6 +7,8 @@ pub struct Inputs<'a> {
     pub vectors: &'a [f32],
     /// `[batch, bytes]`: each row's images, one after the other.
     pub pixels: &'a [u8],
+    /// For a graph that pools: the number of rows in each group, in their order. None is empty.
+    pub groups: &'a [usize],
     /// Takes the place of the images' scales.
     pub standardization: Option<Standardization<'a>>,
 }

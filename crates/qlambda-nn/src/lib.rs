@@ -38,10 +38,13 @@ mod softmax;
 mod thread_pool;
 
 pub use buffer::ParameterBuffer;
-pub use graph::{Architecture, Convolution, Graph, Image, LayerSize, NamedArray, Node, Op, Tower};
+pub use graph::{
+    Architecture, Branch, Convolution, Graph, Image, LayerSize, NamedArray, Node, Op, Tower,
+    pooled_columns,
+};
 pub use inputs::{Inputs, Standardization};
 pub use isa::Isa;
-pub use network::{Network, Workspace};
+pub use network::{Choose, Network, Workspace};
 pub use optimizer::{Optimizer, OptimizerState, Rule};
 pub use softmax::softmax;
 pub use thread_pool::ThreadPool;

@@ -1,12 +1,16 @@
 //! A graph with its parameters, on the CPU or on a device.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
     Error, Graph, Inputs, Isa, NamedArray, ParameterBuffer, cpu,
     device::{Change, Device, Handle, Pending, Remote},
     matrix::LANES,
 };
+
+/// Is called at the start and after each branch, with the count of branches so far and the latest one's
+/// `[batch, outputs]`. It writes into zeros the `[batch, features]` of the condition that follows, if one does.
+pub type Choose<'a> = dyn FnMut(usize, &[f32], &mut [f32]) + 'a;
 
 /// A [`Graph`] and its weights and biases.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,16 +114,14 @@ impl Network {
         biases.enumerate().for_each(|(output, bias)| *bias += shift(output));
     }
 
-    /// As [`rescale_outputs`](Self::rescale_outputs), for some of the outputs. It waits for a device.
-    pub fn rescale_some_outputs(
-        &mut self,
-        outputs: Range<usize>,
-        factor: f32,
-        shift: impl Fn(usize) -> f32,
-    ) {
-        let readout = self.graph.program().readout();
+    /// As [`rescale_outputs`](Self::rescale_outputs), for the outputs that have a `shift`. Those of
+    /// branches are numbered in turn. It waits for a device.
+    pub fn rescale_some_outputs(&mut self, factor: f32, shift: impl Fn(usize) -> Option<f32>) {
+        let readouts = self.graph.program().readouts();
+        let outputs = readouts.flat_map(|step| (0..step.outputs).map(move |output| (step, output)));
         self.parameters.edit(|stored| {
-            for output in outputs {
+            for (index, (readout, output)) in outputs.enumerate() {
+                let Some(shift) = shift(index) else { continue };
                 for lines in readout.weight_shape().row_spans(output) {
                     let weights = &mut stored[readout.first_weight()..];
                     weights[lines.start * LANES..lines.end * LANES]
@@ -127,7 +129,7 @@ impl Network {
                         .for_each(|w| *w *= factor);
                 }
                 let bias = &mut stored[readout.bias_positions().start + output];
-                *bias = *bias * factor + shift(output);
+                *bias = *bias * factor + shift;
             }
         });
     }
@@ -192,19 +194,30 @@ impl Network {
         Some(Pending(remote.beside(remote.device.forward(workspace, &remote.handle, inputs))))
     }
 
-    /// The outputs for a batch, `[batch, outputs]`. A row's result does not depend on the other rows.
+    /// The outputs for a batch, `[batch, outputs]`. A row's result does not depend on the other rows,
+    /// unless they are pooled with it.
     pub fn forward<'w>(&self, inputs: Inputs, workspace: &'w mut Workspace) -> &'w [f32] {
+        self.forward_choosing(inputs, &mut |_, _, _| {}, workspace)
+    }
+
+    /// As [`forward`](Self::forward), for a graph with branches. Gives each one's `[batch, outputs]` in turn.
+    pub fn forward_choosing<'w>(
+        &self,
+        inputs: Inputs,
+        choose: &mut Choose,
+        workspace: &'w mut Workspace,
+    ) -> &'w [f32] {
         if let Some(pending) = self.enqueue_forward(inputs, workspace) {
             workspace.output = pending.synchronize();
         } else {
             let Workspace { cpu, output, .. } = workspace;
-            cpu.forward(self.graph.program(), &self.parameters.lines, inputs, output);
+            cpu.forward(self.graph.program(), &self.parameters.lines, inputs, choose, output);
         }
         &workspace.output
     }
 
     /// Overwrites `gradient` with the gradient of `Σ output_gradient · output`, for the last
-    /// [`forward`](Self::forward) pass in `workspace`. `output_gradient` is `[batch, outputs]`.
+    /// [`forward`](Self::forward) pass in `workspace`. `output_gradient` is shaped like its outputs.
     /// Of that pass's `inputs`, it reads the images again.
     pub fn backward(
         &self,

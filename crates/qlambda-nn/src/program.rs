@@ -11,7 +11,7 @@ use crate::{
 /// The steps of a forward pass. A backward pass takes them in reverse.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
-    /// The convolutions, tower after tower, and then the dense layers.
+    /// The convolutions, tower after tower, the dense layers, and then any decoder.
     pub steps: Vec<Step>,
     /// The width of each buffer of activations, `[batch, width]`. The last is the output.
     pub buffers: Vec<usize>,
@@ -23,6 +23,10 @@ pub struct Program {
     pub(crate) samples: usize,
     /// Steps that are convolutions.
     pub(crate) convolutions: usize,
+    /// Steps that are branches and conditions.
+    pub(crate) decoder_steps: usize,
+    /// The step whose result is pooled, and whether all rows go on.
+    pub(crate) pool: Option<(usize, bool)>,
 }
 
 /// A convolution with its bias and activation. A dense layer is one over a single position.
@@ -55,7 +59,7 @@ pub struct Step {
 /// The operations that are fused into the end of a [`Step`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Activation {
-    /// None, which only the last step has.
+    /// None, which only the last step and branches have.
     #[default]
     Identity,
     /// A ReLU.
@@ -91,7 +95,22 @@ pub struct Region {
 impl Program {
     /// The steps that are dense layers.
     pub fn dense_steps(&self) -> &[Step] {
-        &self.steps[self.convolutions..]
+        &self.trunk()[self.convolutions..]
+    }
+
+    /// The steps before the decoder.
+    pub(crate) fn trunk(&self) -> &[Step] {
+        &self.steps[..self.steps.len() - self.decoder_steps]
+    }
+
+    /// The branches, which are readouts, and the conditions between them.
+    pub(crate) fn decoder(&self) -> &[Step] {
+        &self.steps[self.trunk().len()..]
+    }
+
+    /// The last step, or all branches.
+    pub(crate) fn readouts(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.is_readout())
     }
 
     /// The last step.

@@ -15,7 +15,7 @@ use crate::{
     errors::to_python,
     functions::Functions,
     monitor::PythonMonitor,
-    policy::{Floats, Masks, Names, Policy, mask_slice, per_row},
+    policy::{Evaluated, Floats, Masks, Names, Policy, actions, evaluated, mask_slice, per_row},
 };
 
 #[pyclass(frozen)]
@@ -122,12 +122,8 @@ impl Agent {
         Self::make(py, None, || qlambda::Agent::load_with(run, &config))
     }
 
-    fn require_spaces(&self, py: Python, mut spaces: PlainSpaces) -> PyResult<()> {
-        self.with(py, |agent| {
-            let frames = agent.settings().frame_stack.unwrap_or(1);
-            spaces.0.observations = spaces.0.observations.stacked(frames);
-            agent.spaces().require_same(&spaces.0)
-        })
+    fn require_spaces(&self, py: Python, spaces: PlainSpaces) -> PyResult<()> {
+        self.with(py, |agent| agent.require_spaces(&spaces.0))
     }
 
     #[staticmethod]
@@ -249,21 +245,24 @@ impl Agent {
         episodes: usize,
         seed: u64,
         max_steps: Option<u64>,
-    ) -> PyResult<(Vec<f64>, usize)> {
+    ) -> PyResult<Evaluated> {
         let (agent, mut monitor) = (&mut *self.lock()?, PythonMonitor::default());
         let result = py.detach(|| {
             agent.evaluate_with(Trial { seed, max_steps, ..Trial::of(episodes) }, &mut monitor)
         });
-        monitor.finish(result).map(|evaluation| (evaluation.returns, evaluation.capped))
+        monitor.finish(result).map(evaluated)
     }
 
     fn q_values<'py>(
         &self,
         py: Python<'py>,
         observations: Floats,
+        masks: Masks,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let observations = observations.as_slice()?;
-        Ok(self.with(py, |agent| Ok(agent.q_values(observations)?.to_vec()))?.into_pyarray(py))
+        let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
+        Ok(self
+            .with(py, |agent| Ok(agent.q_values_under(observations, masks)?.to_vec()))?
+            .into_pyarray(py))
     }
 
     fn state_values(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<f64>> {
@@ -278,7 +277,9 @@ impl Agent {
     fn act(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<i64>> {
         let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
         self.with(py, |agent| {
-            per_row(&agent.spaces().clone(), observations, masks, |row, mask| agent.act(row, mask))
+            actions(&agent.spaces().clone(), observations, masks, |row, mask, indices| {
+                agent.act_indices(row, mask, indices)
+            })
         })
     }
 
@@ -288,15 +289,32 @@ impl Agent {
         observation: Floats,
         mask: Masks,
         stream: usize,
-    ) -> PyResult<i64> {
+    ) -> PyResult<Vec<i64>> {
         let (observation, mask) = (observation.as_slice()?, mask_slice(&mask)?);
-        self.with(py, |agent| agent.explore(observation, mask, stream))
+        self.with(py, |agent| {
+            agent.follow_first_mask(mask)?;
+            let mut indices = vec![0; agent.spaces().entries()];
+            agent.explore_indices(observation, mask, stream, &mut indices)?;
+            Ok(indices
+                .into_iter()
+                .map(|index| agent.spaces().actions.start + index as i64)
+                .collect())
+        })
+    }
+
+    fn follow_first_mask(&self, py: Python, mask: Masks) -> PyResult<()> {
+        let mask = mask_slice(&mask)?;
+        self.with(py, |agent| agent.follow_first_mask(mask))
+    }
+
+    fn needs_mask(&self) -> PyResult<bool> {
+        Ok(self.lock()?.needs_mask())
     }
 
     fn observe(
         &self,
         py: Python,
-        result: (f64, bool, bool),
+        result: (f64, bool, bool, Option<f64>),
         observation: Floats,
         mask: Masks,
         stream: usize,
@@ -304,7 +322,9 @@ impl Agent {
         let (observation, mask) = (observation.as_slice()?, mask_slice(&mask)?);
         let step = Step { reward: result.0, ending: Ending::from_flags(result.1, result.2) };
         self.with(py, |agent| {
-            agent.observe(step, observation, mask, stream).map(|()| agent.take_warning())
+            agent
+                .observe_timed(step, result.3, observation, mask, stream)
+                .map(|()| agent.take_warning())
         })
     }
 }

@@ -7,9 +7,11 @@ use pyo3::{
     types::{PyBool, PyDict, PyFloat, PyInt, PyList},
 };
 use qlambda::{
-    Spaces,
+    Settings, Spaces,
     settings::{Table, Value, is_none, none},
 };
+
+use crate::errors::to_python;
 
 pub fn to_value(object: &Bound<PyAny>) -> PyResult<Value> {
     Ok(if object.is_none() {
@@ -35,6 +37,15 @@ pub fn to_value(object: &Bound<PyAny>) -> PyResult<Value> {
 
 pub fn to_table(dict: &Bound<PyDict>) -> PyResult<Table> {
     dict.iter().map(|(key, value)| Ok((key.extract()?, to_value(&value)?))).collect()
+}
+
+pub fn to_settings(dict: &Bound<PyDict>) -> PyResult<Settings> {
+    let mut settings = Settings::default();
+    to_table(dict)?
+        .iter()
+        .try_for_each(|(key, value)| settings.set(key, value))
+        .map_err(to_python)?;
+    Ok(settings)
 }
 
 fn from_value<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {

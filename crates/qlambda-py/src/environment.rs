@@ -5,15 +5,15 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::{intern, prelude::*, types::PyDict};
 use qlambda::{
-    Demand, Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Screen, Settings, Step,
-    UserError, VecEnv,
+    Demand, Ending, EnvSpec, Environment, Frames, Mdp, Reset, Restart, Screen, Step, UserError,
+    VecEnv,
 };
 
 use crate::{
-    convert::{PlainSpaces, to_table},
+    convert::{PlainSpaces, from_table, to_settings, to_table},
     errors::{call, set_up, to_python},
     planning,
-    spaces::stacked,
+    spaces::{grouped, stacked},
 };
 
 /// The fields of `qlambda._sources.Source`.
@@ -33,14 +33,13 @@ impl Source<'_> {
         let Some(make) = self.make else {
             return Environment::from_id(self.id.as_deref().unwrap_or_default(), &args);
         };
-        let mut environment = Environment::from_batches(move |demand| {
+        let mut environment = Environment::from_shaped_batches(move |demand, shaping| {
             set_up("making the environment", |py| {
-                let Demand {
-                    lanes, threads, thread_limit, action_bins, renders, processes, ..
-                } = demand;
+                let Demand { lanes, threads, thread_limit, renders, processes, .. } = demand;
+                let shaping = from_table(py, &shaping.to_settings().to_table())?;
                 let demand = py.import("qlambda._batches")?.call_method1(
                     "Demand",
-                    (lanes, threads, thread_limit, action_bins, renders, processes),
+                    (lanes, threads, thread_limit, shaping, renders, processes),
                 )?;
                 Ok(Box::new(Batch::new(make.bind(py).call1((demand,))?)?) as _)
             })
@@ -66,17 +65,14 @@ pub fn is_file(id: &str) -> bool {
     Environment::is_file(id)
 }
 
-/// Those of an agent with these two settings.
+/// Those of an agent with these settings.
 #[pyfunction]
-pub fn spaces_of(
-    env: Source,
-    frame_stack: Option<usize>,
-    action_bins: Option<usize>,
-) -> PyResult<String> {
-    let mut environment = env.into_environment().map_err(to_python)?;
-    environment.adapt_to(&Settings { action_bins, ..Settings::default() });
+pub fn spaces_of(env: Source, keys: &Bound<PyDict>) -> PyResult<String> {
+    let (mut environment, settings) =
+        (env.into_environment().map_err(to_python)?, to_settings(keys)?);
+    environment.adapt_to(&settings);
     let EnvSpec { spaces, defaults, .. } = environment.make(1).map_err(to_python)?.spec();
-    Ok(stacked(PlainSpaces(spaces), frame_stack.or(defaults.frame_stack).unwrap_or(1)))
+    Ok(stacked(PlainSpaces(spaces), settings.frame_stack.or(defaults.frame_stack).unwrap_or(1)))
 }
 
 /// A `qlambda._batches.Batch`, whose methods fill its arrays and say whether there are masks.
@@ -90,18 +86,17 @@ struct Batch {
     masks: Py<PyArray1<bool>>,
     /// Reward, terminated, truncated and a lost life, of each lane in turn.
     results: Py<PyArray1<f64>>,
+    /// Empty where steps have no durations.
+    durations: Py<PyArray1<f64>>,
+    /// `[lane, entry]`
     actions: Vec<i64>,
 }
 
 impl Batch {
     fn new(object: Bound<PyAny>) -> PyResult<Self> {
         let flat = |name| object.getattr(name)?.call_method1("reshape", (-1,));
-        let mut defaults = Settings::default();
-        for (key, value) in &to_table(object.getattr("defaults")?.cast()?)? {
-            defaults.set(key, value).map_err(to_python)?;
-        }
         let spec = EnvSpec {
-            defaults,
+            defaults: to_settings(object.getattr("defaults")?.cast()?)?,
             spaces: object.getattr("spaces")?.extract::<PlainSpaces>()?.0,
             max_episode_steps: object.getattr("max_episode_steps")?.extract()?,
             reward_threshold: object.getattr("reward_threshold")?.extract()?,
@@ -123,6 +118,7 @@ impl Batch {
             observations: flat("observations")?.extract()?,
             masks: flat("masks")?.extract()?,
             results: flat("results")?.extract()?,
+            durations: flat("durations")?.extract()?,
             actions: Vec::new(),
             object: object.unbind(),
         })
@@ -183,11 +179,13 @@ impl VecEnv for Batch {
 
     fn receive(&mut self, frames: &mut Frames) -> Result<(), UserError> {
         call(|py| {
+            let actions = grouped(py, &self.spec.spaces, &self.actions)?;
             self.deliver(
                 py,
-                self.object.call_method1(py, intern!(py, "step"), (&self.actions,))?,
+                self.object.call_method1(py, intern!(py, "step"), (actions,))?,
                 frames,
             )?;
+            self.durations.bind(py).try_readonly()?.as_slice()?.clone_into(&mut frames.durations);
             let results = self.results.bind(py).try_readonly()?;
             for (step, &[reward, terminated, truncated, lost_life]) in
                 frames.steps.iter_mut().zip(results.as_slice()?.as_chunks().0)

@@ -29,7 +29,7 @@ mod _native {
         errors::{BadOutput, DivergenceError},
         planning::{Mdp, Solution, fit},
         policy::{Names, Policy},
-        spaces::{action_tables, encode_text, push_frames, stacked},
+        spaces::{action_tables, encode_text, push_frames, shaped, stacked},
     };
 
     #[pymodule_init]

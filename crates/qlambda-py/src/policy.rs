@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use qlambda::{Schema, Space, Spaces, Trial};
+use qlambda::{Evaluation, Schema, Space, Spaces, Trial};
 
 use crate::{
     convert::describe,
@@ -32,6 +32,30 @@ pub fn per_row<T>(
     let mut masks = masks.map(|masks| masks.chunks(spaces.actions.n));
     let rows = observations.chunks(spaces.observations.width());
     rows.map(|observation| each(observation, masks.as_mut().and_then(Iterator::next))).collect()
+}
+
+/// The numbers of the actions that `choose` writes for the observations, `[row, entry]`.
+pub fn actions(
+    spaces: &Spaces,
+    observations: &[f32],
+    masks: Option<&[bool]>,
+    mut choose: impl FnMut(&[f32], Option<&[bool]>, &mut [usize]) -> qlambda::Result<()>,
+) -> qlambda::Result<Vec<i64>> {
+    let (mut indices, mut numbers) = (vec![0; spaces.entries()], Vec::new());
+    per_row(spaces, observations, masks, |row, mask| {
+        choose(row, mask, &mut indices)?;
+        numbers.extend(indices.iter().map(|&index| spaces.actions.start + index as i64));
+        Ok(())
+    })?;
+    Ok(numbers)
+}
+
+/// The fields of `qlambda.Evaluation`.
+pub type Evaluated = (Vec<f64>, usize, Option<f64>);
+
+pub fn evaluated(evaluation: Evaluation) -> Evaluated {
+    let rate = evaluation.reward_rate();
+    (evaluation.returns, evaluation.capped, rate)
 }
 
 #[pyclass(frozen)]
@@ -63,6 +87,14 @@ impl Policy {
         let mut policy = self.0.clone();
         policy.attach(&functions.into()).map_err(to_python)?;
         Ok(Self(policy))
+    }
+
+    fn with_capacities(&self, capacities: Vec<usize>) -> PyResult<Self> {
+        self.0.with_capacities(&capacities).map(Self).map_err(to_python)
+    }
+
+    fn needs_mask(&self) -> bool {
+        self.0.needs_mask()
     }
 
     fn spaces(&self) -> String {
@@ -98,9 +130,13 @@ impl Policy {
         &self,
         py: Python<'py>,
         observations: Floats,
+        masks: Masks,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let observations = observations.as_slice()?;
-        Ok(py.detach(|| self.0.q_values(observations)).map_err(to_python)?.into_pyarray(py))
+        let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
+        Ok(py
+            .detach(|| self.0.q_values_under(observations, masks))
+            .map_err(to_python)?
+            .into_pyarray(py))
     }
 
     fn state_values(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<f64>> {
@@ -115,7 +151,9 @@ impl Policy {
         let (observations, masks, mut actor) =
             (observations.as_slice()?, mask_slice(&masks)?, self.0.actor());
         py.detach(|| {
-            per_row(self.0.spaces(), observations, masks, |row, mask| actor.act(row, mask))
+            actions(self.0.spaces(), observations, masks, |row, mask, indices| {
+                actor.act_indices(row, mask, indices)
+            })
         })
         .map_err(to_python)
     }
@@ -127,7 +165,7 @@ impl Policy {
         episodes: usize,
         seed: u64,
         max_steps: Option<u64>,
-    ) -> PyResult<(Vec<f64>, usize)> {
+    ) -> PyResult<Evaluated> {
         let (mut environment, mut monitor) =
             (env.into_environment().map_err(to_python)?, PythonMonitor::default());
         let result = py.detach(|| {
@@ -137,7 +175,7 @@ impl Policy {
                 &mut monitor,
             )
         });
-        monitor.finish(result).map(|evaluation| (evaluation.returns, evaluation.capped))
+        monitor.finish(result).map(evaluated)
     }
 }
 

@@ -1,9 +1,36 @@
 //! What Python needs of the engine's spaces, so that it repeats none of their arithmetic.
 
 use numpy::{PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
-use pyo3::prelude::*;
+use pyo3::{IntoPyObjectExt, prelude::*, types::PyDict};
+use qlambda::{Shaping, Spaces};
 
-use crate::convert::{PlainSpaces, describe};
+use crate::{
+    convert::{PlainSpaces, describe, to_settings},
+    errors::BadOutput,
+};
+
+/// An environment's own spaces, as an agent with these settings takes them.
+#[pyfunction]
+pub fn shaped(
+    spaces: PlainSpaces,
+    keys: &Bound<PyDict>,
+    has_joint_masks: bool,
+) -> PyResult<String> {
+    let shaped = spaces.0.shaped(&Shaping::of(&to_settings(keys)?), has_joint_masks);
+    shaped.map(|spaces| describe(&spaces)).map_err(|error| BadOutput::new_err(error.to_string()))
+}
+
+/// A list with each action's number, or with a list of levels for each that is factored.
+pub fn grouped<'py>(
+    py: Python<'py>,
+    spaces: &Spaces,
+    numbers: &[i64],
+) -> PyResult<Bound<'py, PyAny>> {
+    match spaces.is_factored() {
+        true => Vec::from_iter(numbers.chunks(spaces.entries())).into_bound_py_any(py),
+        false => numbers.into_bound_py_any(py),
+    }
+}
 
 #[pyfunction]
 pub fn stacked(mut spaces: PlainSpaces, frames: usize) -> String {

@@ -44,14 +44,14 @@ pub use base::{
     monitor::{Diagnostics, Monitor, Progress},
     output::{replace_file, require_ending},
     settings::Settings,
-    space::{Discrete, Space, Spaces, TEXT_WIDTH, encode_text},
-    step::{Ending, Sample, Step},
+    space::{Discrete, Shaping, Space, Spaces, TEXT_WIDTH, encode_text},
+    step::{Ending, Played, Sample, Step},
 };
 pub use config::{Config, Preview};
 pub use evaluation::{Evaluation, Moment, Showing, Trial};
 pub use fit::{Fit, FitOptions, LOG_COLUMNS, fit};
 pub use parts::{explore::PolicyFunction, features::Features, replay::Dataset};
-pub use policy::{Actor, Coverage, Estimate, Extensions, FitReport, Policy};
+pub use policy::{Actor, Columns, Coverage, Estimate, Extensions, FitReport, Policy};
 pub use qlambda_nn::Isa;
 pub use run::{History, Series};
 pub use task::{

@@ -31,7 +31,11 @@ pub fn action_name(
         (None, Some(&name)) => name.into(),
         (None, None) => {
             let values = spaces.action_values(spaces.actions.start + index as i64);
-            values.iter().map(|value| (value * 1e3).round() / 1e3).join(", ")
+            let text = values.iter().map(|value| (value * 1e3).round() / 1e3).join(", ");
+            let entry = spaces.entry_spans().position(|span| span.contains(&index));
+            entry
+                .filter(|_| spaces.is_factored())
+                .map_or(text.clone(), |entry| format!("{entry}: {text}"))
         }
     }
 }
@@ -71,7 +75,13 @@ impl<'a> Scene<'a> {
     /// Values differ far less than they are large, so a bar shows how far one falls short of the best.
     fn draw_values(&mut self, area: &Area, moment: &Moment) -> Drawn {
         let worth = |&index: &usize| moment.values[index].unwrap_or(f64::NEG_INFINITY);
-        let best_first = (0..moment.values.len()).sorted_by(|a, b| worth(b).total_cmp(&worth(a)));
+        // The candidates that a list does not have are not worth a line.
+        let is_shown = |&index: &usize| {
+            moment.values[index].is_some() || self.spec.spaces.capacities().is_empty()
+        };
+        let best_first = (0..moment.values.len())
+            .filter(is_shown)
+            .sorted_by(|a, b| worth(b).total_cmp(&worth(a)));
         let shown = best_first.take(MAX_LINES).sorted().collect_vec();
         let allowed = shown.iter().filter_map(|&index| moment.values[index]);
         let Some((worst, best)) = allowed.minmax().into_option() else {
@@ -81,7 +91,7 @@ impl<'a> Scene<'a> {
         write(area, "Action values", 30, (0, 6), 15, FAINT)?;
         let line = ((STAGE[1] as i32 - 28) / shown.len() as i32).min(30);
         for (top, &index) in (28..).step_by(line as usize).zip(&shown) {
-            let (is_taken, middle) = (moment.action == Some(index), top + line / 2);
+            let (is_taken, middle) = (moment.taken.contains(&index), top + line / 2);
             let ink = if is_taken { INK } else { FAINT };
             let name =
                 action_name(&self.spec.spaces, self.spec.schema.as_deref(), self.sketch, index);

@@ -1,12 +1,16 @@
 //! Executes a program on the CPU.
 
+mod decoder;
+mod pool;
 mod step;
 mod tower;
 
+use decoder::Decoder;
+use pool::Pool;
 use tower::{Group, Pass, Tower};
 
 use crate::{
-    Inputs, Isa,
+    Choose, Inputs, Isa,
     kernel::{Epilogue, Kernels, Normalized},
     matrix::{LANES, Line, Matrix, Shape},
     program::Program,
@@ -24,6 +28,8 @@ pub(crate) struct Passes {
     normalized: Vec<Normalized>,
     /// `[batch, width]`: the gradients of a dense layer's output and of its input.
     deltas: [Matrix; 2],
+    pool: Pool,
+    decoder: Decoder,
 }
 
 impl Passes {
@@ -36,9 +42,10 @@ impl Passes {
         program: &Program,
         parameters: &[Line],
         inputs: Inputs,
+        choose: &mut Choose,
         output: &mut Vec<f32>,
     ) {
-        let (Self { kernels, groups, buffers, normalized, .. }, dense) =
+        let (Self { kernels, groups, buffers, normalized, pool, decoder, .. }, dense) =
             (self, program.dense_steps());
         buffers.resize_with(program.buffers.len(), Matrix::default);
         normalized.resize_with(dense.len(), Normalized::default);
@@ -54,13 +61,27 @@ impl Passes {
                 Tower { steps, pass }.forward(groups, features);
             }
         }
-        for (step, normalized) in dense.iter().zip(normalized) {
+        output.clear();
+        for (index, (step, normalized)) in dense.iter().zip(normalized).enumerate() {
             let (earlier, later) = buffers.split_at_mut(step.output.buffer);
             let input = earlier[step.input.buffer].view();
             match step.is_readout() {
                 false => step.forward_hidden(kernels, parameters, input, normalized, &mut later[0]),
                 true => step.forward_readout(kernels, parameters, input, output),
             }
+            if let Some((_, keeps_rows)) = program.pool.filter(|pool| pool.0 == index) {
+                pool.forward(&mut later[0], inputs.groups, keeps_rows);
+            }
+        }
+        if let steps @ [first, ..] = program.decoder() {
+            decoder.forward(
+                kernels,
+                steps,
+                parameters,
+                buffers[first.input.buffer].view(),
+                choose,
+                output,
+            );
         }
     }
 
@@ -72,10 +93,34 @@ impl Passes {
         output_gradient: &[f32],
         gradient: &mut [Line],
     ) {
-        let Self { kernels, groups, buffers, normalized, deltas: [delta, input_delta] } = self;
+        let Self {
+            kernels,
+            groups,
+            buffers,
+            normalized,
+            deltas: [delta, input_delta],
+            pool,
+            decoder,
+        } = self;
         let (mut delta, mut input_delta) = (delta, input_delta);
-        delta.assign(output_gradient, program.readout().outputs);
+        match program.decoder() {
+            [] => delta.assign(output_gradient, program.readout().outputs),
+            steps @ [first, ..] => {
+                let trunk = buffers[first.input.buffer].view();
+                decoder.backward(
+                    kernels,
+                    (steps, parameters),
+                    trunk,
+                    output_gradient,
+                    delta,
+                    gradient,
+                );
+            }
+        }
         for (index, step) in program.dense_steps().iter().enumerate().rev() {
+            if program.pool.is_some_and(|pool| pool.0 == index) {
+                pool.backward(delta);
+            }
             let input = buffers[step.input.buffer].view();
             step.backward(kernels, input, &normalized[index], delta, Epilogue::None, gradient);
             if program.convolutions + index > 0 {

@@ -7,7 +7,7 @@ use crate::{
 };
 
 impl Step {
-    fn weights<'a>(&self, parameters: &'a [Line]) -> View<'a> {
+    pub(super) fn weights<'a>(&self, parameters: &'a [Line]) -> View<'a> {
         View { shape: self.weight_shape(), lines: &parameters[self.weight_span()] }
     }
 
@@ -65,6 +65,7 @@ impl Step {
         }
     }
 
+    /// Appends to `output`.
     pub(super) fn forward_readout(
         &self,
         kernels: &Kernels,
@@ -72,9 +73,10 @@ impl Step {
         input: View,
         output: &mut Vec<f32>,
     ) {
-        output.resize(input.shape.rows * self.outputs, 0.0);
+        let first = output.len();
+        output.resize(first + input.shape.rows * self.outputs, 0.0);
         let bias = bytemuck::cast_slice(&parameters[self.bias_span()]);
-        kernels.dot_rows(input, self.weights(parameters), bias, output);
+        kernels.dot_rows(input, self.weights(parameters), bias, &mut output[first..]);
     }
 
     /// Writes this step's part of `gradient`, or adds to it. `delta` is `[rows, outputs]`: it holds

@@ -12,8 +12,14 @@ pub struct Architecture {
     pub vector_width: usize,
     /// The widths of the hidden dense layers.
     pub hidden: Vec<usize>,
-    /// The width of the output.
+    /// The hidden layer that an [`Op::Pool`] follows, and whether that keeps the rows.
+    pub pool: Option<(usize, bool)>,
+    /// The width of the output, or with `branches` of the first of them.
     pub outputs: usize,
+    /// With `branches`, the features that the caller gives before the first; 0 for none.
+    pub given: usize,
+    /// Further outputs, each of which sees the choices that were made from those before.
+    pub branches: Vec<Branch>,
     /// Whether a layer norm comes before each ReLU.
     pub layer_norm: bool,
 }
@@ -25,6 +31,15 @@ pub struct Tower {
     pub image: Image,
     /// At least one.
     pub convolutions: Vec<Convolution>,
+}
+
+/// One of several outputs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Branch {
+    /// Its width.
+    pub outputs: usize,
+    /// The numbers that tell later branches what was chosen from it.
+    pub features: usize,
 }
 
 impl Architecture {
@@ -60,8 +75,23 @@ impl Architecture {
         if features.len() != 1 {
             nodes.push(Node { name: "features".into(), op: Op::Concat, inputs: features });
         }
-        self.hidden.iter().for_each(|&width| add_hidden(&mut nodes, Op::Dense(width)));
-        append(&mut nodes, layers.to_string(), Op::Dense(self.outputs));
+        for (index, &width) in self.hidden.iter().enumerate() {
+            add_hidden(&mut nodes, Op::Dense(width));
+            if let Some((_, keeps_rows)) = self.pool.filter(|pool| pool.0 == index) {
+                append(&mut nodes, "pool".into(), Op::Pool { keeps_rows });
+            }
+        }
+        if self.given > 0 {
+            append(&mut nodes, "given".into(), Op::Condition(self.given));
+        }
+        let readout = if self.branches.is_empty() { Op::Dense } else { Op::Branch };
+        append(&mut nodes, layers.to_string(), readout(self.outputs));
+        for (index, &Branch { outputs, features }) in self.branches.iter().enumerate() {
+            append(&mut nodes, format!("branch{index}"), Op::Branch(outputs));
+            if index + 1 < self.branches.len() {
+                append(&mut nodes, format!("condition{index}"), Op::Condition(features));
+            }
+        }
         Graph::new(nodes)
     }
 }

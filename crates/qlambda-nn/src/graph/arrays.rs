@@ -81,7 +81,10 @@ impl Graph {
             return (0..channels * window).map(|at| stored(at / window, at % window)).collect();
         }
         let program = self.program();
-        let outputs = program.steps.iter().map(|writer| (writer.output, writer.outputs));
+        if program.decoder().first().is_some_and(|first| first.first_line <= step.first_line) {
+            return (0..step.inputs).collect();
+        }
+        let outputs = program.trunk().iter().map(|writer| (writer.output, writer.outputs));
         let parts = outputs.chain([(program.vector, program.vector.depth)]);
         let mut columns = Vec::new();
         for (region, channels) in parts.filter(|part| part.0.buffer == step.input.buffer) {

@@ -18,6 +18,8 @@ enum Value {
     FeatureMap(usize),
     /// The results of some steps, and then this many floats of the input vector.
     Features(Vec<usize>, usize),
+    /// What branches read, and whether the last step is one.
+    Decoding(Region, bool),
 }
 
 pub(super) fn lower(nodes: &[Node], shapes: &[Vec<usize>]) -> Result<Program, Error> {
@@ -33,7 +35,8 @@ pub(super) fn lower(nodes: &[Node], shapes: &[Vec<usize>]) -> Result<Program, Er
         Some(Value::PreActivation(step, Activation::Relu)) if step >= program.convolutions => {
             program.add_buffer(&[step], 0);
         }
-        _ => return Err(Error("a network must end in a dense layer".into())),
+        Some(Value::Decoding(_, true)) => {}
+        _ => return Err(Error("a network must end in a dense layer or a branch".into())),
     }
     let unused = values.iter().position(Option::is_some);
     unused.map_or(Ok(program), |index| Err(nodes[index].error("is read by no other")))
@@ -86,6 +89,23 @@ impl Program {
                     _ => Value::FeatureMap(step),
                 }
             }
+            (Op::Pool { keeps_rows }, [Value::Features(steps, 0)]) => {
+                let step = self.last_dense(steps).filter(|_| self.pool.is_none())?;
+                self.pool = Some((step, keeps_rows)).filter(|_| self.convolutions == 0);
+                self.pool.map(|_| Value::Features(vec![step], 0))?
+            }
+            (Op::Branch(_) | Op::Condition(_), [Value::Features(steps, 0)]) => {
+                self.last_dense(steps)?;
+                let input = self.add_buffer(steps, 0);
+                return self.lower_op(op, &[Value::Decoding(input, true)], shape);
+            }
+            (Op::Branch(outputs), &[Value::Decoding(input, _)]) => {
+                self.add_to_decoder(Step::new(input, input.depth, outputs), input)
+            }
+            (Op::Condition(features), &[Value::Decoding(input, true)]) => {
+                let step = Step::new(input, features, input.depth);
+                self.add_to_decoder(Step { activation: Activation::Relu, ..step }, input)
+            }
             (Op::Flatten, &[Value::FeatureMap(step)]) => Value::Features(vec![step], 0),
             // Only towers can write to a part of a buffer, and the input vector comes last.
             (Op::Concat, _) if self.convolutions == self.steps.len() => {
@@ -107,6 +127,17 @@ impl Program {
     fn add_step(&mut self, step: Step) -> Value {
         self.steps.push(Step { first_line: self.parameter_lines(), ..step });
         Value::PreActivation(self.steps.len() - 1, Activation::Relu)
+    }
+
+    fn add_to_decoder(&mut self, step: Step, state: Region) -> Value {
+        self.add_step(step);
+        self.decoder_steps += 1;
+        Value::Decoding(state, step.is_readout())
+    }
+
+    /// The one step of `steps`, if that is the latest and a dense layer.
+    fn last_dense(&self, steps: &[usize]) -> Option<usize> {
+        self.steps.len().checked_sub(1).filter(|&last| steps == [last] && last >= self.convolutions)
     }
 
     /// A new buffer, whose rows hold the outputs of `steps` and then the input vector.

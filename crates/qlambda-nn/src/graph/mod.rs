@@ -7,9 +7,9 @@ mod op;
 
 use std::{collections::HashSet, sync::Arc};
 
-pub use architecture::{Architecture, Tower};
+pub use architecture::{Architecture, Branch, Tower};
 pub use arrays::NamedArray;
-pub use op::{Convolution, Image, Node, Op};
+pub use op::{Convolution, Image, Node, Op, pooled_columns};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, program::Program};
@@ -82,9 +82,14 @@ impl Graph {
         &self.0.shapes[node]
     }
 
-    /// The width of its output.
+    /// The width of its output, or of all its branches together.
     pub fn outputs(&self) -> usize {
-        self.program().readout().outputs
+        self.program().readouts().map(|step| step.outputs).sum()
+    }
+
+    /// Whether a [`Device`](crate::device::Device) has kernels for all its operations.
+    pub fn runs_on_devices(&self) -> bool {
+        !self.nodes().iter().any(|node| matches!(node.op, Op::Pool { .. } | Op::Branch(_)))
     }
 
     /// The operations that read no other node: its images in their order, and its vector.

@@ -1,6 +1,8 @@
 //! The operations that a network is made of, and their shapes. A shape leaves out the batch: a
 //! vector's is `[width]`, and a feature map's `[height, width, channels]`.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 /// One operation of a [`Graph`](crate::Graph), on the results of earlier ones.
@@ -34,6 +36,26 @@ pub enum Op {
     Flatten,
     /// Vectors, one after the other.
     Concat,
+    /// Lets the rows of each of [`Inputs::groups`](crate::Inputs::groups) see each other. A row keeps
+    /// its first columns. The next become their mean over all rows but the group's first, and the last
+    /// their maximum, as [`pooled_columns`] divides them. With no such rows both are 0.
+    Pool {
+        /// Whether every row goes on, or only each group's first.
+        keeps_rows: bool,
+    },
+    /// Adds this many outputs to the network's: a dense layer on the ReLU of its input, which it
+    /// passes on unchanged. The caller sees them at once, in
+    /// [`forward_choosing`](crate::Network::forward_choosing).
+    Branch(usize),
+    /// Adds a dense layer on this many features, which the caller derives from any branch before.
+    /// Later branches thus see earlier choices, as in NADE (Larochelle and Murray, 2011).
+    Condition(usize),
+}
+
+/// Of this many columns, those that [`Op::Pool`] averages, and those whose maximum it takes.
+pub fn pooled_columns(width: usize) -> [Range<usize>; 2] {
+    let (half, quarter) = (width.div_ceil(2), width / 4);
+    [half..width - quarter, width - quarter..width]
 }
 
 /// An image stored as `[planes, height, width, depth]`. Channels come first with a depth of 1, and
@@ -76,6 +98,9 @@ impl Op {
                 vec![height, width, convolution.channels]
             }
             (Self::LayerNorm | Self::Relu, [shape]) => shape.to_vec(),
+            (Self::Pool { .. } | Self::Branch(_) | Self::Condition(_), [shape @ [_]]) => {
+                shape.to_vec()
+            }
             (Self::Flatten, [shape @ [_, _, _]]) => vec![shape.iter().product()],
             (Self::Concat, _) if inputs.iter().all(|shape| shape.len() == 1) => {
                 vec![inputs.iter().map(|shape| shape[0]).sum()]
@@ -87,7 +112,8 @@ impl Op {
     /// The shape that PyTorch gives its weights, if it has any. There is a bias for each output.
     pub(super) fn weight_shape(self, inputs: &[&[usize]]) -> Option<Vec<usize>> {
         match (self, inputs) {
-            (Self::Dense(outputs), &[&[inputs]]) => Some(vec![outputs, inputs]),
+            (Self::Dense(outputs) | Self::Branch(outputs), &[&[inputs]])
+            | (Self::Condition(inputs), &[&[outputs]]) => Some(vec![outputs, inputs]),
             (Self::Convolution(Convolution { channels, kernel, .. }), &[&[_, _, inputs]]) => {
                 Some(vec![channels, inputs, kernel, kernel])
             }

@@ -49,6 +49,7 @@ impl Case {
             hidden: vec![20; rng.random_range(0..2usize)],
             outputs: 3,
             layer_norm: rng.random(),
+            ..Architecture::default()
         };
         Self::new(&architecture, rng.random_range(1..20usize), rng)
     }
@@ -93,6 +94,7 @@ impl Case {
     fn inputs(&self, rows: std::ops::Range<usize>) -> Inputs<'_> {
         let span = |len: usize| rows.start * (len / self.rows)..rows.end * (len / self.rows);
         Inputs {
+            groups: &[],
             vectors: &self.vectors[span(self.vectors.len())],
             pixels: &self.pixels[span(self.pixels.len())],
             standardization: self.standardization.as_ref().map(|[means, scales]| Standardization {

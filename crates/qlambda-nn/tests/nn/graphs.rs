@@ -49,7 +49,7 @@ fn features_are_joined_in_the_order_of_the_concatenation() {
     assert_eq!((arrays[4].name.as_str(), &arrays[4].shape[..]), ("n10.weight", &[1, 3][..]));
     arrays[4].values = vec![1000.0, 10.0, 1.0];
     let inputs =
-        Inputs { vectors: &[7.0], pixels: &[[1; 9], [2; 9]].concat(), standardization: None };
+        Inputs { vectors: &[7.0], pixels: &[[1; 9], [2; 9]].concat(), ..Inputs::default() };
     let network = Network::from_arrays(&graph, &arrays).unwrap();
     assert_eq!(network.forward(inputs, &mut Workspace::default()), [18_097.0]);
 }
@@ -113,7 +113,7 @@ fn any_list_of_nodes_is_refused_or_runs() {
         let Some(graph) = Graph::new(nodes).ok().filter(|graph| *graph != valid) else { continue };
         let network = Network::new(&graph, || rng.random());
         let (mut workspace, mut gradient) = (Workspace::default(), network.zeros());
-        let inputs = Inputs { vectors: &[1.0; 2], pixels: &[3; 18], standardization: None };
+        let inputs = Inputs { vectors: &[1.0; 2], pixels: &[3; 18], ..Inputs::default() };
         let outputs = network.forward(inputs, &mut workspace).to_vec();
         network.backward(inputs, &outputs, &mut workspace, &mut gradient);
         assert!(outputs.len() == graph.outputs() && gradient.is_finite());
@@ -158,6 +158,7 @@ fn arrays_must_be_exactly_those_of_the_graph() {
 fn noisy_training_goes_on_from_named_arrays_with_the_same_bits() {
     let graph = mixed_graph();
     let inputs = Inputs {
+        groups: &[],
         vectors: &[0.3, -1.0],
         pixels: &[1, 0, 2, 0, 3, 1, 0, 0, 2],
         standardization: None,

@@ -1,6 +1,7 @@
 //! The kernels against independent references.
 
 mod convolutions;
+mod decisions;
 mod dense;
 mod graphs;
 

@@ -1,14 +1,15 @@
 //! Plays a policy beside the simplest rules on the same seeds, and its values beside what it earns.
 
-use rand::RngExt;
+use std::collections::BTreeMap;
 
 use crate::{
-    Error, Evaluation, Monitor, Policy, Result, Sample,
+    Evaluation, Monitor, Played, Policy, Result,
     base::{
-        actions::{best_value, uniform},
+        actions::best_value,
+        duration::discount_over,
         moments::Moments,
         monitor::{Poller, Progress},
-        random::{self, Seeds, pick},
+        random::{self, Seeds},
     },
     evaluation::{Choose, Limits, Player},
     policy::PolicyScratch,
@@ -24,8 +25,8 @@ const MIN_EPISODES: u64 = 2;
 pub(super) struct Baselines {
     pub own: Evaluation,
     pub random: Evaluation,
-    /// Each action that was tried alone, by its index.
-    pub fixed: Vec<(usize, Evaluation)>,
+    /// Each action that was tried alone, by its indices.
+    pub fixed: Vec<(Vec<usize>, Evaluation)>,
     /// Whether the policy took one action throughout.
     pub has_one_action: bool,
     /// Whether episodes were cut before their end.
@@ -50,20 +51,26 @@ impl Monitor for Forecasts<'_> {
         self.monitor.poll(progress)
     }
 
-    fn transition(&mut self, episode: usize, sample: Sample) -> Result<()> {
+    fn played(
+        &mut self,
+        episode: usize,
+        Played { sample, mask, indices, duration }: Played,
+    ) -> Result<()> {
         let (policy, gamma) = (self.policy, self.policy.gamma().unwrap_or(1.0));
         let [predicted, earned, weight] = match &mut self.running[episode] {
             Some(forecast) => forecast,
-            unbegun => {
-                let action = policy.spaces().actions.index(sample.action).unwrap_or(0);
-                unbegun.insert([policy.q_values(sample.observation)?[action], 0.0, 1.0])
-            }
+            unbegun => unbegun.insert([
+                policy.q_values_under(sample.observation, mask)?[indices[0]],
+                0.0,
+                1.0,
+            ]),
         };
-        (*earned, *weight) =
-            (*earned + *weight * sample.reward, *weight * sample.ending.discount(gamma));
+        let discount = sample.ending.discount(discount_over(gamma, duration.unwrap_or(1.0)));
+        (*earned, *weight) = (*earned + *weight * sample.reward, *weight * discount);
         if sample.ending.ends_episode() {
             let mask = sample.next_mask.filter(|mask| mask.contains(&true));
-            let rest = *weight * best_value(&policy.q_values(sample.next_observation)?, mask);
+            let value = best_value(&policy.q_values_under(sample.next_observation, mask)?, mask);
+            let rest = if value.is_finite() { *weight * value } else { 0.0 };
             self.predicted.add(*predicted);
             self.excess.add(*predicted - *earned - rest);
             self.running[episode] = None;
@@ -82,7 +89,8 @@ impl Baselines {
         checks_values: bool,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
-        let (actions, seeds) = (policy.spaces().actions.n, Seeds::new(policy.steps(), "diagnosis"));
+        let (spaces, seeds) = (policy.spaces(), Seeds::new(policy.steps(), "diagnosis"));
+        let actions = spaces.actions.n;
         // The policy gets two shares.
         let share = budget / (3 + actions.min(MAX_FIXED_ACTIONS) as u64);
         let cap = (share / MIN_EPISODES).max(1);
@@ -107,13 +115,14 @@ impl Baselines {
                 player.play(choose, seeds, episodes, &mut result).map(|()| result)
             };
 
-        let (mut scratch, mut taken) = (PolicyScratch::default(), vec![0u64; actions]);
-        let mut greedy = |observation: &[f32], mask: &[bool]| {
-            let action = policy
-                .choose(observation, Some(mask), &mut scratch)
-                .map_err(Error::user("predicting"))?;
-            taken[action] += 1;
-            Ok(action)
+        // Each action that is one number is a rule, and of factored ones those that the policy takes.
+        let singles =
+            (0..actions).filter(|_| !spaces.is_factored()).map(|action| (vec![action], 0u64));
+        let (mut scratch, mut taken) = (PolicyScratch::default(), BTreeMap::from_iter(singles));
+        let mut greedy = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
+            policy.choose_indices(observation, Some(mask), &mut scratch, indices)?;
+            *taken.entry(indices.to_vec()).or_default() += 1;
+            Ok(())
         };
         let (predicted, excess) = Default::default();
         let mut forecasts =
@@ -121,27 +130,34 @@ impl Baselines {
         let own = play(&mut greedy, 2 * share, MAX_EPISODES, &mut forecasts, checks_values)?;
         let Forecasts { monitor, predicted, excess, .. } = forecasts;
 
-        let (mut rng, mut chances) = (random::stream(0, "diagnosis"), vec![0.0; actions]);
-        // A rule that takes one action takes a random one where that is not allowed.
-        let mut play_rule = |fixed: Option<usize>| {
-            let mut choose = |_: &[f32], mask: &[bool]| {
-                uniform(Some(mask), &mut chances);
-                Ok(fixed
-                    .filter(|&action| mask[action])
-                    .unwrap_or_else(|| pick(chances.iter().copied(), rng.random())))
+        let mut rng = random::stream(0, "diagnosis");
+        // A rule that takes one action takes a random level where its own is not allowed.
+        let mut play_rule = |fixed: &[usize]| {
+            let mut choose = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
+                spaces.draw(observation, mask, &mut rng, indices);
+                for ((index, &fixed), span) in
+                    indices.iter_mut().zip(fixed).zip(spaces.entry_spans())
+                {
+                    *index = if spaces.allows(observation, Some(mask), span.start + fixed) {
+                        fixed
+                    } else {
+                        *index
+                    };
+                }
+                Ok(())
             };
             play(&mut choose, share, own.returns.len(), monitor, false)
         };
-        let mut by_use = Vec::from_iter(0..actions);
-        by_use.sort_by_key(|&action| std::cmp::Reverse(taken[action]));
-        let random = play_rule(None)?;
+        let mut by_use = Vec::from_iter(&taken);
+        by_use.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        let random = play_rule(&[])?;
         let fixed = by_use
             .into_iter()
             .take(MAX_FIXED_ACTIONS)
-            .map(|action| Ok((action, play_rule(Some(action))?)));
+            .map(|(action, _)| Ok((action.clone(), play_rule(action)?)));
         Ok(Self {
             fixed: fixed.collect::<Result<_>>()?,
-            has_one_action: taken.iter().filter(|&&count| count > 0).count() == 1,
+            has_one_action: taken.values().filter(|&&count| count > 0).count() == 1,
             are_cut: length.is_some_and(|length| length > cap),
             own,
             random,
@@ -151,9 +167,12 @@ impl Baselines {
     }
 
     /// By how much the policy's returns exceed another rule's, episode by episode.
-    pub fn lead_over(&self, other: &Evaluation) -> Moments {
+    pub fn lead_over(&self, other: &Evaluation, by_rate: bool) -> Moments {
         let mut lead = Moments::default();
-        self.own.returns.iter().zip(&other.returns).for_each(|(own, other)| lead.add(own - other));
+        self.own
+            .scores(by_rate)
+            .zip(other.scores(by_rate))
+            .for_each(|(own, other)| lead.add(own - other));
         lead
     }
 }

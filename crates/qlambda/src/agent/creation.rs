@@ -2,10 +2,10 @@
 
 use super::{Agent, Envs, EpisodeStats, Evaluator, Journal, Run, bounds::Bounds, saving::Timers};
 use crate::{
-    Config, Dataset, Environment, Error, Result, Spaces,
+    Config, Dataset, Environment, Error, Result, Settings, Shaping, Spaces,
     base::{
         error::{ensure, invalid},
-        settings::Device,
+        settings::{ActionHead, Device},
     },
     config::{Feed, Plan, Task},
     run::Store,
@@ -36,7 +36,7 @@ impl Run {
                 None
             },
             journal: if let Feed::Environments(lanes) = task.feed {
-                Some(Journal::new(seed, lanes))
+                Some(Journal::new(seed, lanes, task.spaces.entries()))
             } else {
                 None
             },
@@ -55,16 +55,20 @@ impl Run {
 impl Agent {
     /// An agent that trains in copies of `environment`.
     pub fn new(mut environment: Environment, config: &Config) -> Result<Self> {
-        environment.adapt_to(&config.chosen());
-        let first_guess = Plan::lanes(config, None)?;
-        let mut training = Runner::new(environment.make(first_guess)?)?;
-        let lanes = Plan::lanes(config, Some(&training.spec))?;
-        if lanes != first_guess && environment.can_make_more() {
-            drop(training);
-            training = Runner::new(environment.make(lanes)?)?;
-        }
-        let task = Task::in_copies_of(&environment, &training.spec, training.lanes());
-        let mut agent = Self::for_task(&task, config)?;
+        let (mut agent, training) = config.with_suitable_head(|settings| {
+            environment.adapt_to(settings);
+            let first_guess = Plan::lanes(config, None)?;
+            let mut training = Runner::new(environment.make(first_guess)?)?;
+            let lanes = Plan::lanes(config, Some(&training.spec))?;
+            if lanes != first_guess && environment.can_make_more() {
+                drop(training);
+                training = Runner::new(environment.make(lanes)?)?;
+            }
+            let task = Task::in_copies_of(&environment, &training.spec, training.lanes());
+            let (agent, can_be_joint) =
+                (Self::for_task(&task, config), training.spec.spaces.can_be_joint());
+            Ok((agent.map(|agent| (agent, training)), can_be_joint))
+        })?;
         agent.run.learner.metadata.schema.clone_from(&training.spec.schema);
         let training = training.stacked_like(agent.spaces())?;
         agent.connect_runner(environment, training, false)?;
@@ -74,7 +78,30 @@ impl Agent {
     /// An agent for the user's own loop of [`explore`](Self::explore) and
     /// [`observe`](Self::observe).
     pub fn for_spaces(spaces: &Spaces, config: &Config) -> Result<Self> {
-        Self::for_task(&Task::new(spaces, Feed::Caller), config)
+        let mut agent = config.with_suitable_head(|settings| {
+            let spaces = spaces.clone().shaped(&Shaping::of(settings), false)?;
+            Ok((Self::for_task(&Task::new(&spaces, Feed::Caller), config), spaces.can_be_joint()))
+        })?;
+        if agent.spaces().can_be_joint() && config.chosen().action_head.is_none() {
+            agent.until_masked = Some(Box::new((spaces.clone(), config.clone())));
+        }
+        Ok(agent)
+    }
+
+    /// In the user's own loop, only the first mask shows whether masks name whole combinations. If it does,
+    /// the agent begins again with joint values.
+    pub fn follow_first_mask(&mut self, mask: Option<&[bool]>) -> Result<()> {
+        let combinations = self.spaces().grid.as_ref().map(|grid| grid.combinations());
+        let names_combinations = mask.map(<[bool]>::len) == combinations
+            && combinations != Some(self.spaces().actions.n);
+        let Some(made_from) = self.until_masked.take().filter(|_| names_combinations) else {
+            return Ok(());
+        };
+        let (spaces, config) = *made_from;
+        let joint = Settings { action_head: Some(ActionHead::Joint), ..Settings::default() };
+        Self { run: self.run, bounds: self.bounds, .. } =
+            Self::for_spaces(&spaces, &config.with(joint))?;
+        Ok(())
     }
 
     /// An agent that learns from fixed transitions. Each of its steps is one round of updates.
@@ -140,6 +167,7 @@ impl Agent {
             actors: None,
             planned: Default::default(),
             reported_episodes: None,
+            until_masked: None,
         })
     }
 
@@ -153,6 +181,7 @@ impl Agent {
             })?
             .lanes();
         environment.adapt_to(self.settings());
+        environment.shaping = self.run.learner.metadata.shaping();
         let training = Runner::new(environment.make(lanes)?)?.stacked_like(self.spaces())?;
         self.spaces().require_same(&training.spec.spaces)?;
         let names = self.run.learner.metadata.schema.as_ref().zip(training.spec.schema.as_ref());

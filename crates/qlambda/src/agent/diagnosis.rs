@@ -2,14 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Agent, baselines::Baselines, recovery::is_fault};
+use super::{Agent, baselines::Baselines, evaluator::STANDARD_ERRORS, recovery::is_fault};
 use crate::{Evaluation, Monitor, Result};
 
 /// A diagnosis plays one step for this many of training, which keeps all evaluation within a quarter.
 const TRAINING_STEPS_PER_STEP: u64 = 16;
 const MAX_STEPS: u64 = 100_000;
-/// A difference of this many standard errors is beyond noise.
-const STANDARD_ERRORS: f64 = 3.0;
 /// A policy is no better than a rule if it leads by at most this many.
 const LEAST_LEAD: f64 = 1.0;
 /// Fewer noisy episodes than this say too little of their own spread.
@@ -134,20 +132,19 @@ impl Agent {
         let stats = &self.run.stats;
         let (length, evaluates) =
             (self.steps().checked_div(stats.episodes), self.run.running.eval_every > 0);
-        if !evaluates || self.envs.is_none() {
-            return Ok(None);
-        }
-        let policy = self.saved_policy();
-        let Some(envs) = &mut self.envs else { return Ok(None) };
+        let policy = (evaluates && self.envs.is_some()).then(|| self.saved_policy());
+        let Some((policy, envs)) = policy.zip(self.envs.as_mut()) else { return Ok(None) };
         Baselines::play(&policy, envs.for_evaluation()?, budget, length, checks_values, monitor)
             .map(Some)
     }
 
     fn weak_policy(&self, played: &Baselines) -> Option<Finding> {
+        let by_rate = self.run.learner.stats.0.is_judged_by_rate();
         let compare = |rule: &Evaluation, name: &str| {
-            let lead = played.lead_over(rule);
+            let lead = played.lead_over(rule, by_rate);
             let (episodes, error) = (lead.count, lead.standard_error());
-            let own = played.own.returns[..episodes as usize].iter().sum::<f64>() / episodes as f64;
+            let own =
+                played.own.scores(by_rate).take(episodes as usize).sum::<f64>() / episodes as f64;
             // The start of a long episode says little of a policy that invests.
             let can_tell = !played.are_cut && (episodes >= FEWEST_EPISODES || error == 0.0);
             let [own, other, error_text] = figures([own, own - lead.mean, error]);
@@ -159,7 +156,8 @@ impl Agent {
             return Some(FindingKind::NoBetterThanRandom.with(evidence));
         }
         played.fixed.iter().enumerate().find_map(|(rank, (action, rule))| {
-            let action = self.spaces().action_values(self.spaces().actions.number(*action));
+            let (indices, mut action) = (action, Vec::new());
+            self.spaces().decode(indices, &mut action);
             let action =
                 if let [number] = action[..] { number.to_string() } else { format!("{action:?}") };
             let name = format!("always taking action {action}");

@@ -2,7 +2,7 @@
 
 use super::{
     Agent, Goal, Run,
-    evaluator::{Evaluator, Round, STUCK_FACTOR},
+    evaluator::{Evaluator, Measure, Round, STUCK_FACTOR},
     no_environment,
     recovery::is_fault,
 };
@@ -92,8 +92,10 @@ impl Agent {
             poller: Poller::new(monitor),
             progress,
         };
-        let (episodes, worst_return) =
-            (config.settings.eval_episodes, stats.worst_return.unwrap_or(f64::INFINITY));
-        work(evaluator, Round { player, latest, episodes, worst_return })
+        let measure = match learner.stats.0.is_judged_by_rate() {
+            true => Measure::Rates,
+            false => Measure::Returns { worst: stats.worst_return.unwrap_or(f64::INFINITY) },
+        };
+        work(evaluator, Round { player, latest, episodes: config.settings.eval_episodes, measure })
     }
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Error, Evaluation, Policy, Result,
+    Evaluation, Policy, Result,
     base::{
         random::Seeds,
         state::{State, Stateful, join, stateful},
@@ -27,7 +27,7 @@ const CONFIRMATION_EPISODES: [usize; 2] = [200, 2000];
 /// Near misses after which a confirmation settles for a smaller margin and spends more episodes.
 const PATIENCE: usize = 8;
 /// A difference of this many standard errors is beyond noise.
-const STANDARD_ERRORS: f64 = 3.0;
+pub(super) const STANDARD_ERRORS: f64 = 3.0;
 /// An episode that has not ended after this many times the usual length is taken to be stuck.
 pub(super) const STUCK_FACTOR: u64 = 10;
 
@@ -94,8 +94,16 @@ pub(super) struct Round<'a> {
     pub latest: Arc<Policy>,
     /// The user's `eval_episodes`, which are played whole or not at all.
     pub episodes: Option<usize>,
-    /// The lowest return of any training episode.
-    pub worst_return: f64,
+    pub measure: Measure,
+}
+
+/// What policies are compared by.
+#[derive(Clone, Copy)]
+pub(super) enum Measure {
+    /// Returns, of which this was the lowest in training.
+    Returns { worst: f64 },
+    /// The reward for each unit of time.
+    Rates,
 }
 
 /// A policy and what it has earned in a [`Round`].
@@ -111,9 +119,8 @@ impl<'a> PolicyTrial<'a> {
     }
 
     fn play(&mut self, player: &mut Player, seeds: Seeds, total: usize) -> Result<()> {
-        let mut choose = |observation: &[f32], mask: &[bool]| {
-            let action = self.policy.choose(observation, Some(mask), &mut self.scratch);
-            action.map_err(Error::user("predicting"))
+        let mut choose = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
+            self.policy.choose_indices(observation, Some(mask), &mut self.scratch, indices)
         };
         player.play(&mut choose, seeds, total, &mut self.result)
     }
@@ -186,7 +193,7 @@ impl Evaluator {
 
     /// Evaluates on the schedule, and gives the result to log. An interruption changes nothing.
     pub fn evaluate(&mut self, round: Round, target: Option<f64>) -> Result<Option<Evaluation>> {
-        let Round { mut player, latest, episodes: asked, worst_return } = round;
+        let Round { mut player, latest, episodes: asked, measure } = round;
         let (steps, episodes) = (latest.steps(), asked.unwrap_or(DEFAULT_EPISODES));
         let (seeds, budget) = (self.seeds.branch(steps), player.limits.budget);
         let mut latest = PolicyTrial::new(&latest);
@@ -217,7 +224,7 @@ impl Evaluator {
             }
             _ => {
                 let most = COMPARISON_ROUNDS[0] * episodes;
-                self.compare(&mut player, latest, scored, worst_return, most)?
+                self.compare(&mut player, latest, scored, measure, most)?
             }
         };
         if let (best @ Some(_), candidate) = outcome {
@@ -248,7 +255,7 @@ impl Evaluator {
 
     /// Chooses the policy to save at a stop. Later evaluations go on as if there had been none.
     pub fn conclude(&mut self, round: Round) -> Result<()> {
-        let Round { mut player, latest, episodes, worst_return } = round;
+        let Round { mut player, latest, episodes, measure } = round;
         let (steps, episodes) = (latest.steps(), episodes.unwrap_or(DEFAULT_EPISODES));
         // The candidate needs its share of the budget too.
         let (budget, mut latest) = (player.limits.budget, PolicyTrial::new(&latest));
@@ -256,9 +263,7 @@ impl Evaluator {
         latest.play(&mut player, self.seeds.branch(steps).branch(0), episodes)?;
         player.limits.budget += budget - budget / 2;
         let (scored, most) = (latest.scored(), COMPARISON_ROUNDS[1] * episodes);
-        if let (best @ Some(_), _) =
-            self.compare(&mut player, latest, scored, worst_return, most)?
-        {
+        if let (best @ Some(_), _) = self.compare(&mut player, latest, scored, measure, most)? {
             self.candidate = self.candidate.take().or(self.best.take());
             (self.best, self.compared_at) = (best, steps);
         }
@@ -274,11 +279,12 @@ impl Evaluator {
         player: &mut Player,
         mut latest: PolicyTrial,
         scored: Option<Scored>,
-        worst_return: f64,
+        measure: Measure,
         most: usize,
     ) -> Result<(Option<Scored>, Option<Scored>)> {
         let is_ahead = |candidate: &&Scored| {
-            scored.as_ref().is_none_or(|scored| candidate.mean_return > scored.mean_return)
+            matches!(measure, Measure::Rates)
+                || scored.as_ref().is_none_or(|scored| candidate.mean_return > scored.mean_return)
         };
         let Some(candidate) = self.candidate.as_ref().or(self.best.as_ref()).filter(is_ahead)
         else {
@@ -292,7 +298,7 @@ impl Evaluator {
             let begun = played
                 + usize::from(latest.result.capped == 0 && latest.result.unfinished.is_some());
             earlier.play(player, seeds, begun.max(1))?;
-            let lead = PairedDifference::of(&earlier.result, &latest.result, worst_return);
+            let lead = PairedDifference::of(&earlier.result, &latest.result, measure);
             if lead.is_clear(lead.pairs) || !lead.is_clear(most) || played >= most {
                 break lead;
             }
@@ -364,16 +370,20 @@ struct PairedDifference {
 }
 
 impl PairedDifference {
-    fn of(earlier: &Evaluation, latest: &Evaluation, worst_return: f64) -> Self {
-        let returns = earlier.returns.iter().zip(&latest.returns).map(|(a, b)| a - b).collect();
-        let differences = Evaluation { returns, ..Evaluation::default() };
-        let worst =
-            earlier.returns.iter().chain(&latest.returns).fold(worst_return, |a, &b| a.min(b));
+    fn of(earlier: &Evaluation, latest: &Evaluation, measure: Measure) -> Self {
+        let (by_rate, worst) = match measure {
+            Measure::Returns { worst } => (false, worst),
+            Measure::Rates => (true, f64::INFINITY),
+        };
+        let of = |returns| Evaluation { returns, ..Evaluation::default() };
+        let differences =
+            of(earlier.scores(by_rate).zip(latest.scores(by_rate)).map(|(a, b)| a - b).collect());
+        let worst = earlier.scores(by_rate).chain(latest.scores(by_rate)).fold(worst, f64::min);
         Self {
             pairs: differences.returns.len(),
             mean: differences.mean_return(),
             deviation: differences.deviation(),
-            possible_loss: earlier.mean_return() - worst,
+            possible_loss: of(earlier.scores(by_rate).collect()).mean_return() - worst,
         }
     }
 

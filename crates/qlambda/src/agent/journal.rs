@@ -3,12 +3,12 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    Frames, Reset, Step, UserError,
+    Frames, Reset, Spaces, Step, UserError,
     base::{
         random::Seeds,
         state::{List, stateful},
     },
-    task::env::{Runner, first_allowed},
+    task::env::Runner,
 };
 
 /// Longer episodes are not replayed.
@@ -18,7 +18,7 @@ pub(super) struct Journal {
     seeds: Seeds,
     lanes: List<Lane>,
     has_begun: bool,
-    /// The actions of the next step. They stay chosen if the environment fails to take them.
+    /// The actions of the next step, `[lane, entry]`. They stay chosen if the environment fails to take them.
     pub actions: Vec<usize>,
     pub has_chosen: bool,
     /// The state of environments that can give theirs, as of the last save.
@@ -34,6 +34,7 @@ pub(super) struct Journal {
 struct Lane {
     /// Seeded resets before that one.
     episode: u64,
+    /// `[step, entry]`
     actions: Vec<u16>,
     is_too_long: bool,
     /// Whether its next episode is due, and gets a seed.
@@ -83,8 +84,8 @@ fn digest(so_far: u64, runner: &Runner, lane: usize) -> u64 {
 }
 
 impl Journal {
-    pub fn new(seed: u64, lanes: usize) -> Self {
-        let (seeds, actions) = (Seeds::new(seed, "training episodes"), vec![0; lanes]);
+    pub fn new(seed: u64, lanes: usize, entries: usize) -> Self {
+        let (seeds, actions) = (Seeds::new(seed, "training episodes"), vec![0; lanes * entries]);
         Self {
             seeds,
             lanes: List(vec![Lane::default(); lanes]),
@@ -101,11 +102,23 @@ impl Journal {
         self.lanes.len()
     }
 
-    /// Whether every loaded action is one of this many.
-    pub fn fits(&self, actions: usize) -> bool {
-        let taken =
-            self.lanes.iter().flat_map(|lane| &lane.actions).map(|&action| usize::from(action));
-        taken.chain(self.actions.iter().copied()).all(|action| action < actions)
+    fn entries(&self) -> usize {
+        self.actions.len() / self.lanes()
+    }
+
+    /// Whether every loaded action is one of `spaces`.
+    pub fn fits(&self, spaces: &Spaces) -> bool {
+        let sizes = Vec::from_iter(spaces.entry_spans().map(|span| span.len()));
+        let fit = |indices: &mut dyn ExactSizeIterator<Item = usize>| {
+            indices.len().is_multiple_of(sizes.len())
+                && indices.zip(sizes.iter().cycle()).all(|(index, &size)| index < size)
+        };
+        self.actions.len() == self.lanes() * sizes.len()
+            && fit(&mut self.actions.iter().copied())
+            && self
+                .lanes
+                .iter()
+                .all(|lane| fit(&mut lane.actions.iter().map(|&index| index.into())))
     }
 
     fn seed(&self, lane: usize, ahead: u64) -> u64 {
@@ -153,11 +166,15 @@ impl Journal {
         runner.receive()?;
         let between_seeds = runner.restart.steps_between_seeds().unwrap_or(usize::MAX);
         self.has_chosen = false;
-        for (index, (lane, &action)) in self.lanes.iter_mut().zip(&self.actions).enumerate() {
-            lane.has_ended = runner.has_ended(index) && lane.actions.len() >= between_seeds;
-            lane.is_too_long |= lane.actions.len() == MAX_REPLAYED_STEPS;
+        let entries = self.entries();
+        for (index, (lane, action)) in
+            self.lanes.iter_mut().zip(self.actions.chunks(entries)).enumerate()
+        {
+            lane.has_ended = runner.has_ended(index)
+                && lane.actions.len() >= between_seeds.saturating_mul(entries);
+            lane.is_too_long |= lane.actions.len() == MAX_REPLAYED_STEPS * entries;
             if !lane.is_too_long {
-                lane.actions.push(action as u16);
+                lane.actions.extend(action.iter().map(|&index| index as u16));
                 lane.digest = digest(lane.digest, runner, index);
             }
         }
@@ -189,8 +206,9 @@ impl Journal {
             .spec
             .max_episode_steps
             .map_or(MAX_REPLAYED_STEPS / self.lanes(), |limit| limit as usize);
+        let room = room.min(MAX_REPLAYED_STEPS) * self.entries();
         for lane in self.lanes.iter_mut() {
-            lane.actions.reserve(room.min(MAX_REPLAYED_STEPS).saturating_sub(lane.actions.len()));
+            lane.actions.reserve(room.saturating_sub(lane.actions.len()));
         }
         let snapshot = self.snapshot.take();
         if !self.has_begun {
@@ -237,11 +255,11 @@ impl Journal {
             .lanes
             .iter()
             .zip(&sound)
-            .map(|(lane, &sound)| if sound { lane.actions.len() } else { 0 });
+            .map(|(lane, &sound)| if sound { lane.actions.len() / self.entries() } else { 0 });
         let longest = lengths.clone().max().unwrap_or(0);
         let starts: Vec<usize> = lengths.map(|length| longest - length).collect();
         let seeds: Vec<u64> = (0..self.lanes()).map(|lane| self.seed(lane, 0)).collect();
-        let (mut digests, mut actions) = (vec![0; self.lanes()], vec![0; self.lanes()]);
+        let (mut digests, mut actions) = (vec![0; self.lanes()], vec![0; self.actions.len()]);
         let between_seeds = runner.restart.steps_between_seeds();
         runner.reset(&seeds)?;
         for time in 0..=longest {
@@ -257,15 +275,24 @@ impl Journal {
             if time == longest {
                 break;
             }
-            for (lane, action) in actions.iter_mut().enumerate() {
-                let recorded = time
-                    .checked_sub(starts[lane])
-                    .filter(|_| sound[lane])
-                    .map(|at| self.lanes[lane].actions[at].into());
-                let allowed = recorded
-                    .filter(|&action: &usize| runner.mask(lane)[action] || runner.has_ended(lane));
-                sound[lane] &= allowed == recorded;
-                *action = allowed.unwrap_or_else(|| first_allowed(runner.mask(lane)));
+            for (lane, action) in actions.chunks_mut(self.entries()).enumerate() {
+                let (spaces, mask) = (&runner.spec.spaces, runner.mask(lane));
+                let at = time.checked_sub(starts[lane]).filter(|_| sound[lane]);
+                if let Some(at) = at {
+                    let recorded = &self.lanes[lane].actions[at * action.len()..];
+                    action
+                        .iter_mut()
+                        .zip(recorded)
+                        .for_each(|(index, &recorded)| *index = recorded.into());
+                    let mut indices =
+                        spaces.entry_spans().zip(&*action).map(|(span, index)| span.start + index);
+                    sound[lane] = runner.has_ended(lane)
+                        || indices
+                            .all(|index| spaces.allows(runner.frame(lane), Some(mask), index));
+                }
+                if at.is_none() || !sound[lane] {
+                    spaces.first_allowed(mask, action);
+                }
             }
             runner.step(&actions)?;
             digests

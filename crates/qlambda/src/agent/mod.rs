@@ -30,10 +30,13 @@ use journal::Journal;
 use crate::{
     Config, Diagnostics, Environment, Evaluation, Monitor, Policy, Progress, Result, Settings,
     Spaces, Trial,
-    base::{actions::best_action, error::invalid, state::List},
+    base::{error::invalid, state::List},
     config::Running,
     learner::Learner,
-    policy::{PolicyScratch, check_situation, require_action_values},
+    policy::{
+        PolicyScratch, best_indices, check_batch, check_situation, require_action_values,
+        require_one_number,
+    },
     run::Store,
     task::env::Runner,
 };
@@ -61,6 +64,8 @@ pub struct Agent {
     planned: Planned,
     /// For an actor, the episodes that its owner has yet to log. An actor logs nothing itself.
     reported_episodes: Option<Vec<episodes::Episode>>,
+    /// What it was made from, for as long as a mask may yet call for joint values.
+    until_masked: Option<Box<(Spaces, Config)>>,
 }
 
 /// All of an agent that a checkpoint holds.
@@ -175,6 +180,11 @@ impl Agent {
         self.run.learner.metadata.schema.as_deref()
     }
 
+    /// Whether it has been given action masks, and so refuses to act without one.
+    pub fn needs_mask(&self) -> bool {
+        self.run.learner.metadata.masked
+    }
+
     /// The name of the GPU that it learns on, if it is on one.
     pub fn gpu(&self) -> Option<&str> {
         self.run.learner.hardware.device().map(|device| device.name())
@@ -219,14 +229,23 @@ impl Agent {
     /// The value of each action for observations that follow each other in one slice, in the
     /// reward's units. It is never masked.
     pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
+        self.q_values_under(observations, None)
+    }
+
+    /// As [`Policy::q_values_under`].
+    pub fn q_values_under(
+        &mut self,
+        observations: &[f32],
+        masks: Option<&[bool]>,
+    ) -> Result<&[f64]> {
         require_action_values(self.run.learner.metadata.has_action_values)?;
-        self.spaces().observations.check_batch(observations)?;
+        check_batch(self.spaces(), observations, masks)?;
         if self.plan().is_none() {
-            return self.run.learner.values(observations);
+            return self.run.learner.values(observations, masks);
         }
         let Planned { policy, scratch, .. } = &mut self.planned;
         let policy = policy.as_ref().expect("it was just planned");
-        policy.values(observations, scratch).map_err(crate::Error::user("predicting"))
+        policy.values(observations, masks, scratch).map_err(crate::Error::user("predicting"))
     }
 
     /// The value of one observation: under the setting `policy`, or else the best allowed action's.
@@ -253,12 +272,41 @@ impl Agent {
 
     /// The best allowed action under the current weights, in the action space's own numbering.
     pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
+        require_one_number(self.spaces(), "act")?;
+        let mut index = [0];
+        self.act_indices(observation, mask, &mut index)?;
+        Ok(self.spaces().actions.number(index[0]))
+    }
+
+    /// As [`Policy::act_entries`].
+    pub fn act_entries(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<Vec<f64>> {
+        self.decoded(|agent, indices| agent.act_indices(observation, mask, indices))
+    }
+
+    /// As [`Actor::act_indices`](crate::Actor::act_indices).
+    pub fn act_indices(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        indices: &mut [usize],
+    ) -> Result<()> {
         check_situation(self.spaces(), self.run.learner.metadata.masked, observation, mask)?;
         if self.run.learner.metadata.support.is_some() {
-            return self.policy().act(observation, mask);
+            return self.policy().actor().act_indices(observation, mask, indices);
         }
-        let actions = self.spaces().actions;
-        Ok(actions.number(best_action(self.q_values(observation)?, mask)))
+        let values = self.q_values_under(observation, mask)?.to_vec();
+        best_indices(self.spaces(), &values, mask, indices)
+    }
+
+    /// What the environment takes for the indices that `choose` writes.
+    fn decoded(
+        &mut self,
+        choose: impl FnOnce(&mut Self, &mut [usize]) -> Result<()>,
+    ) -> Result<Vec<f64>> {
+        let (mut indices, mut entries) = (vec![0; self.spaces().entries()], Vec::new());
+        choose(self, &mut indices)?;
+        self.spaces().decode(&indices, &mut entries);
+        Ok(entries)
     }
 
     /// Plays the current weights greedily. It changes nothing that is learned or logged.

@@ -2,13 +2,14 @@
 
 use super::Agent;
 use crate::{
-    Result, Step,
+    Result, Spaces, Step,
     base::{
+        duration::check_duration,
         error::{ensure, invalid},
         settings::Source,
     },
     learner::Outcome,
-    policy::check_choice,
+    policy::{check_choice, require_entries, require_one_number},
     task::env::push_frame,
 };
 
@@ -26,33 +27,56 @@ impl Agent {
         mask: Option<&[bool]>,
         stream: usize,
     ) -> Result<i64> {
-        let stream = self.user_stream(stream)?;
-        let (frame, masked) =
-            (self.spaces().observations.frames().0, self.run.learner.metadata.masked);
-        frame.check(observation).map_err(|problem| invalid!("{problem}"))?;
-        check_choice(self.spaces(), masked, mask)?;
-        self.bounds.check(observation, &mut self.store.warnings)?;
-        let is_new = !self.run.stacks.get(stream).is_some_and(|stack| stack.ends_with(observation));
-        self.stacked(stream, observation, is_new.then_some(true), |agent, observation| {
-            agent.begin_step(observation, mask, stream)
-        })
+        self.follow_first_mask(mask)?;
+        require_one_number(self.spaces(), "explore")?;
+        let mut index = [0];
+        self.explore_indices(observation, mask, stream, &mut index)?;
+        Ok(self.spaces().actions.number(index[0]))
     }
 
-    fn begin_step(
+    /// As [`explore`](Self::explore), for any actions. Gives what the environment takes.
+    pub fn explore_entries(
         &mut self,
         observation: &[f32],
         mask: Option<&[bool]>,
         stream: usize,
-    ) -> Result<i64> {
-        if self.run.learner.breaks_episode(stream, observation) {
-            self.run.stats.abandon(stream);
-        }
-        let mut action = [0];
-        self.guarded(|learner| {
-            learner.run_due_updates()?;
-            learner.explore(&[Some(stream)], observation, mask, &mut action)
-        })?;
-        Ok(self.spaces().actions.number(action[0]))
+    ) -> Result<Vec<f64>> {
+        self.follow_first_mask(mask)?;
+        self.decoded(|agent, indices| agent.explore_indices(observation, mask, stream, indices))
+    }
+
+    /// The same, as the indices that [`Spaces::decode`](crate::Spaces::decode) takes.
+    pub fn explore_indices(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        stream: usize,
+        indices: &mut [usize],
+    ) -> Result<()> {
+        require_entries(self.spaces(), indices)?;
+        let stream = self.user_stream(stream)?;
+        let (frame, masked) =
+            (self.spaces().observations.frames().0, self.run.learner.metadata.masked);
+        frame.check(observation).map_err(|problem| invalid!("{problem}"))?;
+        check_choice(self.spaces(), masked, observation, mask)?;
+        self.bounds.check(observation, &mut self.store.warnings)?;
+        let is_new = !self.run.stacks.get(stream).is_some_and(|stack| stack.ends_with(observation));
+        self.stacked(stream, observation, is_new.then_some(true), |agent, observation| {
+            if agent.run.learner.breaks_episode(stream, observation, mask) {
+                agent.run.stats.abandon(stream);
+            }
+            agent.guarded(|learner| {
+                learner.run_due_updates()?;
+                learner.explore(&[Some(stream)], observation, mask, indices)
+            })
+        })
+    }
+
+    /// Refuses an environment's own spaces unless they are the ones that it was made for.
+    pub fn require_spaces(&self, spaces: &Spaces) -> Result<()> {
+        let mut spaces = spaces.clone().shaped(&self.spaces().shaping(), false)?;
+        spaces.observations = spaces.observations.stacked(self.settings().frame_stack.unwrap_or(1));
+        self.spaces().require_same(&spaces)
     }
 
     /// Completes the step that [`explore`](Self::explore) began, and learns what falls due.
@@ -64,30 +88,43 @@ impl Agent {
         next_mask: Option<&[bool]>,
         stream: usize,
     ) -> Result<()> {
+        self.observe_timed(step, None, next_observation, next_mask, stream)
+    }
+
+    /// As [`observe`](Self::observe), for a step that took `duration`. Once a step has had one, each needs one.
+    pub fn observe_timed(
+        &mut self,
+        step: Step,
+        duration: Option<f64>,
+        next_observation: &[f32],
+        next_mask: Option<&[bool]>,
+        stream: usize,
+    ) -> Result<()> {
         let (user_stream, learner) = (self.user_stream(stream)?, &self.run.learner);
         ensure!(
             learner.actor.awaits_outcome(user_stream),
             "`observe` completes a step, but `explore` has begun none on stream {stream}"
         );
         let bootstraps = step.ending.discount(1.0) > 0.0;
-        let mask_check = match next_mask {
+        let (spaces, number) = (learner.spaces(), learner.steps() + 1);
+        let check_mask = |()| match next_mask {
             None if learner.metadata.masked && bootstraps => {
                 Err("this agent acts with masks, so its target needs `next_mask`".into())
             }
-            None => Ok(()),
-            Some(mask) if step.ending.ends_episode() => {
-                learner.metadata.spaces.check_mask_length(mask)
+            _ if step.ending.ends_episode() => {
+                next_mask.map_or(Ok(()), |mask| spaces.check_mask_length(mask))
             }
-            Some(mask) => learner.metadata.spaces.check_mask(mask),
+            _ => spaces.check_choice(next_observation, next_mask),
         };
-        let number = learner.steps() + 1;
-        mask_check
-            .and(learner.metadata.spaces.observations.frames().0.check(next_observation))
+        let is_timed = learner.metadata.duration.is_some() || learner.stats.0.durations.is_some();
+        let checked = spaces.observations.frames().0.check(next_observation).and_then(check_mask);
+        checked
+            .and(duration.or(is_timed.then_some(f64::NAN)).map_or(Ok(()), check_duration))
             .map_err(|problem| invalid!("step {number}: {problem}"))?;
         ensure!(step.reward.is_finite(), "step {number}: the reward is {}", step.reward);
 
         self.stacked(user_stream, next_observation, Some(false), |agent, observation| {
-            let outcome = Outcome { step, observation, mask: next_mask };
+            let outcome = Outcome { step, duration, observation, mask: next_mask };
             agent.guarded(|learner| {
                 learner.observe(user_stream, outcome).and_then(|()| learner.run_due_updates())
             })

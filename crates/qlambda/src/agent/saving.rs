@@ -11,6 +11,7 @@ use crate::{
     base::{
         device::require_working,
         error::{ensure, invalid},
+        settings::ActionHead,
         settings::Interval,
         state::{State, Stateful},
     },
@@ -177,6 +178,9 @@ fn require_agreement(run: &Path, asked: &Config, saved: &Config) -> Result<()> {
     // An MDP file may have moved, and `connect` compares its contents.
     let is_own_model = |id: &String| Environment::is_file(id) && saved.is_for(id);
     let env = asked.env.clone().filter(|id| !is_own_model(id));
+    // A run from before `action_head` is joint.
+    let joint = Settings { action_head: Some(ActionHead::Joint), ..Settings::default() };
+    let saved = Config { settings: saved.settings.clone().or(joint), ..saved.clone() };
     let (asked, saved) = (Config { agent, env, ..asked.clone() }.to_table(), saved.to_table());
     let is_free =
         |key| ["steps", "target_return"].contains(&key) || Settings::FREE_KEYS.contains(&key);

@@ -3,7 +3,7 @@
 use super::{Agent, Envs, Journal, Run, episodes::Episode};
 use crate::{
     Error, Result, Step,
-    base::monitor::Poller,
+    base::{error::ensure, monitor::Poller},
     learner::{Learner, Outcome, failure},
     run::Store,
 };
@@ -56,10 +56,19 @@ impl Agent {
             return Ok(());
         };
         attempt(journal, in_step, &run.learner, |journal| journal.step(training))?;
+        ensure!(
+            run.learner.metadata.duration.is_none() || training.duration(0).is_some(),
+            "`duration` is set, but this environment gives no durations"
+        );
         for lane in 0..training.lanes() {
             if let Some(step) = training.transition(lane) {
                 let mask = training.frames.masked.then(|| training.mask(lane));
-                let outcome = Outcome { step, observation: training.observation(lane), mask };
+                let outcome = Outcome {
+                    step,
+                    duration: training.duration(lane),
+                    observation: training.observation(lane),
+                    mask,
+                };
                 let observed = run.learner.observe(lane, outcome);
                 observed.inspect_err(|error| self.broken = Some(error.to_string()))?;
                 run.count(lane, step, &mut self.store, &mut self.reported_episodes);

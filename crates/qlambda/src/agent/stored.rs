@@ -14,7 +14,7 @@ use crate::{
 
 stateful!(Run; "journal": journal, "episodes": stats, "evaluator": evaluator, "stacks": stacks, "diagnosed_at": diagnosed_at,
     "diagnostics": diagnostics, "evaluates_elsewhere": evaluates_elsewhere, "model_checksum": model_checksum;
-    if |run| run.journal.iter().all(|journal| journal.fits(run.learner.spaces().actions.n)));
+    if |run| run.journal.iter().all(|journal| journal.fits(run.learner.spaces())));
 
 impl Run {
     pub fn to_state(&self) -> State<'_> {

@@ -3,6 +3,19 @@
 /// Which actions are allowed; `None` allows all.
 pub(crate) type Mask<'a> = Option<&'a [bool]>;
 
+/// What a state's values belong to. Within the engine, an action is an index for each entry, and only
+/// a factored one has more than one entry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ActionLayout {
+    Flat,
+    Factored,
+    Candidates,
+}
+
+/// Factored actions and candidates are too many for targets to look at. A state then has two values: the
+/// best action's, and at this index that of the one taken.
+pub(crate) const TAKEN: usize = 1;
+
 /// How far probabilities may sum from 1, as 0.333 three times does.
 pub(crate) const SUM_TOLERANCE: f64 = 0.002 + 1e-12;
 

@@ -3,6 +3,7 @@
 pub(crate) mod actions;
 pub(crate) mod atomic;
 pub(crate) mod device;
+pub(crate) mod duration;
 pub(crate) mod error;
 pub(crate) mod layout;
 pub(crate) mod machine;

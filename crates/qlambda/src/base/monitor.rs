@@ -99,6 +99,12 @@ pub trait Monitor {
         Ok(())
     }
 
+    /// The same with all entries of a factored action, and the duration. By default it calls
+    /// [`transition`](Self::transition).
+    fn played(&mut self, episode: usize, played: crate::Played) -> Result<()> {
+        self.transition(episode, played.sample)
+    }
+
     /// Something happened that the user should know, and the work goes on.
     fn warn(&mut self, _message: &str) {}
 }

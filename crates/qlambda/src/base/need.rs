@@ -20,6 +20,8 @@ pub(crate) enum Need {
     SemiGradient,
     /// One network of scalar action values that seeks the best policy while it acts, with Pop-Art.
     PlainNetwork,
+    /// Targets that read only the best action's value and the taken one's, from one scalar network.
+    GreedyTargets,
     /// The action that was taken in the next state.
     NextAction,
     /// The probabilities of the explorer's policy in the next state.

@@ -90,3 +90,17 @@ pub struct Sample<'a> {
     /// The actions allowed at `next_observation`, if not all.
     pub next_mask: Option<&'a [bool]>,
 }
+
+/// One step of an evaluation.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Played<'a> {
+    /// Its transition. Of a factored action, that has only the index of the first entry's level.
+    pub sample: Sample<'a>,
+    /// The actions that were allowed where it began, if not all.
+    pub mask: Option<&'a [bool]>,
+    /// The action, as [`Spaces::decode`](crate::Spaces::decode) takes it.
+    pub indices: &'a [usize],
+    /// How long it took, if steps have durations.
+    pub duration: Option<f64>,
+}

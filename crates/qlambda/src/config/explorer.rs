@@ -25,6 +25,7 @@ impl Planner<'_> {
     pub(super) fn actor(&mut self, method: &Method) -> Result<Actor> {
         let mut actor =
             Actor::new(self.explorer(method)?, self.task.spaces.actions.n, self.rng("exploration"));
+        actor.entries = self.layout().entries;
         actor.counts = self.counts(method)?;
         actor.warm_up_steps =
             self.in_effect.learning_starts.filter(|_| take!(self.random_starts, true)).unwrap_or(0);
@@ -34,7 +35,8 @@ impl Planner<'_> {
             .contains(&Objective::Novelty)
             .then(|| Rarity::new(self.packing.width()));
         // Several objectives read each next action from the next transition, which lets all streams act at once.
-        let reads_ahead = self.objective_count() > 1 && method.correction != Correction::Retrace;
+        let reads_ahead = (self.objective_count() > 1 || self.decides())
+            && method.correction != Correction::Retrace;
         actor.chooses_ahead = method.backup.is_some()
             && (method.traces != Traces::None || (is_corrected && !reads_ahead));
         if (method.backup, method.source) == (Some(Backup::Max), Source::Replay)

@@ -29,12 +29,13 @@ impl Planner<'_> {
             }),
             Head::HlGauss => HeadKind::HlGauss(heads::HlGauss::new(self.support(method)?)?),
         };
-        let dueling = method.backup.is_some() && take!(self.dueling, false);
+        let dueling = method.backup.is_some() && !self.decides() && take!(self.dueling, false);
         let mut readout = Readout {
             kind,
             actions: self.outputs(method),
             dueling,
             objectives: self.objective_count(),
+            structure: self.structure(),
         };
         // A support grows in training.
         if let (Some(support), Some(ModelSpec::Network(saved))) =

@@ -42,7 +42,7 @@ pub(super) fn coded_fields(spaces: &Spaces, settings: &Settings) -> Vec<usize> {
             && space.width() <= MAX_CODED_INPUTS
             && codes_of(space).is_some_and(fits)
     };
-    let is_wanted = settings.one_hot_codes == Some(true);
+    let is_wanted = settings.one_hot_codes == Some(true) && spaces.lists().is_empty();
     let fields = spaces.observations.fields().into_iter().enumerate();
     fields.filter(|field| is_wanted && is_coded(field)).map(|(_, field)| field.start).collect()
 }
@@ -68,7 +68,8 @@ pub(super) fn pictures(spaces: &Spaces, settings: &Settings) -> Vec<Picture> {
     let arrays: Vec<_> = fields.filter_map(picture).collect();
     let takes_any =
         settings.conv.is_some() && !arrays.iter().any(|&(_, looks_like_one)| looks_like_one);
-    let convolves = settings.approximator.is_none_or(|kind| kind == Approximator::Network)
+    let convolves = spaces.lists().is_empty()
+        && settings.approximator.is_none_or(|kind| kind == Approximator::Network)
         && settings.conv.as_ref().is_none_or(|conv| !conv.is_empty());
     arrays
         .into_iter()

@@ -1,6 +1,6 @@
 //! Plans the method: how far returns reach, how they bootstrap, and where their data comes from.
 
-use super::{Feed, Planner, take};
+use super::{Feed, Planner, needs::written, take};
 use crate::{
     Result, Settings,
     base::{
@@ -177,8 +177,10 @@ impl Planner<'_> {
         }
         let correction = take!(self.correction, Correction::None);
         ensure!(
-            correction != Correction::Watkins || backup == Some(Backup::Max),
-            "correction = \"watkins\" cuts returns where the greedy policy is left, so it needs backup = \"max\""
+            !matches!(correction, Correction::Watkins | Correction::Adaptive)
+                || backup == Some(Backup::Max),
+            "{} cuts returns where the greedy policy is left, so it needs backup = \"max\"",
+            written("correction", correction)
         );
         ensure!(
             correction == Correction::None || backup != Some(Backup::Sarsa),

@@ -1,6 +1,7 @@
 //! A whole run as one description, and the planner that turns it into a learner's parts.
 
 mod convolutions;
+mod decisions;
 mod explorer;
 mod head;
 mod images;

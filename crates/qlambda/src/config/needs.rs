@@ -47,6 +47,10 @@ impl Planner<'_> {
                     self.is_plain_network(method),
                     "one network (no twins or Thompson sampling) with head = \"scalar\", backup = \"max\" and `popart`, and no `count_bonus`, `munchausen`, `initial_value` or `actors`",
                 ),
+                Need::GreedyTargets => (
+                    self.has_greedy_targets(method),
+                    "head = \"scalar\" and backup = \"max\", with no `double`, retrace, `munchausen`, `count_bonus`, `policy`, noise or Thompson sampling, as in the agents auto, dqn, dqn-lambda and pqn",
+                ),
                 Need::NextAction => (
                     method.source != Source::Dataset,
                     "the next actions and their probabilities, which a dataset does not hold",
@@ -57,6 +61,18 @@ impl Planner<'_> {
             ensure!(is_met, "{part} needs {what}");
         }
         Ok(())
+    }
+
+    fn has_greedy_targets(&self, method: &Method) -> bool {
+        let wanted = &self.wanted;
+        (method.backup, method.double) == (Some(Backup::Max), Double::Off)
+            && method.correction != Correction::Retrace
+            && !(self.explores_by(Exploration::Thompson) || self.explores_by(Exploration::Noisy))
+            && wanted.head.is_none_or(|head| head == Head::Scalar)
+            && [wanted.count_bonus, wanted.munchausen.map(|share| share.0)]
+                .into_iter()
+                .flatten()
+                .all(|number| number == 0.0)
     }
 
     fn is_plain_network(&self, method: &Method) -> bool {

@@ -1,6 +1,6 @@
 //! Plans a network and its optimiser.
 
-use qlambda_nn::{Architecture, Graph, LayerSize, Rule};
+use qlambda_nn::{Architecture, Branch, Graph, LayerSize, Rule};
 
 use super::{
     Planner, images,
@@ -17,7 +17,7 @@ use crate::{
     },
     learner::Workload,
     parts::{
-        heads::Readout,
+        heads::{Factor, Readout, Structure},
         qfunction::{
             Input, InputSpec, ModelSpec, NetworkOptions, NetworkSpec, Perturbation, Rescaling,
         },
@@ -43,6 +43,7 @@ impl Planner<'_> {
         let hidden = take!(
             self.net_arch,
             match self.has_large_images() {
+                None if !self.packing.lists.is_empty() => vec![64, 64, 64],
                 None if !coded.is_empty() => vec![128, 64],
                 None => vec![64, 64],
                 Some(false) => vec![128],
@@ -55,14 +56,39 @@ impl Planner<'_> {
             normalizes,
             winsorizes: normalizes && take!(self.winsorize) == Some(true),
             coded,
+            grades: self.task.spaces.is_factored(),
+            candidates: self.task.spaces.candidates.map(|list| list.field),
         };
         let input = Input::new(space, &self.packing, &input);
+        let has_lists = !input.lists.is_empty();
+        ensure!(
+            !has_lists || hidden.len() > 1,
+            "with a list in the observation, `net_arch` needs a layer before its rows are pooled and one after"
+        );
+        ensure!(
+            !(self.decides() && hidden.is_empty()),
+            "factored actions need a hidden layer in `net_arch`"
+        );
+        let (factors, ranked) = match &readout.structure {
+            Some(Structure::Factored { factors, ranked }) => (&factors[..], *ranked),
+            _ => (&[][..], 0),
+        };
+        let branch =
+            |factor: &Factor| Branch { outputs: ranked * factor.width(), features: factor.width() };
         let architecture = Architecture {
+            pool: has_lists
+                .then(|| (hidden.len().div_ceil(2) - 1, input.spec.candidates.is_some())),
+            given: factors.iter().map(|factor| factor.0).sum(),
+            branches: factors.iter().map(branch).collect(),
             layer_norm: !(hidden.is_empty() && towers.is_empty()) && take!(self.layer_norm, false),
             towers,
-            vector_width: input.width,
+            vector_width: input.row_width(),
             hidden,
-            outputs: readout.network_outputs(),
+            outputs: if factors.is_empty() {
+                readout.network_outputs()
+            } else {
+                readout.objectives
+            },
         };
         ensure!(
             architecture.hidden.len() <= MAX_LAYERS,
@@ -187,7 +213,7 @@ impl Planner<'_> {
         let lanes = self.in_effect.n_envs.unwrap_or(1);
         Workload {
             largest_array: largest_map.max(weights),
-            can_use_gpu: self.in_effect.actors <= Some(1),
+            can_use_gpu: self.in_effect.actors <= Some(1) && spec.graph.runs_on_devices(),
             gains_from_gpu: self.samples_per_update() as f64 * work >= MIN_GPU_WORK,
             shares_acting: is_large(lanes),
             shares_updates: is_large(self.samples_per_update()),

@@ -9,7 +9,7 @@ use crate::{
         settings::{Exploration, Source},
     },
     learner::{Replanning, Selection},
-    parts::returns::{DISCOUNTS, Objective, Objectives},
+    parts::returns::{DISCOUNTS, FACTORED_DISCOUNTS, Objective, Objectives},
 };
 
 /// Longer observations are large images, which never recur and take long to count.
@@ -47,7 +47,9 @@ impl Planner<'_> {
         let seeks = acts && self.explores_by(Exploration::Novelty);
         let (centers, tabulates) = (
             acts && take!(self.center_rewards) == Some(true),
-            acts && take!(self.tabulate) == Some(true),
+            acts && !self.decides()
+                && self.packing.lists.is_empty()
+                && take!(self.tabulate) == Some(true),
         );
         let parts = [
             ("gamma = \"auto\"", method.chooses_gamma),
@@ -61,18 +63,25 @@ impl Planner<'_> {
         self.wanted.popart.get_or_insert(true);
         self.require(part, NEEDS, method)?;
 
-        let counts = self.packing.width() <= MAX_COUNTED_WIDTH;
+        let counts = self.packing.width() <= MAX_COUNTED_WIDTH && self.packing.lists.is_empty();
         ensure!(
-            counts || self.user.tabulate != Some(true),
+            counts || !tabulates || self.user.tabulate != Some(true),
             "`tabulate` takes observations of at most {MAX_COUNTED_WIDTH} numbers"
         );
-        let discounts = if method.chooses_gamma { &DISCOUNTS[..] } else { &[method.gamma] };
+        let is_factored = self.task.spaces.is_factored();
+        let discounts = match (method.chooses_gamma, is_factored) {
+            (false, _) => &[method.gamma],
+            (true, false) => &DISCOUNTS[..],
+            (true, true) => &FACTORED_DISCOUNTS,
+        };
         let mut list = Vec::from_iter(discounts.iter().map(|&gamma| Objective::Return(gamma)));
-        list.extend((seeks && counts).then_some(Objective::Novelty));
+        list.extend((seeks && counts && !is_factored).then_some(Objective::Novelty));
         list.extend(centers.then_some(Objective::Length));
         self.objectives.clone_from(&list);
         let table = (tabulates && counts).then(|| self.replanning(method));
-        Ok(Some(Selection::new(Objectives::new(list), table, self.task.spaces.actions.n)))
+        let mut objectives = Objectives::new(list);
+        objectives.drift = is_factored.then(Default::default);
+        Ok(Some(Selection::new(objectives, table, self.task.spaces.actions.n)))
     }
 
     pub(super) fn objective_count(&self) -> usize {

@@ -13,7 +13,7 @@ use crate::{
         machine::require_memory,
         need::Need,
         random::{self, Rng},
-        settings::{Approximator, Device, Exploration, Interval},
+        settings::{ActionHead, Approximator, Device, Exploration, Interval},
         space::Packing,
     },
     learner::{Hardware, Learner, Recorder},
@@ -93,10 +93,34 @@ pub struct Preview {
 impl Config {
     /// Checks this as [`Agent::new`](crate::Agent::new) would, but makes no agent.
     pub fn preview(&self, environment: &mut Environment) -> Result<Preview> {
-        environment.adapt_to(&self.chosen());
-        let spec = environment.make(1)?.spec();
-        let task = Task::in_copies_of(environment, &spec, Plan::lanes(self, Some(&spec))?);
-        Plan::new(self, &task).map(|Plan { settings, bytes, .. }| Preview { settings, bytes })
+        self.with_suitable_head(|settings| {
+            environment.adapt_to(settings);
+            let spec = environment.make(1)?.spec();
+            let task = Task::in_copies_of(environment, &spec, Plan::lanes(self, Some(&spec))?);
+            let preview = Plan::new(self, &task)
+                .map(|Plan { settings, bytes, .. }| Preview { settings, bytes });
+            Ok((preview, spec.spaces.can_be_joint()))
+        })
+    }
+
+    /// Calls `plan` with the chosen settings. It gives its result, and whether its actions were factored but
+    /// could be joint. If only the default made them so and the plan was refused, it is tried with joint ones.
+    /// So is the record of a run from before `action_head`.
+    pub(crate) fn with_suitable_head<T>(
+        &self,
+        mut plan: impl FnMut(&Settings) -> Result<(Result<T>, bool)>,
+    ) -> Result<T> {
+        let settings = self.chosen();
+        settings.check_ranges()?;
+        match plan(&settings)? {
+            (planned, true)
+                if settings.action_head.is_none() && (planned.is_err() || self.is_record) =>
+            {
+                drop(planned);
+                plan(&Settings { action_head: Some(ActionHead::Joint), ..settings })?.0
+            }
+            (planned, _) => planned,
+        }
     }
 }
 
@@ -188,16 +212,25 @@ impl Plan {
             chosen: config.chosen(),
             wanted,
             in_effect: Settings { frame_stack, ..Settings::default() },
-            packing: Packing::new(&spaces.observations, Vec::new()),
+            packing: Packing::new(
+                &spaces.observations,
+                Vec::new(),
+                spaces.candidates.map(|list| list.field),
+            ),
             given_policy: None,
             objectives: Vec::new(),
             claimed_bytes: Cell::default(),
         };
         planner.choose_approximator(config)?;
-        planner.in_effect.action_bins = spaces.action_bins();
+        planner.note_shaping();
 
+        ensure!(
+            planner.is_network() || !(planner.decides() || spaces.observations.has_sequence()),
+            "factored actions, `candidates` and a `Sequence` need approximator = \"network\""
+        );
         let encoder = planner.encoder()?;
         let method = planner.method(encoder.as_ref())?;
+        planner.require_structure(&method)?;
         let selection = planner.selection(&method)?;
         let sampler = planner.sampler(&method)?;
         let (rate, target_updates) =
@@ -207,7 +240,7 @@ impl Plan {
         let members = method.members(perturbation)?;
         let values = planner.values(encoder, &method, perturbation)?;
         let update = planner.update(&method, sampler, values.head_needs(), rate)?;
-        actor.keeps_masks = update.needs(Need::CurrentValues);
+        actor.keeps_masks = update.needs(Need::CurrentValues) || actor.entries > 0;
         // A model's outcomes draw their next actions themselves.
         actor.chooses_ahead |= update.needs(Need::NextAction) && !method.uses_model;
         planner.actors(members)?;
@@ -219,7 +252,10 @@ impl Plan {
         let (hardware, mut rng) =
             (Hardware::new(planner.workload(&values)), planner.rng("initial weights"));
         let Planner { packing, in_effect: settings, claimed_bytes, given_policy, .. } = planner;
-        let metadata = Metadata::new(spaces, method.backup.is_some(), settings.policy.is_some());
+        let metadata = Metadata {
+            duration: settings.duration.clone(),
+            ..Metadata::new(spaces, method.backup.is_some(), settings.policy.is_some())
+        };
         let make_learner = Box::new(move || {
             let members = (0..members)
                 .map(|_| values.make(&metadata.spaces.observations, &mut rng))
@@ -258,7 +294,8 @@ impl Plan {
 
 /// What the preset adds to a network, if that `acts` in search of the best policy.
 pub(super) fn acting_settings(config: &Config, spaces: &Spaces, acts: bool) -> Result<Settings> {
-    let settings = config.preset()?.acting_settings(&config.chosen(), spaces.actions.n);
+    let settings =
+        config.preset()?.acting_settings(&config.chosen(), spaces.layout(), spaces.actions.n);
     Ok(if acts && !config.extensions.has_policy() { settings } else { Settings::default() })
 }
 
@@ -298,7 +335,9 @@ impl Planner<'_> {
 
     pub fn layout(&self) -> Layout {
         let Packing { numbers: width, pixel_bytes, .. } = self.packing;
-        Layout { width, pixel_bytes, actions: self.task.spaces.actions.n }
+        let (spaces, is_ragged) = (self.task.spaces, !self.packing.lists.is_empty());
+        let entries = if self.decides() { spaces.entries() } else { 0 };
+        Layout { width, pixel_bytes, actions: spaces.actions.n, entries, is_ragged }
     }
 
     pub fn explores_by(&self, exploration: Exploration) -> bool {

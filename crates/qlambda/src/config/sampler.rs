@@ -1,12 +1,13 @@
 //! Plans the sampler.
 
-use super::{Feed, Planner, method::Method, take, values::MAX_PLANNED_ACTIONS};
+use super::{Feed, Planner, method::Method, take};
 use crate::{
     Result,
     base::{
         error::{ensure, invalid},
         schedule::Schedule,
         settings::{Approximator, BatchSize, Exploration, GradientSteps, Source},
+        space::MAX_PLANNED_ACTIONS,
     },
     parts::replay::{
         Draw, Episodes, FrameStore, Online, Priorities, Replay, Rollout, Rounds, Sampler,
@@ -14,6 +15,8 @@ use crate::{
 };
 
 const DEFAULT_CAPACITY: usize = 100_000;
+/// With factored actions, a default replay is up to ten times as long while it takes no more than this.
+const FACTORED_BYTES: usize = 1 << 29;
 /// A default replay holds no more than this, which is a million of Atari's frames.
 const DEFAULT_FRAME_BYTES: usize = 7_200_000_000;
 
@@ -100,13 +103,22 @@ impl Planner<'_> {
             self.wanted.buffer_size =
                 Some(self.wanted.buffer_size.unwrap_or(DEFAULT_CAPACITY).min(most));
         }
-        let capacity = take!(self.buffer_size, DEFAULT_CAPACITY);
+        let crowding = self.crowding().filter(|_| window.is_none());
+        let longer = |crowding: f64| {
+            let wanted = (DEFAULT_CAPACITY as f64 * (crowding * crowding).min(10.0)) as usize;
+            wanted.min(FACTORED_BYTES / layout.bytes()).max(DEFAULT_CAPACITY)
+        };
+        let capacity = take!(self.buffer_size, crowding.map_or(DEFAULT_CAPACITY, longer));
         let images = self.has_large_images();
         // The defaults count steps of all environments together.
         let (samples, round, steps_per_update) = match self.wanted.exploration {
             _ if images.is_some() && window.is_none() => (64, 256, 16),
             _ if images == Some(true) => (32, 4, 4),
             _ if images == Some(false) => (32, 1, 1),
+            _ if crowding.is_some() => {
+                (256, 256, (12.0 * crowding.unwrap_or(1.0)).min(32.0) as usize)
+            }
+            _ if window.is_none() && layout.is_ragged => (64, 256, 4),
             _ if window.is_none() => (64, 256usize, 2),
             // Each update redraws the noise, and only a draw that lasts leads anywhere new.
             Some(Exploration::Noisy) => (64, 200, 4),

@@ -62,6 +62,8 @@ impl Planner<'_> {
             outputs: self.outputs(method),
             objectives: self.objective_count(),
             has_action_values: method.backup.is_some(),
+            decides: self.decides(),
+            gamma: method.gamma,
             is_backward_view: method.traces != Traces::None,
             needs_atoms,
             outcomes: method.uses_model.then(|| self.outcomes(method)).transpose()?,
@@ -70,7 +72,7 @@ impl Planner<'_> {
         let merges_windows = method.has_single_bootstrap() && self.objective_count() == 1;
         let batch = Batch::new(layout, merges_windows, self.rng("sampling"));
         let targets = Targets::new(spec, self.rng("targets"));
-        Ok(Box::new(TdUpdate::new(sampler, batch, targets, gradient, method.gamma, learning_rate)))
+        Ok(Box::new(TdUpdate::new(sampler, batch, targets, gradient, learning_rate)))
     }
 
     fn backup_part(
@@ -179,6 +181,12 @@ impl Planner<'_> {
                 // Larger steps would drown the small differences that these explore by.
                 _ if self.is_network() && self.explores_by(Exploration::Noisy) => 5e-4,
                 _ if self.is_network() && self.explores_by(Exploration::Thompson) => 3e-4,
+                _ if self.is_network()
+                    && method.source == Source::Replay
+                    && method.caches_targets() =>
+                {
+                    1e-3 * self.crowding().map_or(1.0, |crowding| crowding.min(3.0))
+                }
                 _ if self.is_network() => 1e-3,
                 _ if batched => 0.5 / length,
                 // A state is updated at each visit, so a long episode's one return would swamp all others.

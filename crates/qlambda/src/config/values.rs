@@ -8,7 +8,7 @@ use crate::{
         need::Need,
         random::Rng,
         settings::{Approximator, Exploration, FeatureChoice, Optimizer, Source, Traces},
-        space::Packing,
+        space::{MAX_PLANNED_ACTIONS, Packing},
         state::misfit,
     },
     parts::{
@@ -24,8 +24,6 @@ use crate::{
 const MAX_DEFAULT_TILE_WIDTH: usize = 16;
 /// So do several discrete numbers whose table would have more entries than this.
 const MAX_DEFAULT_TABLE: usize = 2_000;
-/// Copying planned values to the table takes time in proportion to the square of this.
-pub(super) const MAX_PLANNED_ACTIONS: usize = 1024;
 /// Tiles and the Fourier basis take no longer observations than this.
 const MAX_FEATURE_WIDTH: usize = 1024;
 pub(super) const MAX_WEIGHTS: usize = 1 << 28;
@@ -75,7 +73,11 @@ impl<'a> Planner<'a> {
 
     /// Values for each state.
     pub(super) fn outputs(&self, method: &Method) -> usize {
-        if method.backup.is_some() { self.task.spaces.actions.n } else { 1 }
+        match method.backup {
+            None => 1,
+            Some(_) if self.decides() => 2,
+            Some(_) => self.task.spaces.actions.n,
+        }
     }
 
     /// Also adds the preset's settings for that kind.
@@ -112,7 +114,13 @@ impl<'a> Planner<'a> {
             match states {
                 _ if self.wanted.features.is_some() || self.extensions.features.is_some() =>
                     Approximator::Linear,
-                _ if !pictures.is_empty() => Approximator::Network,
+                _ if !(pictures.is_empty() && self.packing.lists.is_empty()) =>
+                    Approximator::Network,
+                _ if self.decides()
+                    && (for_table.is_some()
+                        || !self.task.spaces.can_be_joint()
+                        || self.wanted.action_head.is_some()) =>
+                    Approximator::Network,
                 _ if for_table.is_some() && self.wanted.net_arch.is_some() => Approximator::Network,
                 Some(_) if is_small => Approximator::Table,
                 None if for_table.is_none() && space.width() <= MAX_DEFAULT_TILE_WIDTH =>
@@ -122,7 +130,11 @@ impl<'a> Planner<'a> {
         );
         let further = match kind {
             Approximator::Network => {
-                self.packing = Packing::new(space, pictures);
+                self.packing = Packing::new(
+                    space,
+                    pictures,
+                    self.task.spaces.candidates.map(|list| list.field),
+                );
                 Some(for_acting.or(preset.network_settings()))
             }
             Approximator::Table => {

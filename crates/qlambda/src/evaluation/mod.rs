@@ -11,10 +11,9 @@ pub use watching::{Moment, Showing};
 use crate::{
     Environment, ExactReturns, Policy, Result,
     base::{
-        actions::uniform,
         error::ensure,
         monitor::{Monitor, Poller, Progress},
-        random::{self, Seeds, pick},
+        random::{self, Seeds},
     },
     policy::Bridge,
     task::env::Runner,
@@ -30,6 +29,8 @@ const MAX_EPISODES: usize = 100_000_000;
 pub struct Evaluation {
     /// Each episode's sum of rewards, undiscounted.
     pub returns: Vec<f64>,
+    /// Each episode's sum of durations. It is empty where steps have none.
+    pub times: Vec<f64>,
     /// Episodes that were stopped at the cap on steps. They count with what they had earned.
     pub capped: usize,
     /// The steps of all the episodes in `returns`.
@@ -54,6 +55,20 @@ impl Evaluation {
     /// The standard error of the mean.
     pub fn standard_error(&self) -> f64 {
         self.deviation() / (self.returns.len() as f64).sqrt()
+    }
+
+    /// The reward for each unit of time, where steps have durations.
+    pub fn reward_rate(&self) -> Option<f64> {
+        let time: f64 = self.times.iter().sum();
+        (time > 0.0).then(|| self.returns.iter().sum::<f64>() / time)
+    }
+
+    /// Each episode's return, or `by_rate` its reward for each unit of time.
+    pub(crate) fn scores(&self, by_rate: bool) -> impl Iterator<Item = f64> {
+        let time = move |episode| {
+            self.times.get(episode).filter(|&&time| by_rate && time > 0.0).unwrap_or(&1.0)
+        };
+        self.returns.iter().enumerate().map(move |(episode, total)| total / time(episode))
     }
 
     /// Rounded up; 0 with no episodes.
@@ -127,13 +142,12 @@ impl Policy {
         let (spec, mut result) = (runner.spec.clone(), Evaluation::default());
         let (mut bridge, mut rng) =
             (Bridge::new(self, &spec)?, random::stream(trial.seed, "trial actions"));
-        let mut chances = vec![0.0; spec.spaces.actions.n];
-        let mut choose = |observation: &[f32], mask: &[bool]| {
+        let mut choose = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
             if trial.epsilon == 0.0 || !rng.random_bool(trial.epsilon) {
-                return bridge.choose(observation, Some(mask));
+                return bridge.choose(observation, mask, indices);
             }
-            uniform(Some(mask), &mut chances);
-            Ok(pick(chances.iter().copied(), rng.random()))
+            spec.spaces.draw(observation, mask, &mut rng, indices);
+            Ok(())
         };
         let limits = Limits {
             max_steps: trial.max_steps,
@@ -168,7 +182,10 @@ impl Policy {
         monitor: &mut dyn Monitor,
     ) -> Result<Option<ExactReturns>> {
         trial.check()?;
-        if self.spaces().observations.frames().1 > 1 {
+        if self.spaces().observations.frames().1 > 1
+            || self.spaces().is_factored()
+            || self.metadata.duration.is_some()
+        {
             return Ok(None);
         }
         environment.adapt_to_policy(self);

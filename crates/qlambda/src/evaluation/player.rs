@@ -2,20 +2,20 @@
 
 use super::Evaluation;
 use crate::{
-    Ending, Error, Result, Sample,
+    Ending, Error, Played, Result, Sample,
     base::{
         error::ensure,
         monitor::{Poller, Progress},
         random::Seeds,
     },
-    task::env::{Runner, first_allowed},
+    task::env::Runner,
 };
 
 /// Steps after which an episode is stopped if nothing else limits it: two years of minutes.
 pub(super) const DEFAULT_CAP: u64 = 1_000_000;
 
-/// Gives the index of the action for an observation and its mask.
-pub(crate) type Choose<'a> = dyn FnMut(&[f32], &[bool]) -> Result<usize> + 'a;
+/// Writes the indices of the action for an observation and its mask.
+pub(crate) type Choose<'a> = dyn FnMut(&[f32], &[bool], &mut [usize]) -> Result<()> + 'a;
 
 /// An episode so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -68,7 +68,7 @@ impl Player<'_> {
             let first = result.returns.len();
             let count = self.runner.lanes().min(total - first);
             let episodes = self.play_together(choose, seeds, first..first + count)?;
-            for (lane, (episode, status)) in episodes.into_iter().enumerate() {
+            for (lane, (episode, status, time)) in episodes.into_iter().enumerate() {
                 let fits = status != Status::Playing && episode.length <= self.limits.budget;
                 // A later lane did not know how much of the budget was left, so it plays again.
                 if lane > 0 && !(fits && self.may_begin(result)) {
@@ -77,6 +77,7 @@ impl Player<'_> {
                 self.limits.budget -= episode.length;
                 if fits {
                     result.returns.push(episode.total_reward);
+                    result.times.extend(time);
                     result.steps += episode.length;
                     result.capped += usize::from(status == Status::Capped);
                 }
@@ -102,13 +103,13 @@ impl Player<'_> {
     }
 
     /// Each of the first lanes plays one of `numbers` to its end, however long the others take.
-    /// Keeping whichever episodes finish first would favour short ones.
+    /// Keeping whichever episodes finish first would favour short ones. Each comes with its time, if steps have durations.
     fn play_together(
         &mut self,
         choose: &mut Choose,
         seeds: Seeds,
         numbers: std::ops::Range<usize>,
-    ) -> Result<Vec<(Episode, Status)>> {
+    ) -> Result<Vec<(Episode, Status, Option<f64>)>> {
         let early_cutoff = self.limits.early_cutoff.filter(|_| self.given_cap().is_none());
         let (cap, first) = (self.given_cap().unwrap_or(DEFAULT_CAP), numbers.start);
         let is_capped = |Episode { length, total_reward }| {
@@ -126,31 +127,36 @@ impl Player<'_> {
             runner.frames.masked || !self.needs_mask,
             "this agent was trained with action masks, but the environment gives none"
         );
-        let mut episodes = vec![(Episode::default(), Status::Playing); numbers.len()];
-        let (mut actions, mut before) = (vec![0; runner.lanes()], Vec::new());
+        let mut episodes = vec![(Episode::default(), Status::Playing, None); numbers.len()];
+        let (entries, count, mut masks_before) =
+            (runner.spec.spaces.entries(), runner.spec.spaces.actions.n, Vec::new());
+        let (mut actions, mut before) = (vec![0; runner.lanes() * entries], Vec::new());
         for _ in 0..self.limits.budget {
             let kind = runner.restart;
             runner
                 .restart(|lane, ended| ended.then_some(kind.cheapest_reset(lane_seeds[lane])))
                 .map_err(failure)?;
-            for (lane, action) in actions.iter_mut().enumerate() {
-                *action = match episodes.get(lane) {
-                    Some((_, Status::Playing)) => {
-                        choose(runner.observation(lane), runner.mask(lane))?
+            for (lane, action) in actions.chunks_mut(entries).enumerate() {
+                match episodes.get(lane) {
+                    Some((_, Status::Playing, _)) => {
+                        choose(runner.observation(lane), runner.mask(lane), action)?
                     }
-                    _ => first_allowed(runner.mask(lane)),
-                };
+                    _ => runner.spec.spaces.first_allowed(runner.mask(lane), action),
+                }
             }
             if self.reports_steps {
+                masks_before.clone_from(&runner.frames.masks);
                 before.clear();
                 (0..episodes.len()).for_each(|lane| before.extend_from_slice(runner.frame(lane)));
             }
             runner.step(&actions).map_err(failure)?;
-            for (lane, (episode, status)) in episodes.iter_mut().enumerate() {
+            for (lane, (episode, status, time)) in episodes.iter_mut().enumerate() {
                 if *status != Status::Playing {
                     continue;
                 }
                 let (mut step, next_observation) = (runner.frames.steps[lane], runner.frame(lane));
+                let duration = runner.duration(lane);
+                *time = duration.map(|duration| time.unwrap_or(0.0) + duration);
                 episode.length += 1;
                 episode.total_reward += step.reward;
                 if runner.has_ended(lane) {
@@ -159,22 +165,34 @@ impl Player<'_> {
                     (*status, step.ending) = (Status::Capped, Ending::Truncated);
                 }
                 if self.reports_steps {
-                    let width = next_observation.len();
+                    let (width, indices) =
+                        (next_observation.len(), &actions[lane * entries..][..entries]);
                     let sample = Sample {
                         observation: &before[lane * width..][..width],
-                        action: runner.spec.spaces.actions.number(actions[lane]),
+                        action: runner.spec.spaces.actions.number(indices[0]),
                         reward: step.reward,
                         next_observation,
                         ending: step.ending,
                         next_mask: runner.frames.masked.then(|| runner.mask(lane)),
                     };
-                    self.poller.monitor.transition(first + lane, sample)?;
+                    self.poller.monitor.played(
+                        first + lane,
+                        Played {
+                            sample,
+                            mask: runner
+                                .frames
+                                .masked
+                                .then(|| &masks_before[lane * count..][..count]),
+                            indices,
+                            duration,
+                        },
+                    )?;
                 }
             }
             if self.poller.is_due() {
                 self.poller.poll(&self.progress)?;
             }
-            if episodes.iter().all(|&(_, status)| status != Status::Playing) {
+            if episodes.iter().all(|&(_, status, _)| status != Status::Playing) {
                 break;
             }
         }

@@ -20,6 +20,8 @@ pub struct Moment {
     pub values: Vec<Option<f64>>,
     /// The index of the action that is taken, unless the episode has ended.
     pub action: Option<usize>,
+    /// The index among `values` for each entry of that action.
+    pub taken: Vec<usize>,
 }
 
 /// Plays the first episode of an evaluation, and gives each [`Moment`] of it.
@@ -28,8 +30,8 @@ pub struct Showing<'a> {
     runner: Runner,
     steps: u64,
     earned: f64,
-    /// What leads to the next moment.
-    action: Option<usize>,
+    /// What leads to the next moment, if anything does.
+    action: Vec<usize>,
     is_over: bool,
 }
 
@@ -45,9 +47,17 @@ impl Policy {
         crate::policy::check_choice(
             &runner.spec.spaces,
             self.needs_mask(),
+            runner.frame(0),
             runner.frames.masked.then(|| runner.mask(0)),
         )?;
-        Ok(Showing { policy: self, runner, steps: 0, earned: 0.0, action: None, is_over: false })
+        Ok(Showing {
+            policy: self,
+            runner,
+            steps: 0,
+            earned: 0.0,
+            action: Vec::new(),
+            is_over: false,
+        })
     }
 }
 
@@ -59,16 +69,17 @@ impl Showing<'_> {
 
     fn advance(&mut self) -> Result<Moment> {
         let runner = &mut self.runner;
-        if let Some(action) = self.action.take() {
+        if !self.action.is_empty() {
             self.steps += 1;
-            let actions = vec![action; runner.lanes()];
+            let actions = std::mem::take(&mut self.action).repeat(runner.lanes());
             runner.step(&actions).map_err(Error::user(format_args!("step {}", self.steps)))?;
             self.earned += runner.frames.steps[0].reward;
         }
         let mut values = vec![None; runner.spec.spaces.actions.n];
         if !runner.has_ended(0) {
             let mut bridge = Bridge::new(self.policy, &runner.spec)?;
-            self.action = Some(bridge.choose(runner.observation(0), Some(runner.mask(0)))?);
+            self.action.resize(runner.spec.spaces.entries(), 0);
+            bridge.choose(runner.observation(0), runner.mask(0), &mut self.action)?;
             let offered = bridge.values().into_iter().zip(runner.mask(0));
             values = offered.map(|(value, &is_allowed)| value.filter(|_| is_allowed)).collect();
         }
@@ -78,7 +89,14 @@ impl Showing<'_> {
             observation: runner.frame(0).to_vec(),
             screen: runner.env.render().map_err(Error::user("drawing the environment"))?,
             values,
-            action: self.action,
+            action: self.action.first().copied(),
+            taken: runner
+                .spec
+                .spaces
+                .entry_spans()
+                .zip(&self.action)
+                .map(|(span, index)| span.start + index)
+                .collect(),
         })
     }
 }

@@ -43,6 +43,9 @@ pub(super) fn complete(rows: &mut Transitions, censored: &[usize], are_rewards_r
             if (here == there && !are_rewards_real) || !taker.record.reward.is_finite() {
                 rows.records[row].reward = other.record.reward;
             }
+            if rows.records[row].duration.is_nan() {
+                rows.records[row].duration = rows.records[donor].duration;
+            }
             rows.next_observations.numbers[row * next.len()..][..next.len()].copy_from_slice(&next);
         }
     }

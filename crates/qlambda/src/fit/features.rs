@@ -13,9 +13,16 @@ const OUTCOME_COLUMNS: [&str; 6] =
     ["action", "reward", "cost", "terminated", "truncated", "episode"];
 
 /// Never guessed, since ids and outcomes would leak in.
-pub(super) fn feature_names(table: &DataTable, named: &[String]) -> Result<Vec<String>> {
+pub(super) fn feature_names(
+    table: &DataTable,
+    named: &[String],
+    duration: Option<&str>,
+) -> Result<Vec<String>> {
     let columns = || table.names();
-    let is_outcome = |name: &str| OUTCOME_COLUMNS.contains(&column_key(name).as_str());
+    let is_outcome = |name: &str| {
+        OUTCOME_COLUMNS.contains(&column_key(name).as_str())
+            || duration.map(column_key) == Some(column_key(name))
+    };
     let mut names: Vec<String> = Vec::new();
     for name in named {
         ensure!(

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Agent, DataTable, Dataset, Ending, Error, Labels, Result, Schema, Settings, Spaces,
     base::{
+        duration::check_duration,
         error::{ensure, invalid},
         random,
         settings::Approximator,
@@ -50,7 +51,7 @@ impl Log {
         gamma: f64,
     ) -> Result<(Self, Approximator)> {
         let source = table.source().to_owned();
-        let names = feature_names(&table, &options.features)?;
+        let names = feature_names(&table, &options.features, settings.duration.as_deref())?;
         let has_twin = |name: &&String| table.has(&format!("next_{name}"));
         let has_twins = names.iter().any(|name| has_twin(&name));
         if let Some(name) = names.iter().find(|name| has_twins && !has_twin(name)) {
@@ -66,6 +67,11 @@ impl Log {
         let (actions, [taken]) = Labels::of([table.take("action")?])
             .map_err(|problem| invalid!("{source}, column `action`: {problem}"))?;
         let (rewards, has_costs) = table.take_rewards()?;
+        let durations = settings
+            .duration
+            .as_deref()
+            .map(|column| durations(&table, column, &links))
+            .transpose()?;
         let reward_column = if has_costs { "cost" } else { "reward" };
         let closing_rows = links.iter().filter(|link| link.next == Next::Censored).count();
         let ends_on_rare_rewards = ends_on_rare_rewards(&links, &taken, &rewards);
@@ -106,6 +112,7 @@ impl Log {
                 let record = Record {
                     reward: rewards[row],
                     discount: ending.discount(1.0),
+                    duration: durations.as_ref().map_or(1.0, |durations| durations[row]),
                     action: taken[row] as u16,
                     last: ending.ends_episode(),
                     ..Record::default()
@@ -114,6 +121,7 @@ impl Log {
                     mask: None,
                     observation: observation.into(),
                     record,
+                    levels: &[],
                     next_observation: next_observation.into(),
                     next_mask: None,
                 });
@@ -253,6 +261,19 @@ impl Log {
         };
         (part(&pieces[held..]), (held > 0).then(|| part(&pieces[..held])))
     }
+}
+
+/// Each row's duration. Only a step that leads to a next state needs one.
+fn durations(table: &DataTable, column: &str, links: &[Link]) -> Result<Vec<f64>> {
+    let mut durations = table.numbers(column)?;
+    for &Link { row, next, ending } in links {
+        if durations[row].is_nan() && ending == Ending::Terminated {
+            durations[row] = 0.0;
+        } else if next != Next::Censored || !durations[row].is_nan() {
+            check_duration(durations[row]).map_err(|problem| table.error(row, column, problem))?;
+        }
+    }
+    Ok(durations)
 }
 
 /// Whether a censored row has a reward far outside all others, as when a loss stops the record.

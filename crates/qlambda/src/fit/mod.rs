@@ -20,6 +20,7 @@ use log::Log;
 use crate::{
     Agent, Config, DataTable, FitReport, Monitor, Result, Settings,
     base::{
+        duration::check_horizon,
         error::ensure,
         settings::{Approximator, Preset},
     },
@@ -110,6 +111,11 @@ pub fn fit(
         .then_some(Approximator::Linear);
     settings.approximator = settings.approximator.or(implied);
     let (log, approximator) = Log::read(data, options, &settings, gamma)?;
+    let time: f64 = log.rows.records.iter().map(|record| record.duration).sum();
+    if let Err(problem) = check_horizon(gamma, time / log.rows.len() as f64) {
+        ensure!(settings.gamma.is_some(), "{problem}");
+        monitor.warn(&problem);
+    }
     let holdout = settings.holdout.unwrap_or(0.2);
     let (training, held_out) = log.split(holdout, config.seed.unwrap_or(0));
     if held_out.is_none() && config.settings.holdout > Some(0.0) {

@@ -6,6 +6,7 @@ use super::{Fitting, Log};
 use crate::{
     Agent, Config, Dataset, Error, Estimate, Goal, Policy, Result, Settings, Stop,
     base::{
+        duration::discount_over,
         random,
         settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
     },
@@ -115,7 +116,11 @@ impl Fitting<'_> {
     fn iterations(&self, log: &Log) -> u64 {
         let goes_on = log.rows.records.iter().filter(|record| record.discount > 0.0).count() as f64
             / log.rows.len() as f64;
-        if self.gamma * goes_on == 0.0 { 1 } else { (10.0 / (1.0 - self.gamma)).min(2000.0) as u64 }
+        // The best policy may keep to the shorter steps.
+        let mut durations = Vec::from_iter(log.rows.records.iter().map(|record| record.duration));
+        let short = *durations.select_nth_unstable_by(log.rows.len() / 10, f64::total_cmp).1;
+        let discount = discount_over(self.gamma, short);
+        if self.gamma * goes_on == 0.0 { 1 } else { (10.0 / (1.0 - discount)).min(2000.0) as u64 }
     }
 
     fn default_updates(&self, log: &Log) -> u64 {

@@ -3,7 +3,10 @@
 use super::Log;
 use crate::{
     Coverage, Error, Estimate, FitReport, Policy, Result,
-    base::settings::{Approximator, Setting},
+    base::{
+        duration::discount_over,
+        settings::{Approximator, Setting},
+    },
     policy::PolicyScratch,
 };
 
@@ -25,9 +28,9 @@ impl Estimate {
             estimate.policy_value +=
                 share * policy_value(rows.get(episode.start).observation.numbers)?;
             estimate.log_value += share
-                * rows.records[episode]
-                    .iter()
-                    .rfold(tail, |later, record| record.reward + gamma * record.discount * later);
+                * rows.records[episode].iter().rfold(tail, |later, record| {
+                    record.reward + discount_over(gamma, record.duration) * record.discount * later
+                });
         }
         Ok(estimate)
     }

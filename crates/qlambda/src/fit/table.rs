@@ -17,7 +17,8 @@ use crate::{
 
 /// Beyond this, finding the nearest known state for each unknown one is too slow.
 pub(super) const MAX_STATES: usize = 1 << 16;
-const SETTINGS: [&str; 5] = ["approximator", "gamma", "min_support", "holdout", "threads"];
+const SETTINGS: [&str; 6] =
+    ["approximator", "gamma", "duration", "min_support", "holdout", "threads"];
 const DEFAULT_MIN_COUNT: f64 = 5.0;
 
 /// For each state, one entry for each action.
@@ -112,6 +113,7 @@ impl Fitting<'_> {
         steps: impl Iterator<Item = Transition<'a>>,
     ) -> CountModel {
         let mut model = CountModel::new(lookup.scales.len(), actions, self.gamma);
+        model.set_discount(self.gamma, self.config.chosen().duration.map(|_| 1.0));
         lookup.states.iter().for_each(|observation| _ = model.state(observation));
         for step in steps {
             let nearest = |observation: &[f32]| lookup.states[lookup.find(observation)][..].into();

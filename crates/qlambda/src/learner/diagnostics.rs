@@ -32,6 +32,8 @@ pub(crate) struct Recorder {
     /// The first target beyond an end of the support that the user set.
     clipped_target: Option<f64>,
     has_warned: bool,
+    /// Any other that the user has yet to see.
+    pub(super) warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -178,8 +180,11 @@ impl Recorder {
         Some(Diagnostics { loss, td_error, value, gradient_norm, predicted_return, earned_return })
     }
 
-    /// Says so, once, if the user's `v_min` or `v_max` has cut a target off.
+    /// Says so, once, if the user's `v_min` or `v_max` has cut a target off, or of any other `warning`.
     pub fn take_warning(&mut self) -> Option<String> {
+        if self.warning.is_some() {
+            return self.warning.take();
+        }
         let target =
             self.clipped_target.filter(|_| !std::mem::replace(&mut self.has_warned, true))?;
         Some(format!(

@@ -6,6 +6,7 @@
 mod actor;
 mod diagnostics;
 mod hardware;
+mod offline;
 mod outcomes;
 mod planning;
 mod replanning;
@@ -14,6 +15,7 @@ mod targets;
 mod td;
 mod trials;
 mod update;
+mod values;
 
 use std::sync::Arc;
 
@@ -30,21 +32,22 @@ pub(crate) use td::{Gradient, TdUpdate};
 pub(crate) use update::Update;
 
 use crate::{
-    Dataset, Error, Policy, Result, Spaces, Step, UserError,
+    Error, Result, Spaces, Step, UserError,
     base::{
-        actions::{Mask, best_value},
+        actions::Mask,
         device::require_working,
+        duration::{check_horizon, discount_over},
         settings::Clock,
         space::{Observations, Observed, Packing},
         state::{Added, stateful},
     },
     parts::{
-        explore::{Situation, States, ValueSource},
-        qfunction::{Ensemble, Model, Weights},
-        replay::{CountModel, Record, Sampler, Transition},
-        returns::{TaskStats, expectation},
+        explore::{Choice, States},
+        qfunction::Ensemble,
+        replay::{Record, Sampler, Transition},
+        returns::TaskStats,
     },
-    policy::{Metadata, check_situation},
+    policy::Metadata,
 };
 
 const STEPS_PER_MEMORY_CHECK: u64 = 1024;
@@ -73,6 +76,8 @@ pub(crate) struct Scratch {
     packed: Observations,
     /// `[row, action]`
     values: Vec<f64>,
+    /// `[row, objective, 2]`
+    pairs: Vec<f64>,
     /// `[action]`
     probabilities: Vec<f64>,
     unpacked: Vec<f32>,
@@ -86,6 +91,7 @@ stateful!(Learner; "updates": updates, "q": q, "actor": actor, "update": update,
 #[derive(Clone, Copy)]
 pub(crate) struct Outcome<'a> {
     pub step: Step,
+    pub duration: Option<f64>,
     pub observation: &'a [f32],
     pub mask: Mask<'a>,
 }
@@ -104,19 +110,7 @@ impl Learner {
         self.metadata.steps
     }
 
-    /// The discount that the policy's values are in.
-    pub fn gamma(&self) -> f64 {
-        let planned = || self.update.count_model().map_or(self.gamma, |model| model.gamma);
-        self.selection.as_ref().map_or_else(planned, Selection::gamma)
-    }
-
-    /// Whether [`policy`](Self::policy) plans, and so differs from the weights that training acts on.
-    pub fn plans_policy(&self) -> bool {
-        self.update.count_model().is_some()
-            || self.selection.as_ref().is_some_and(|all| all.leading_table().is_some())
-    }
-
-    /// Chooses an action for each row of checked `observations` that has a stream.
+    /// Chooses an action for each row of checked `observations` that has a stream. `actions` are `[row, entry]`.
     pub fn explore(
         &mut self,
         streams: &[Option<usize>],
@@ -124,10 +118,10 @@ impl Learner {
         masks: Mask,
         actions: &mut [usize],
     ) -> Result<()> {
-        let count = self.spaces().actions.n;
+        let (count, entries) = (self.spaces().actions.n, self.spaces().entries());
         let rows =
             || streams.iter().enumerate().filter_map(|(row, stream)| Some((row, (*stream)?)));
-        self.packed(observations, |learner, packed| {
+        self.packed(observations, masks, |learner, packed| {
             let (states, mut has_abandoned) = (States { observations, packed, masks }, false);
             for (row, stream) in rows() {
                 let state = states.row(row, &learner.packing, count);
@@ -144,10 +138,11 @@ impl Learner {
             }
             learner.choose(rows(), states)?;
             for (row, stream) in rows() {
-                actions[row] = learner.actor.take_action(stream);
+                let indices = &mut actions[row * entries..][..entries];
+                learner.actor.take_action(stream, indices);
                 if !learner.recorder.has_forecast(stream) {
                     learner.predict(states.row(row, &learner.packing, count))?;
-                    let output = if learner.metadata.has_action_values { actions[row] } else { 0 };
+                    let output = if learner.metadata.has_action_values { indices[0] } else { 0 };
                     learner.recorder.begin_forecast(stream, learner.scratch.values[output]);
                 }
             }
@@ -163,6 +158,23 @@ impl Learner {
         } = self;
         if actor.request(rows) {
             let step = metadata.steps;
+            let cut = |update: &mut dyn Update, choices: &[Choice]| {
+                for choice in choices.iter().filter(|choice| choice.is_exploring) {
+                    update.sampler().into_iter().for_each(|sampler| sampler.cut(choice.stream));
+                }
+            };
+            if actor.entries > 0 {
+                let decided = actor.decide(
+                    &mut *q.members[0],
+                    packing,
+                    (selection.as_mut(), &stats.0),
+                    states,
+                    step,
+                );
+                let (choices, values) = decided.map_err(failure(step))?;
+                cut(&mut **update, choices);
+                return recorder.require_bounded(values, step);
+            }
             let values = hardware.for_acting(|| match selection {
                 Some(selection) => actor.predict_candidates(q, selection, &stats.0, states, step),
                 None => actor.predict(q, states.packed, step),
@@ -170,30 +182,36 @@ impl Learner {
             recorder.require_bounded(values.map_err(failure(step))?, step)?;
             let model = selection.as_ref().map_or(update.count_model(), Selection::model);
             let choices = actor.choose(q, packing, model, states, step);
-            let exploring =
-                choices.map_err(failure(step))?.iter().filter(|choice| choice.is_exploring);
-            exploring.for_each(|choice| {
-                update.sampler().into_iter().for_each(|sampler| sampler.cut(choice.stream))
-            });
+            cut(&mut **update, choices.map_err(failure(step))?);
         }
         Ok(())
     }
 
     /// Completes the step that `explore` began. The updates that fall due are left to `update`.
     pub fn observe(&mut self, stream: usize, outcome: Outcome) -> Result<()> {
-        let Outcome { step: Step { reward, ending }, observation: observations, mask: masks } =
-            outcome;
+        let Outcome {
+            step: Step { reward, ending },
+            duration,
+            observation: observations,
+            mask: masks,
+        } = outcome;
         let (whole_reward, reward) =
             (reward, if self.clips_rewards { reward.clamp(-1.0, 1.0) } else { reward });
-        let can_act = masks.is_none_or(|mask| mask.contains(&true));
-        let discount = if can_act { ending.discount(self.gamma) } else { 0.0 };
-        let record = Record { reward, discount, last: ending.ends_episode(), ..Record::default() };
-        self.packed(observations, |learner, packed| {
+        let can_act =
+            !ending.ends_episode() || self.spaces().check_choice(observations, masks).is_ok();
+        duration.inspect(|&duration| self.stats.0.add_duration(duration));
+        let duration = duration.unwrap_or(1.0);
+        let discount =
+            if can_act { ending.discount(discount_over(self.gamma, duration)) } else { 0.0 };
+        let record =
+            Record { reward, discount, duration, last: ending.ends_episode(), ..Record::default() };
+        self.packed(observations, masks, |learner, packed| {
             let next = States { observations, packed, masks };
             if learner.actor.chooses_ahead && can_act && (discount > 0.0 || !record.last) {
                 learner.choose([(0, stream)].into_iter(), next)?;
             }
-            let forecast_discount = if discount > 0.0 { learner.gamma() } else { 0.0 };
+            let forecast_discount =
+                if discount > 0.0 { discount_over(learner.gamma(), duration) } else { 0.0 };
             let Self {
                 metadata,
                 q,
@@ -243,6 +261,9 @@ impl Learner {
             Ok::<_, Error>(())
         })?;
         self.q.tick(Clock::Steps, self.steps());
+        if self.stats.0.has_set_time() && self.gamma() == self.gamma {
+            self.recorder.warning = check_horizon(self.gamma, self.stats.0.usual_duration()).err();
+        }
         if self.steps().is_multiple_of(STEPS_PER_MEMORY_CHECK) {
             self.update.sampler().map_or(Ok(()), |sampler| sampler.require_room())
         } else {
@@ -302,8 +323,8 @@ impl Learner {
     }
 
     /// Whether `observation` is not where the stream's episode stands, so that it begins another.
-    pub fn breaks_episode(&mut self, stream: usize, observation: &[f32]) -> bool {
-        self.packed(observation, |learner, packed| {
+    pub fn breaks_episode(&mut self, stream: usize, observation: &[f32], mask: Mask) -> bool {
+        self.packed(observation, mask, |learner, packed| {
             learner.actor.observation_differs(stream, packed)
         })
     }
@@ -332,50 +353,6 @@ impl Learner {
         self.recorder.drop_forecast(stream);
     }
 
-    /// Fills the replay of a learner that was planned for `dataset`.
-    pub fn fill(&mut self, dataset: &Dataset) {
-        let (mut discounted_return, [mut buffer, mut next_buffer, mut bounded_buffer]) =
-            (0.0, Default::default());
-        let ([low, high], mut bounded, mut mask) =
-            (dataset.spaces.observations.bounds(), Vec::new(), None);
-        for row in 0..dataset.len() {
-            let Transition { observation, mut record, next_observation, next_mask, .. } =
-                dataset.rows.get(row);
-            // An outlier beyond the space's bounds must not set the scale of the inputs.
-            let numbers = observation.numbers.iter().zip(low.iter().zip(&high));
-            bounded.clear();
-            bounded.extend(numbers.map(|(number, (low, high))| number.max(*low).min(*high)));
-            let observation = self.packing.pack(observation.numbers, &mut buffer);
-            let next_observation = self.packing.pack(next_observation.numbers, &mut next_buffer);
-            record.discount *= self.gamma;
-            discounted_return = self.gamma * discounted_return + record.reward;
-            self.recorder.note_reward(record.reward);
-            self.q.update_normalizers(
-                self.packing.pack(&bounded, &mut bounded_buffer),
-                discounted_return,
-            );
-            self.update.push(
-                0,
-                Transition { observation, mask, record, next_observation, next_mask },
-                0,
-                &self.stats.0,
-            );
-            mask = next_mask.filter(|_| self.actor.keeps_masks && !record.last);
-            if record.last {
-                discounted_return = 0.0;
-            }
-        }
-    }
-
-    /// One step on a dataset, which is one round of updates. They are left to `update`.
-    pub fn offline_step(&mut self) {
-        if self.steps() > 0 {
-            self.q.tick(Clock::Steps, self.steps());
-        }
-        self.update.sampler().into_iter().for_each(Sampler::begin_round);
-        self.metadata.steps += 1;
-    }
-
     /// Moves the weights to a device, or with none to the host.
     pub fn move_to(&mut self, device: Option<Arc<dyn Device>>) -> Result<()> {
         self.q.members.iter_mut().for_each(|member| member.move_to(device.as_ref()));
@@ -397,90 +374,17 @@ impl Learner {
     fn packed<T>(
         &mut self,
         observations: &[f32],
+        masks: Mask,
         work: impl FnOnce(&mut Self, Observed) -> T,
     ) -> T {
-        if self.packing.pictures.is_empty() {
+        if self.packing.is_identity() {
             return work(self, observations.into());
         }
         let mut buffer = std::mem::take(&mut self.scratch.packed);
-        let packed = self.packing.pack(observations, &mut buffer);
+        let packed = self.packing.pack(observations, masks, &mut buffer);
         let result = work(self, packed);
         self.scratch.packed = buffer;
         result
-    }
-
-    /// The policy's values of checked observations.
-    pub fn values(&mut self, observations: &[f32]) -> Result<&[f64]> {
-        self.packed(observations, |learner, packed| {
-            learner.predict(States { observations, packed, masks: None })
-        })?;
-        Ok(&self.scratch.values)
-    }
-
-    fn predict(&mut self, states: States) -> Result<()> {
-        let (values, actions) = (&mut self.scratch.values, self.metadata.outputs());
-        self.q
-            .predict(Weights::Policy, states.packed, values)
-            .map_err(failure(self.metadata.steps))?;
-        if let Some(selection) = &self.selection {
-            selection.view(&self.stats.0).apply(values, selection.objectives.list.len(), actions);
-            let rows =
-                states.observations.chunks(self.packing.width()).zip(values.chunks_mut(actions));
-            rows.filter(|_| selection.leading_table().is_some())
-                .for_each(|(observation, values)| selection.recall(observation, values));
-        }
-        Ok(())
-    }
-
-    /// The value of one checked observation: under the given policy, or else the best action's.
-    pub fn state_value(&mut self, observation: &[f32], mask: Mask) -> Result<f64> {
-        self.values(observation)?;
-        self.predicted_state_value(observation, mask)
-    }
-
-    fn predicted_state_value(&mut self, observation: &[f32], mask: Mask) -> Result<f64> {
-        let (Scratch { values, probabilities, .. }, metadata) = (&mut self.scratch, &self.metadata);
-        if !metadata.has_action_values {
-            return Ok(values[0]);
-        }
-        let mask = mask.or(metadata.known_mask(observation));
-        check_situation(&metadata.spaces, metadata.masked, observation, mask)?;
-        if self.actor.explorer.values() != ValueSource::Unused {
-            return Ok(best_value(values, mask));
-        }
-        probabilities.resize(values.len(), 0.0);
-        let at = Situation { observation, values, mask, step: metadata.steps };
-        self.actor.explorer.policy(at, probabilities).map_err(failure(metadata.steps))?;
-        Ok(expectation(probabilities, values))
-    }
-
-    /// A copy of the current weights. A table with a model is planned on all its counts first.
-    pub fn policy(&self) -> Policy {
-        let table = self.selection.as_ref().and_then(Selection::leading_table);
-        let mut policy = self.policy_with(table.map(|table| table.settled(&self.stats.0)).as_ref());
-        self.update.refine(&mut policy.models[0], &self.stats.0);
-        policy
-    }
-
-    /// A copy of the weights that training acts on.
-    pub fn acting_policy(&self) -> Policy {
-        self.policy_with(
-            self.selection.as_ref().and_then(Selection::leading_table).map(|table| &table.model),
-        )
-    }
-
-    fn policy_with(&self, table: Option<&CountModel>) -> Policy {
-        let mut models = Vec::from_iter(self.q.members.iter().map(|member| member.snapshot()));
-        if let (Model::Network(model), Some(selection)) = (&mut models[0], &self.selection) {
-            model.view = Some(selection.view(&self.stats.0));
-        }
-        let known =
-            table.and_then(|table| selection::known_states(table, self.spaces())).map(Arc::new);
-        Policy {
-            metadata: Metadata { gamma: Some(self.gamma()), ..self.metadata.clone() },
-            models,
-            known,
-        }
     }
 
     /// Waits for what a device has yet to report, and fails if the device has.

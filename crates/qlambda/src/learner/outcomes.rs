@@ -64,6 +64,7 @@ impl Outcomes {
                     observation: observation.numbers,
                     values: &[],
                     mask: Some(mask),
+                    entry: None,
                     step: context.step,
                 };
                 context.explorer.policy(at, probabilities)?;
@@ -76,6 +77,7 @@ impl Outcomes {
                     model.write_mask(outcome.next_state, mask);
                     let discount = Ending::from_flags(outcome.terminated, false).discount(*gamma);
                     rows.push(Transition {
+                        levels: &[],
                         observation,
                         mask: None,
                         record: Record { reward: outcome.reward, discount, last: true, ..record },

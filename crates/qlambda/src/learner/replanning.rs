@@ -44,6 +44,7 @@ impl Replanning {
 
     /// Counts a transition, and says whether it then planned.
     pub fn push(&mut self, transition: Transition, step: u64, stats: &TaskStats) -> bool {
+        self.model.set_discount(self.model.gamma, self.time_unit(stats));
         self.has_new_pairs |= self.model.count(transition, true);
         // Waiting in proportion to the model's size bounds the cost of planning for each step.
         let least = MIN_STEPS_BETWEEN_PLANS.max(self.model.size() / 8);
@@ -51,7 +52,12 @@ impl Replanning {
         if step < self.planned_at.saturating_add(wait) {
             return false;
         }
-        self.adapt(stats);
+        self.recenter(stats);
+        if self.chooses_gamma {
+            let covers = |gamma: &f64| 1.5 * stats.longest as f64 * (1.0 - gamma) <= 1.0;
+            let gamma = TABLE_DISCOUNTS.into_iter().find(covers).unwrap_or(TABLE_DISCOUNTS[2]);
+            self.model.set_discount(gamma, self.time_unit(stats));
+        }
         self.model
             .plan((wait * BACKUPS_PER_STEP / self.model.size()).clamp(SWEEPS[0], SWEEPS[1]), 1e-9);
         self.model.plan_novelty();
@@ -59,7 +65,11 @@ impl Replanning {
         true
     }
 
-    fn adapt(&mut self, stats: &TaskStats) {
+    fn time_unit(&self, stats: &TaskStats) -> Option<f64> {
+        stats.durations.map(|_| if self.chooses_gamma { stats.usual_duration() } else { 1.0 })
+    }
+
+    fn recenter(&mut self, stats: &TaskStats) {
         let model = &mut self.model;
         if self.centers_rewards {
             match (stats.terminations, stats.has_one_length()) {
@@ -72,17 +82,12 @@ impl Replanning {
                 (_, false) => model.recenter(0.0, true),
             }
         }
-        if self.chooses_gamma {
-            let covers = |gamma: &f64| 1.5 * stats.longest as f64 * (1.0 - gamma) <= 1.0;
-            model.gamma = TABLE_DISCOUNTS.into_iter().find(covers).unwrap_or(TABLE_DISCOUNTS[2]);
-        }
     }
 
     /// A copy that is planned until it settles, so that later learning is the same without it.
     pub fn settled(&self, stats: &TaskStats) -> CountModel {
         let mut copy = self.clone();
-        copy.adapt(stats);
-        copy.model.gamma = self.model.gamma;
+        copy.recenter(stats);
         let sweeps = MAX_FINAL_BACKUPS / (copy.model.size() + 1);
         copy.model.plan(sweeps.clamp(FINAL_SWEEPS[0], FINAL_SWEEPS[1]), 1e-11);
         copy.model

@@ -1,14 +1,20 @@
 //! Chooses among a network's policies by their real returns. The candidates are its discounts, and then
 //! a table that is planned on the observations that recur exactly.
 
-use super::{Replanning, trials::Trials};
+use super::{
+    Replanning,
+    trials::{SHARES, Trials},
+};
 use crate::{
     Spaces,
-    base::state::{State, Stateful, stateful},
+    base::{
+        duration::discount_over,
+        state::{State, Stateful, stateful},
+    },
     parts::{
         explore::Choice,
         qfunction::View,
-        replay::{CountModel, Transition},
+        replay::{CountModel, Record, Transition},
         returns::{FIRST_DISCOUNT, Objective, Objectives, TaskStats},
     },
     policy::KnownStates,
@@ -58,7 +64,8 @@ impl Stateful for Table {
 impl Selection {
     pub fn new(objectives: Objectives, table: Option<Replanning>, actions: usize) -> Self {
         let leader = objectives.position(Objective::Return(FIRST_DISCOUNT)).unwrap_or(0);
-        let trials = Trials::new(objectives.discounts().count() + 1);
+        let discounts = objectives.discounts().count();
+        let trials = Trials::new(discounts + 1, SHARES[usize::from(discounts == 2)]);
         Self { objectives, trials, leader, table: Table(table), table_leads: false, actions }
     }
 
@@ -76,9 +83,11 @@ impl Selection {
         self.table.0.as_ref().filter(|_| self.table_leads)
     }
 
-    /// That of the policy's values.
-    pub fn gamma(&self) -> f64 {
-        self.leading_table().map_or_else(|| self.network_gamma(), |table| table.model.gamma)
+    /// That of the policy's values, for each unit of time.
+    pub fn gamma(&self, stats: &TaskStats) -> f64 {
+        let network =
+            || discount_over(self.network_gamma(), 1.0 / self.objectives.time_unit(stats));
+        self.leading_table().map_or_else(network, |table| table.model.gamma_per_time())
     }
 
     fn network_gamma(&self) -> f64 {
@@ -106,6 +115,14 @@ impl Selection {
         self.trials.begin(stream, candidates, leader, stats)
     }
 
+    /// The objective that a stream acts on.
+    pub fn followed(&self, stream: usize) -> usize {
+        self.trials
+            .candidate(stream)
+            .filter(|&candidate| candidate < self.discounts())
+            .unwrap_or(self.leader)
+    }
+
     /// Writes the values that a stream acts on, given the network's `[objective, action]` values.
     pub fn acting_values(
         &self,
@@ -114,12 +131,11 @@ impl Selection {
         predicted: &[f64],
         values: &mut [f64],
     ) {
-        let candidate = self.trials.candidate(choice.stream);
-        let objective = candidate.filter(|&candidate| candidate < self.discounts());
         values.copy_from_slice(
-            &predicted[objective.unwrap_or(self.leader) * self.actions..][..self.actions],
+            &predicted[self.followed(choice.stream) * self.actions..][..self.actions],
         );
-        if candidate.map_or(self.table_leads, |_| objective.is_none()) {
+        let candidate = self.trials.candidate(choice.stream);
+        if candidate.map_or(self.table_leads, |candidate| candidate == self.discounts()) {
             self.recall(observation, values);
         }
     }
@@ -159,7 +175,7 @@ impl Selection {
                 (self.table.0, self.table_leads) = (None, false);
             }
         }
-        if self.trials.observe(stream, reward, transition.record.last, step) {
+        if self.trials.observe(stream, Record { reward, ..transition.record }, step) {
             self.choose(step);
         }
     }

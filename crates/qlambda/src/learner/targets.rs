@@ -8,6 +8,8 @@ use super::{outcomes::Outcomes, update::Context};
 use crate::{
     Mdp, UserError,
     base::{
+        actions::TAKEN,
+        duration::discount_over,
         need::Need,
         random::{Rng, pick},
         settings::{Correction, Double},
@@ -16,14 +18,17 @@ use crate::{
     parts::{
         explore::Situation,
         heads::{Atom, Prediction, Term},
-        qfunction::{Ensemble, Weights},
+        qfunction::{Ensemble, Levels, Weights},
         replay::{Batch, Record, Transitions},
         returns::{
-            Backup, Horizon, Link, NextStates, Objective, StateValue, expectation, lambda_returns,
-            rejoin_near_ties, window_return,
+            Backup, Horizon, Link, NextStates, Objective, StateValue, cut_by_noise, expectation,
+            lambda_returns, rejoin_near_ties, window_return,
         },
     },
 };
+
+/// A support holds the returns of steps down to this share of the usual duration.
+const SHORTEST_SHARE: f64 = 0.1;
 
 /// How targets are made.
 pub(crate) struct TargetSpec {
@@ -36,6 +41,9 @@ pub(crate) struct TargetSpec {
     /// Each has that many.
     pub objectives: usize,
     pub has_action_values: bool,
+    /// Whether those are the best action's and the taken one's.
+    pub decides: bool,
+    pub gamma: f64,
     /// Whether the next prediction stands in for the rest of the return, which a trace supplies later.
     pub is_backward_view: bool,
     pub needs_atoms: bool,
@@ -101,7 +109,11 @@ impl Targets {
 
     /// The index of an action's value among a state's.
     pub fn output(&self, action: u16) -> usize {
-        usize::from(self.spec.has_action_values) * usize::from(action)
+        if self.spec.decides {
+            TAKEN
+        } else {
+            usize::from(self.spec.has_action_values) * usize::from(action)
+        }
     }
 
     pub fn returns_of(&self, objective: usize) -> &[f64] {
@@ -148,6 +160,13 @@ impl Targets {
         }
         for support in context.q.members.iter_mut().filter_map(|member| member.support_mut()) {
             for &Record { reward, discount, .. } in &self.spec.next_rows(rows).records {
+                // Very short steps are assumed not to follow each other for ever.
+                let discount = context.stats.durations.map_or(discount, |_| {
+                    discount.min(discount_over(
+                        self.spec.gamma,
+                        SHORTEST_SHARE * context.stats.usual_duration(),
+                    ))
+                });
                 support.cover(
                     reward,
                     discount,
@@ -204,7 +223,20 @@ impl Targets {
                 &mut self.scratch.selection_values,
             )?;
         }
-        context.q.members[evaluating].predict(Weights::Target, next, &mut self.scratch.values)?;
+        let (q, values) = (&mut context.q.members[evaluating], &mut self.scratch.values);
+        if self.spec.decides {
+            let next_levels = |row: usize| {
+                if rows.records[row].last { &[][..] } else { rows.get(row + 1).levels }
+            };
+            q.decide(
+                Weights::Target,
+                next,
+                Levels::Taken(&|row| (next_levels(row), rows.next_mask(row))),
+                values,
+            );
+        } else {
+            q.predict(Weights::Target, next, values)?;
+        }
         self.returns.clear();
         self.returns.resize(self.spec.objectives * rows.len(), 0.0);
         if self.spec.objectives > 1 {
@@ -218,6 +250,9 @@ impl Targets {
             self.ask_explorer(rows, context)?;
         }
         self.link(rows, None);
+        if self.spec.correction == Correction::Adaptive {
+            self.soften_cuts(rows);
+        }
         self.sum_returns(batch, 0);
         self.returns
             .iter_mut()
@@ -277,14 +312,15 @@ impl Targets {
     }
 
     /// Each objective takes its part of the predictions, and puts its own rewards and discount in the links.
-    fn compute_objectives(&mut self, batch: &Batch, context: &Context) {
-        let Some(objectives) = context.objectives.as_deref() else { return };
+    fn compute_objectives(&mut self, batch: &Batch, context: &mut Context) {
+        let Some(objectives) = context.objectives.as_deref_mut() else { return };
         let (actions, count, scratch) =
             (self.spec.outputs, self.spec.objectives, &mut self.scratch);
         std::mem::swap(&mut scratch.all_values[0], &mut scratch.values);
         std::mem::swap(&mut scratch.all_values[1], &mut scratch.selection_values);
 
-        for (index, &objective) in objectives.list.iter().enumerate() {
+        for index in 0..count {
+            let objective = objectives.list[index];
             if !objectives.is_active(index) && !matches!(objective, Objective::Return(_)) {
                 continue;
             }
@@ -305,23 +341,25 @@ impl Targets {
             }
             policy.resize(values.len(), 0.0);
             self.link(&batch.rows, (objective == Objective::Length).then_some(&StateValue));
-            let bonuses = batch
-                .rows
-                .records
-                .iter()
-                .map(|record| context.rarity.map_or(0.0, |rarity| rarity.bonus(record.cell)));
-            objectives.shape(index, &mut self.links, bonuses, context.stats);
-            if self.spec.correction == Correction::Watkins {
-                self.rejoin_near_ties(&batch.rows);
+            let bonus =
+                |record: &Record| context.rarity.map_or(0.0, |rarity| rarity.bonus(record.cell));
+            objectives.shape(index, &mut self.links, &batch.rows.records, bonus, context.stats);
+            if index == 0 {
+                objectives.follow_values(index, &self.links);
             }
+            self.soften_cuts(&batch.rows);
             self.sum_returns(batch, index);
         }
     }
 
-    fn rejoin_near_ties(&mut self, rows: &Transitions) {
+    fn soften_cuts(&mut self, rows: &Transitions) {
         let Scratch { values, selection_values, .. } = &self.scratch;
         let values = if self.spec.double == Double::Off { values } else { selection_values };
-        rejoin_near_ties(&mut self.links, rows, values);
+        match self.spec.correction {
+            Correction::Watkins => rejoin_near_ties(&mut self.links, rows, values),
+            Correction::Adaptive => cut_by_noise(&mut self.links, rows, values),
+            _ => {}
+        }
     }
 
     /// Writes the explorer's policy in each next state. A model's outcomes come with no next action,
@@ -342,7 +380,13 @@ impl Targets {
             }
             let observation =
                 context.packing.unpack(next.next_observation, &mut self.scratch.unpacked);
-            let at = Situation { observation, values, mask: next.next_mask, step: context.step };
+            let at = Situation {
+                observation,
+                values,
+                mask: next.next_mask,
+                step: context.step,
+                entry: None,
+            };
             context.explorer.policy(at, policy)?;
             if draws && let Some(outcomes) = &mut self.spec.outcomes {
                 outcomes.rows.records[row].next_action =

@@ -8,7 +8,7 @@ use crate::{
     base::{need::Need, schedule::Schedule, space::Observations, state::stateful},
     parts::{
         heads::{Scalar, Term},
-        qfunction::{QFunction, TraceStep, Weights},
+        qfunction::{Levels, QFunction, TraceStep, Weights},
         replay::{Batch, Sampler, Transition},
         returns::{Objective, TaskStats},
     },
@@ -34,7 +34,6 @@ pub(crate) struct TdUpdate {
     batch: Batch,
     targets: Targets,
     gradient: Gradient,
-    gamma: f64,
     learning_rate: Schedule,
     /// Whether the batch has no targets yet.
     is_fresh: bool,
@@ -71,7 +70,7 @@ impl Update for TdUpdate {
         let (step, is_fresh) = (context.step, std::mem::take(&mut self.is_fresh));
         if is_fresh {
             self.add_bonuses(&context);
-            if context.objectives.is_some() {
+            if context.objectives.is_some() || self.targets.spec.decides {
                 self.batch.rows.link_actions();
             }
             self.targets.begin(&self.batch.rows, &mut context).map_err(failure(step))?;
@@ -105,7 +104,17 @@ impl Update for TdUpdate {
             for objective in learned.clone().filter(|&objective| is_active(objective)) {
                 q.rescale(objective, targets.returns_of(objective), samples);
             }
-            q.predict(Weights::Online, observations, values).map_err(failure(step))?;
+            if targets.spec.decides {
+                let taken = |index: usize| batch.rows.get(samples[index]);
+                q.decide(
+                    Weights::Online,
+                    observations,
+                    Levels::Taken(&|index| (taken(index).levels, taken(index).mask)),
+                    values,
+                );
+            } else {
+                q.predict(Weights::Online, observations, values).map_err(failure(step))?;
+            }
             terms.clear();
             for objective in learned {
                 let kind = objectives.map(|all| all.list[objective]);
@@ -186,7 +195,6 @@ impl TdUpdate {
         batch: Batch,
         targets: Targets,
         gradient: Gradient,
-        gamma: f64,
         learning_rate: Schedule,
     ) -> Self {
         Self {
@@ -194,7 +202,6 @@ impl TdUpdate {
             batch,
             targets,
             gradient,
-            gamma,
             learning_rate,
             is_fresh: false,
             scratch: Scratch::default(),
@@ -203,12 +210,12 @@ impl TdUpdate {
 
     /// Bonuses are added to the batch's copy only, so replay never holds a stale one.
     fn add_bonuses(&mut self, Context { counts, packing, .. }: &Context) {
-        let (Some(counts), rows, gamma) = (counts, &mut self.batch.rows, self.gamma) else {
+        let (Some(counts), rows, gamma) = (counts, &mut self.batch.rows, self.targets.spec.gamma)
+        else {
             return;
         };
-        for (row, record) in rows.records.iter_mut().enumerate() {
-            let observation = packing
-                .unpack(packing.row(rows.observations.view(), row), &mut self.scratch.unpacked);
+        for (packed, record) in packing.chunks(rows.observations.view(), 1).zip(&mut rows.records) {
+            let observation = packing.unpack(packed, &mut self.scratch.unpacked);
             // A row of n steps gets n discounted bonuses b, and a terminal one gets b / (1 − γ).
             // Otherwise bonuses would be a reason never to finish.
             let duration = if gamma < 1.0 { (1.0 - record.discount) / (1.0 - gamma) } else { 1.0 };

@@ -1,12 +1,12 @@
 //! Measures what each candidate policy really earns, in training episodes that take no random action.
 
 use crate::{
-    base::state::{List, stateful},
-    parts::returns::TaskStats,
+    base::state::{Added, List, stateful},
+    parts::{replay::Record, returns::TaskStats},
 };
 
-/// The share of steps that trials take.
-const SHARE: f64 = 0.3;
+/// The share of steps that trials take: among the usual candidates, and between the two of factored actions.
+pub(super) const SHARES: [f64; 2] = [0.3, 0.1];
 /// Where episodes are usually longer than this or never end, trials compare rates over stretches.
 const MAX_USUAL_LENGTH: f64 = 5_000.0;
 /// The steps of such a stretch, and how many of them are not scored since the last policy still shows.
@@ -18,6 +18,7 @@ const RECENCY: i32 = 4;
 const CONTENDER_WEIGHT: f64 = 8.0;
 
 pub(super) struct Trials {
+    share: f64,
     scores: List<Score>,
     slots: List<Slot>,
     /// The steps that trials are owed.
@@ -25,6 +26,8 @@ pub(super) struct Trials {
     scored_at: u64,
     /// Whether the scores are of whole episodes.
     are_whole: bool,
+    /// Whether they are for each unit of time.
+    are_rates: Added<bool>,
 }
 
 /// The fading moments of a candidate's returns.
@@ -46,17 +49,27 @@ struct Slot {
     steps: u64,
     limit: u64,
     total_reward: f64,
+    /// The time in which that was earned, if the score is a rate.
+    time: Option<f64>,
 }
 
-stateful!(Trials; "scores": scores, "slots": slots, "credit": credit, "scored_at": scored_at, "are_whole": are_whole;
+stateful!(Trials; "scores": scores, "slots": slots, "credit": credit, "scored_at": scored_at, "are_whole": are_whole, "are_rates": are_rates;
     if |trials| trials.slots.iter().all(|slot| slot.candidate < Some(trials.scores.len())));
 stateful!(Score; "weight": weight, "mean": mean, "squared_deviations": squared_deviations, "turns": turns, "last_length": last_length);
-stateful!(Slot = Slot::default; "candidate": candidate, "is_whole": is_whole, "steps": steps, "limit": limit, "total_reward": total_reward);
+stateful!(Slot = Slot::default; "candidate": candidate, "is_whole": is_whole, "steps": steps, "limit": limit, "total_reward": total_reward, "time": time);
 
 impl Trials {
-    pub fn new(candidates: usize) -> Self {
+    pub fn new(candidates: usize, share: f64) -> Self {
         let scores = List(vec![Score::default(); candidates]);
-        Self { scores, slots: List::default(), credit: 0.0, scored_at: 0, are_whole: false }
+        Self {
+            share,
+            scores,
+            slots: List::default(),
+            credit: 0.0,
+            scored_at: 0,
+            are_whole: false,
+            are_rates: Added(false),
+        }
     }
 
     /// The candidate that is on trial in a stream.
@@ -96,17 +109,29 @@ impl Trials {
             score.turns += length / if is_contender { CONTENDER_WEIGHT } else { 1.0 };
         }
         self.credit = self.credit.min(limit as f64);
-        self.slots[stream] = Slot { candidate, is_whole, limit, ..Slot::default() };
+        self.slots[stream] = Slot {
+            candidate,
+            is_whole,
+            limit,
+            time: stats.is_judged_by_rate().then_some(0.0),
+            ..Slot::default()
+        };
         candidate.is_some()
     }
 
     /// Counts a step, and says whether it completed a trial.
-    pub fn observe(&mut self, stream: usize, reward: f64, is_last: bool, step: u64) -> bool {
+    pub fn observe(
+        &mut self,
+        stream: usize,
+        Record { reward, duration, last: is_last, .. }: Record,
+        step: u64,
+    ) -> bool {
         let slot = self.slots.of(stream);
-        self.credit += SHARE - f64::from(slot.candidate.is_some());
+        self.credit += self.share - f64::from(slot.candidate.is_some());
         slot.steps += 1;
         if slot.is_whole || slot.steps > BURN_IN {
             slot.total_reward += reward;
+            slot.time.iter_mut().for_each(|time| *time += duration);
         }
         (is_last || slot.steps >= slot.limit) && self.finish(stream, step)
     }
@@ -114,11 +139,14 @@ impl Trials {
     /// Ends a stream's slot, and says whether that completed a trial.
     pub fn finish(&mut self, stream: usize, step: u64) -> bool {
         let slot = self.slots.of(stream);
-        let Slot { candidate, is_whole, steps, limit, total_reward } = std::mem::take(slot);
-        let Some(candidate) = candidate.filter(|_| is_whole || steps == limit) else {
+        let Slot { candidate, is_whole, steps, limit, total_reward, time } = std::mem::take(slot);
+        let Some(candidate) =
+            candidate.filter(|_| (is_whole || steps == limit) && time != Some(0.0))
+        else {
             return false;
         };
-        let is_comparable = std::mem::replace(&mut self.are_whole, is_whole) == is_whole;
+        let is_comparable = (std::mem::replace(&mut self.are_whole, is_whole) == is_whole)
+            & (std::mem::replace(&mut self.are_rates.0, time.is_some()) == time.is_some());
         let age = std::mem::replace(&mut self.scored_at, step) as f64 / step as f64;
         let kept = if is_comparable { (0..RECENCY).fold(1.0, |kept, _| kept * age) } else { 0.0 };
         for score in self.scores.iter_mut() {
@@ -127,7 +155,7 @@ impl Trials {
         }
         let Score { weight, mean, squared_deviations, last_length, .. } =
             &mut self.scores[candidate];
-        let deviation = total_reward - *mean;
+        let deviation = total_reward / time.unwrap_or(1.0) - *mean;
         *squared_deviations += deviation * deviation * *weight / (*weight + 1.0);
         *weight += 1.0;
         (*mean, *last_length) = (*mean + deviation / *weight, steps);

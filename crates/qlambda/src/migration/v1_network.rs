@@ -42,6 +42,7 @@ impl Architecture {
             hidden: self.hidden.clone(),
             outputs: self.outputs,
             layer_norm: self.layer_norm,
+            ..Default::default()
         };
         architecture.to_graph().map_err(|error| invalid!("{error}"))
     }

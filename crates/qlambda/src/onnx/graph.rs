@@ -1,6 +1,6 @@
 //! Builds a graph one operation at a time. A tensor's first axis is the batch.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::HashSet};
 
 use bytemuck::NoUninit;
 
@@ -50,9 +50,9 @@ impl Graph {
         self.name(Some(name)).0
     }
 
-    /// An input that is all true unless it is given.
+    /// An input that is all true unless it is given. With a `count` of 0 it can have any.
     pub(super) fn optional_switches(&self, name: &str, count: usize) -> Tensor<'_> {
-        self.store(name.into(), &[1, count], &vec![true; count]);
+        self.store(name.into(), &[1, count.max(1)], &vec![true; count.max(1)]);
         self.input(name, bool::CODE, &[count])
     }
 
@@ -115,7 +115,11 @@ impl Graph {
     }
 
     pub(super) fn finish(self) -> proto::Graph {
-        proto::Graph { name: "policy".into(), ..self.proto.into_inner() }
+        let mut graph = proto::Graph { name: "policy".into(), ..self.proto.into_inner() };
+        // Runtimes warn of constants that nothing reads.
+        let read: HashSet<_> = graph.node.iter().flat_map(|node| &node.input).collect();
+        graph.initializer.retain(|constant| read.contains(&constant.name));
+        graph
     }
 }
 
@@ -133,7 +137,7 @@ impl Tensor<'_> {
         self.with("Cast", &[], vec![Attribute::int("to", T::CODE.into())])
     }
 
-    /// Keeps the batch, and gives each row this shape.
+    /// Keeps the batch, and gives each row this shape. An axis of 0 keeps its length.
     pub fn rows_of(self, shape: &[usize]) -> Self {
         let sizes = shape.iter().map(|&size| size as i64);
         self.op("Reshape", &[self.graph.vector([0].into_iter().chain(sizes))])
@@ -171,6 +175,11 @@ impl Tensor<'_> {
     /// With a row of `weights` for each output.
     pub fn dense(self, weights: Self, biases: Self) -> Self {
         self.with("Gemm", &[weights, biases], vec![Attribute::int("transB", 1)])
+    }
+
+    /// The same for `[batch, rows, inputs]`.
+    pub fn dense_rows(self, weights: Self, biases: Self) -> Self {
+        self.op("MatMul", &[weights.transpose(&[1, 0])]) + biases
     }
 
     pub fn convolve(self, weights: Self, biases: Self, stride: usize) -> Self {

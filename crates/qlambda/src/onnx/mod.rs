@@ -1,21 +1,24 @@
 //! A policy as an ONNX model, from the observation as the environment gives it to the action.
 
+mod decisions;
 mod graph;
+mod inputs;
 mod known_states;
 mod linear;
+mod lists;
 mod network;
 mod proto;
 
 use std::path::Path;
 
-use graph::Element;
 use graph::{Graph, Tensor};
+use inputs::{Observed, encode_features, input_names};
 use prost::Message;
 
 use crate::{
     Labels, Policy, Result, Schema, Space,
     base::{
-        error::{ensure, invalid},
+        error::ensure,
         output::{replace_file, require_ending},
     },
     parts::qfunction::Model,
@@ -26,8 +29,6 @@ const OPSET: i64 = 17;
 const IR_VERSION: i64 = 8;
 /// What one message of Protocol Buffers can hold.
 const MAX_BYTES: usize = i32::MAX as usize;
-const RESERVED_NAMES: [&str; 3] = ["mask", "q_values", "action"];
-const MASK_KEY: &str = "action_mask";
 
 impl Policy {
     /// Writes an ONNX model that takes a batch of observations, and a `mask` if it was trained
@@ -65,30 +66,40 @@ impl Policy {
 
     fn build(&self, graph: &Graph) -> Result<()> {
         let actions = self.spaces().actions.n;
-        let (observations, observed_mask) = match self.fitted_schema() {
-            Some(schema) => (encode_features(graph, schema), None),
+        let observed = match self.fitted_schema() {
+            Some(schema) => Observed {
+                numbers: Some(encode_features(graph, schema)),
+                mask: self.mask_input(graph, None),
+                lists: Vec::new(),
+            },
             None => self.read_fields(graph)?,
         };
-        let mask = match observed_mask {
-            Some(observed) => Some(observed.op("And", &[graph.optional_switches("mask", actions)])),
-            None => self.needs_mask().then(|| graph.input("mask", bool::CODE, &[actions])),
-        };
-
+        if let Model::Network(model) = &self.models[0]
+            && model.readout.structure.is_some()
+        {
+            let (values, indices) = decisions::decide(model, self.spaces(), &observed);
+            values.output::<f32>(
+                "q_values",
+                &[if self.spaces().is_factored() { actions } else { 0 }],
+            );
+            self.write_action(&indices);
+            return Ok(());
+        }
         let allowed = match &self.metadata.support {
-            Some(support) => Some(supported(support, observations, mask)?),
-            None => mask,
+            Some(support) => Some(supported(support, &observed)?),
+            None => observed.mask,
         };
 
-        let members = self.models.iter().map(|model| Values::of(model, observations));
+        let members = self.models.iter().map(|model| Values::of(model, &observed));
         let mut members = members.collect::<Result<Vec<_>>>()?;
         if let Some(known) = &self.known {
-            members[0] = known_states::values(known, observations, &members[0]);
+            members[0] = known_states::values(known, observed.flat(), &members[0]);
         }
         let sign = if self.schema().is_some_and(Schema::has_costs) { -1.0 } else { 1.0 };
         let total = sum(members.iter().map(Values::total));
         (total * graph.float(sign / members.len() as f64)).output::<f32>("q_values", &[actions]);
         let advantages = sum(members.iter().map(|member| member.advantages(allowed)));
-        self.write_action(masked(advantages, allowed).best());
+        self.write_action(&[masked(advantages, allowed).best()]);
         Ok(())
     }
 
@@ -115,89 +126,38 @@ impl Policy {
         self.schema().filter(|_| matches!(self.spaces().observations, Space::Box { .. }))
     }
 
-    /// The flat observations, and the mask among them if there is one.
-    fn read_fields<'g>(&self, graph: &'g Graph) -> Result<(Tensor<'g>, Option<Tensor<'g>>)> {
-        let (spaces, mut parts) = (self.spaces(), Vec::new());
-        let (mut masks, mut mask_shapes) = (Vec::new(), Vec::new());
-        let (frame, frames) = spaces.observations.frames();
-        let names = input_names(frame);
-        for (index, (name, field)) in names.iter().zip(frame.fields()).enumerate() {
-            ensure!(
-                !names[..index].contains(name),
-                "two parts of the observation would be the input `{name}`"
-            );
-            let usual = match field.space {
-                Space::Box { .. } => "float32",
-                Space::Bytes { .. } => "uint8",
-                _ => "int64",
-            };
-            let kind = spaces
-                .element_types
-                .get(index)
-                .filter(|kind| *kind != "str")
-                .map_or(usual, String::as_str);
-            let code =
-                proto::element_code(kind).ok_or_else(|| invalid!("ONNX has no type {kind}"))?;
-            let (width, shape) = (field.space.width(), field.space.stacked(frames).shape());
-            let numbers = graph.input(name, code, &shape).cast::<f32>();
-            parts.push(numbers.rows_of(&[frames, width]));
-            if name.split('.').next() == Some(MASK_KEY) {
-                let latest = (frames - 1) * width..frames * width;
-                masks.push(numbers.rows_of(&[frames * width]).pick(latest));
-                mask_shapes.push(field.space.shape());
-            }
+    /// From the index for each entry.
+    fn write_action<'g>(&self, indices: &[Tensor<'g>]) {
+        let (graph, spaces) = (indices[0].graph, self.spaces());
+        if spaces.candidates.is_some() {
+            return indices[0].output::<i64>("action", &[]);
         }
-        let mask = (!masks.is_empty()).then(|| self.combine(graph.concat(&masks), &mask_shapes));
-        Ok((graph.concat(&parts).rows_of(&[spaces.observations.width()]), mask.flatten()))
-    }
-
-    /// One switch for each action, from one for each action or for each entry's levels in turn.
-    fn combine<'g>(&self, switches: Tensor<'g>, shapes: &[Vec<usize>]) -> Option<Tensor<'g>> {
-        let (actions, sizes) = (self.spaces().actions.n, self.spaces().action_sizes());
-        let width: usize = shapes.iter().map(|shape| shape.iter().product::<usize>()).sum();
-        if sizes.len() < 2 || width != sizes.iter().sum::<usize>() || shapes == [sizes.clone()] {
-            return (width == actions).then(|| switches.cast::<bool>());
-        }
-        let entries = self.spaces().action_switches().into_iter();
-        entries
-            .map(|places| switches.pick(places).cast::<bool>())
-            .reduce(|all, one| all.op("And", &[one]))
-    }
-
-    fn write_action(&self, index: Tensor) {
-        let (graph, spaces) = (index.graph, self.spaces());
         let labels = self.fitted_schema().map(|schema| numbers(schema.actions()));
         let values = |action| spaces.action_values(spaces.actions.number(action));
-        let table = labels.unwrap_or_else(|| (0..spaces.actions.n).flat_map(values).collect());
-        let row = spaces.grid.as_ref().map_or(&[][..], |grid| &grid.shape);
-        let shape = [&[spaces.actions.n], row].concat();
+        let table = labels.unwrap_or_else(|| match &spaces.grid {
+            Some(grid) if grid.is_factored => grid.levels.concat(),
+            _ => (0..spaces.actions.n).flat_map(values).collect(),
+        });
+        let (row, shape) = (
+            spaces.grid.as_ref().map_or(&[][..], |grid| &grid.shape),
+            [spaces.actions.n, table.len() / spaces.actions.n],
+        );
+        let look_up = |table: Tensor<'g>| {
+            let entries = indices.iter().zip(spaces.entry_spans());
+            let entries = entries.map(|(&index, span)| {
+                table.op("Gather", &[index + graph.scalar(span.start as i64)])
+            });
+            graph.concat(&Vec::from_iter(entries)).rows_of(row)
+        };
         if spaces.grid.as_ref().is_some_and(|grid| grid.element_type.starts_with("float"))
             || table.iter().any(|number| number.fract() != 0.0)
         {
-            graph.rounded(&shape, &table).op("Gather", &[index]).output::<f32>("action", row);
+            look_up(graph.rounded(&shape, &table)).output::<f32>("action", row);
         } else {
             let table = Vec::from_iter(table.iter().map(|&number| number as i64));
-            graph.array(&shape, &table).op("Gather", &[index]).output::<i64>("action", row);
+            look_up(graph.array(&shape, &table)).output::<i64>("action", row);
         }
     }
-}
-
-/// `obs`, or each field's keys joined by dots. A tuple's entries are `obs_0`, `obs_1` and so on.
-fn input_names(space: &Space) -> Vec<String> {
-    fn paths(space: &Space, prefix: Option<&str>) -> Vec<String> {
-        let Space::Parts(parts) = space else { return vec![prefix.unwrap_or("obs").into()] };
-        let path = |name: &str| match prefix {
-            Some(prefix) => format!("{prefix}.{name}"),
-            None if RESERVED_NAMES.contains(&name)
-                || name.bytes().all(|byte| byte.is_ascii_digit()) =>
-            {
-                format!("obs_{name}")
-            }
-            None => name.into(),
-        };
-        parts.iter().flat_map(|(name, part)| paths(part, Some(&path(name)))).collect()
-    }
-    paths(space, None)
 }
 
 /// What stands for each label among numbers: itself, or a name's index.
@@ -227,20 +187,6 @@ fn names(schema: &Schema) -> Vec<proto::Entry> {
     .into()
 }
 
-/// From one column for each feature of a log to the observations that it was fitted on.
-fn encode_features<'g>(graph: &'g Graph, schema: &Schema) -> Tensor<'g> {
-    let columns = graph.input("obs", f32::CODE, &[schema.features().len()]);
-    let encode = |(index, (_, labels)): (usize, (&str, Option<&Labels>))| {
-        let column = columns.pick([index]);
-        let Some(labels) = labels else { return column };
-        let codes = graph.vector(numbers(labels).into_iter().map(|code| code as f32));
-        let one_hot = column.op("Equal", &[codes]).cast::<f32>();
-        let values = (0..labels.count()).map(|index| labels.numbering().number(index) as f32);
-        if schema.one_hot { one_hot } else { (one_hot * graph.vector(values)).sum(1).rows_of(&[1]) }
-    };
-    graph.concat(&schema.features().enumerate().map(encode).collect::<Vec<_>>())
-}
-
 /// A model's values, each the sum of three terms. Kept apart, they tell between actions whose
 /// values would round to the same `f32`.
 struct Values<'g> {
@@ -253,10 +199,10 @@ struct Values<'g> {
 }
 
 impl<'g> Values<'g> {
-    fn of(model: &Model, observations: Tensor<'g>) -> Result<Self> {
+    fn of(model: &Model, observed: &Observed<'g>) -> Result<Self> {
         match model {
-            Model::Linear(model) => linear::values(model, observations),
-            Model::Network(model) => Ok(network::values(model, observations)),
+            Model::Linear(model) => linear::values(model, observed.flat()),
+            Model::Network(model) => Ok(network::values(model, observed)),
         }
     }
 
@@ -280,13 +226,9 @@ fn masked<'g>(values: Tensor<'g>, mask: Option<Tensor<'g>>) -> Tensor<'g> {
 }
 
 /// As [`DataSupport::filter`].
-fn supported<'g>(
-    support: &DataSupport,
-    observations: Tensor<'g>,
-    mask: Option<Tensor<'g>>,
-) -> Result<Tensor<'g>> {
-    let graph = observations.graph;
-    let mut scores = Values::of(&support.model, observations)?.total();
+fn supported<'g>(support: &DataSupport, observed: &Observed<'g>) -> Result<Tensor<'g>> {
+    let (graph, mask) = (observed.graph(), observed.mask);
+    let mut scores = Values::of(&support.model, observed)?.total();
     if support.untaken_share < 1.0 {
         let score = scores.clip(0.0, 1.0);
         let scaled = graph.float(support.untaken_share) * score;

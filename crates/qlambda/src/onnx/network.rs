@@ -2,30 +2,37 @@
 
 use qlambda_nn::{Image, Network, Op};
 
-use super::{Graph, Tensor, Values};
+use super::{Graph, Observed, Tensor, Values, lists};
 use crate::parts::{
     heads::{Readout, Scale},
-    qfunction::{Column, Input, MAX_STANDARD_SCORE, NetworkModel, View},
+    qfunction::{Column, FAINT_SWITCH, Input, MAX_STANDARD_SCORE, NetworkModel, View},
 };
 
-pub(super) fn values<'g>(model: &NetworkModel, observations: Tensor<'g>) -> Values<'g> {
-    let (graph, NetworkModel { input, readout, scales, view, .. }) = (observations.graph, model);
-    let (images, numbers) = (images(input, observations), numbers(input, observations));
-    let mut outputs = forward(graph, &model.network, &images, numbers);
+/// As [`qlambda_nn::Choose`], but it gives the features.
+pub(super) type Choose<'a, 'g> = dyn FnMut(usize, Tensor<'g>) -> Option<Tensor<'g>> + 'a;
+
+pub(super) fn values<'g>(model: &NetworkModel, observed: &Observed<'g>) -> Values<'g> {
+    let readout = &model.readout;
+    let mut outputs = forward(&model.network, &model.input, observed, &mut |_, _| None)[0];
     if let Some(prior) = &model.prior {
-        outputs = outputs + forward(graph, prior, &images, numbers);
+        outputs = outputs + forward(prior, &model.input, observed, &mut |_, _| None)[0];
     }
+    scaled(model, |objective| means(readout, outputs.pick(readout.outputs_of(objective))))
+}
+
+/// The policy's values in the reward's units, given each objective's in the network's.
+pub(super) fn scaled<'g>(
+    model: &NetworkModel,
+    values_of: impl Fn(usize) -> Tensor<'g>,
+) -> Values<'g> {
     let scaled = |objective: usize| {
-        let Scale { unit, offset } = scales.0[objective];
-        (
-            means(readout, outputs.pick(readout.outputs_of(objective))) * graph.float(unit),
-            graph.float(offset),
-        )
+        let (values, Scale { unit, offset }) = (values_of(objective), model.scales.0[objective]);
+        (values * values.graph.float(unit), values.graph.float(offset))
     };
-    let View { objective, center, length, gamma } = view.unwrap_or_default();
+    let View { objective, center, length, gamma } = model.view.unwrap_or_default();
     let (rounded, mut offset) = scaled(objective);
     if center != 0.0 {
-        let (lengths, length_offset) = scaled(length);
+        let ((lengths, length_offset), graph) = (scaled(length), rounded.graph);
         let (one, discount) = (graph.float(1.0), graph.float(gamma));
         let steps = (lengths.pick([0]) + length_offset).clip(1.0, f32::MAX.into());
         let discounted = if gamma == 1.0 {
@@ -63,11 +70,13 @@ fn images<'g>(input: &Input, observations: Tensor<'g>) -> Vec<Tensor<'g>> {
     images
 }
 
-fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
-    let (graph, packing) = (observations.graph, &input.packing);
-    let sources = packing
-        .frame_starts()
-        .flat_map(|frame| packing.spans.iter().cloned().flatten().map(move |at| frame + at));
+/// The inputs that `input` makes of these `sources` along the last axis.
+pub(super) fn numbers<'g>(
+    input: &Input,
+    observations: Tensor<'g>,
+    sources: impl Iterator<Item = usize>,
+) -> Option<Tensor<'g>> {
+    let graph = observations.graph;
     if input.columns.is_empty() {
         return (input.width > 0).then(|| observations.pick(sources));
     }
@@ -79,7 +88,8 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
         .iter()
         .map(|&(_, column, index)| match column {
             Column::Scaled(scale) => (0.0, f64::from(*scale)),
-            Column::Standardized(_) | Column::Winsorized(_) => column
+            Column::Graded(set) if index > 0 => (set.number(index) as f64, 1.0),
+            Column::Standardized(_) | Column::Winsorized(_) | Column::Graded(_) => column
                 .center_and_scale()
                 .map(|(center, scale)| (center, 1.0 / scale))
                 .unwrap_or_default(),
@@ -104,6 +114,9 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
     let is_one_hot = |column: &Column, index| {
         matches!((column, index), (Column::OneHot(_), _) | (Column::Coded { .. }, 1..))
     };
+    let faint = is_on("GreaterOrEqual") * graph.scalar(FAINT_SWITCH);
+    let amounts =
+        select(|column, index| matches!(column, Column::Graded(_)) && index > 0, faint, amounts);
     let coded = select(is_one_hot, is_on("Equal"), amounts);
     Some(select(
         |column, _| matches!(column, Column::Thermometer(_)),
@@ -113,36 +126,73 @@ fn numbers<'g>(input: &Input, observations: Tensor<'g>) -> Option<Tensor<'g>> {
 }
 
 /// The network's nodes, one by one. Feature maps have their channels first, as ONNX's `Conv` needs.
-fn forward<'g>(
-    graph: &'g Graph,
+///
+/// With lists, a result is `[batch, rows, width]` for the observation as a whole and then for each list,
+/// until pooling leaves only the first.
+pub(super) fn forward<'g>(
     network: &Network,
-    images: &[Tensor<'g>],
-    vector: Option<Tensor<'g>>,
-) -> Tensor<'g> {
-    let (arrays, mut images, mut results) = (network.to_arrays(), images.iter(), Vec::new());
+    input: &Input,
+    observed: &Observed<'g>,
+    choose: &mut Choose<'_, 'g>,
+) -> Vec<Tensor<'g>> {
+    let (graph, packing): (&Graph, _) = (observed.graph(), &input.packing);
+    let sources = packing
+        .frame_starts()
+        .flat_map(|frame| packing.spans.iter().cloned().flatten().map(move |at| frame + at));
+    let vectors = match observed.numbers {
+        Some(flat) if observed.lists.is_empty() => Vec::from_iter(numbers(input, flat, sources)),
+        _ => lists::rows(input, observed),
+    };
+    let mut images = observed.numbers.into_iter().flat_map(|flat| images(input, flat));
+    let (arrays, mut results) = (network.to_arrays(), Vec::<Vec<Tensor>>::new());
     let mut parameters = arrays.iter().map(|array| graph.array(&array.shape, &array.values));
     let mut parameter = || parameters.next().expect("each layer has weights and then biases");
-    let channels_last = |map: Tensor<'g>| map.transpose(&[0, 2, 3, 1]);
+    let (channels_last, mut branches, mut features) =
+        (|map: Tensor<'g>| map.transpose(&[0, 2, 3, 1]), 0, None);
     for (index, node) in network.graph().nodes().iter().enumerate() {
-        let inputs: Vec<Tensor> = node.inputs.iter().map(|&input| results[input]).collect();
+        let inputs = Vec::from_iter(node.inputs.iter().flat_map(|&input| results[input].clone()));
+        let each = |op: &dyn Fn(Tensor<'g>) -> Tensor<'g>| inputs.iter().copied().map(op).collect();
         let shape = network.graph().shape(index);
         let normalize = |input: Tensor<'g>| {
             let gain_and_bias = [1f32, 0.0].map(|x| graph.vector(vec![x; shape[shape.len() - 1]]));
             input.op("LayerNormalization", &gain_and_bias)
         };
         results.push(match node.op {
-            Op::Image(_) => *images.next().expect("the observation has this image"),
-            Op::Vector(_) => vector.expect("the observation has numbers"),
-            Op::Convolution(layer) => inputs[0].convolve(parameter(), parameter(), layer.stride),
-            Op::Dense(_) => inputs[0].dense(parameter(), parameter()),
-            Op::LayerNorm if shape.len() == 1 => normalize(inputs[0]),
-            Op::LayerNorm => normalize(channels_last(inputs[0])).transpose(&[0, 3, 1, 2]),
-            Op::Relu => inputs[0].op("Relu", &[]),
-            Op::Flatten => channels_last(inputs[0]).rows_of(shape),
-            Op::Concat => graph.concat(&inputs),
+            Op::Image(_) => vec![images.next().expect("the observation has this image")],
+            Op::Vector(_) => vectors.clone(),
+            Op::Convolution(layer) => {
+                vec![inputs[0].convolve(parameter(), parameter(), layer.stride)]
+            }
+            Op::Dense(_) if inputs.len() == 1 => vec![inputs[0].dense(parameter(), parameter())],
+            Op::Dense(_) => {
+                let (weights, biases) = (parameter(), parameter());
+                each(&|rows| rows.dense_rows(weights, biases))
+            }
+            Op::LayerNorm if shape.len() == 1 => each(&normalize),
+            Op::LayerNorm => vec![normalize(channels_last(inputs[0])).transpose(&[0, 3, 1, 2])],
+            Op::Relu => each(&|input| input.op("Relu", &[])),
+            Op::Flatten => vec![channels_last(inputs[0]).rows_of(shape)],
+            Op::Concat => vec![graph.concat(&inputs)],
+            Op::Pool { keeps_rows: true } => lists::pool(&inputs, observed, shape[0]),
+            Op::Pool { keeps_rows: false } => {
+                vec![lists::pool(&inputs, observed, shape[0])[0].rows_of(shape)]
+            }
+            Op::Branch(_) => {
+                branches += 1;
+                features =
+                    choose(branches, inputs[0].op("Relu", &[]).dense(parameter(), parameter()));
+                inputs
+            }
+            Op::Condition(_) => vec![
+                inputs[0]
+                    + features
+                        .or_else(|| choose(0, inputs[0]))
+                        .expect("a condition has features")
+                        .dense(parameter(), parameter()),
+            ],
         });
     }
-    results[results.len() - 1]
+    results.pop().expect("a network has nodes")
 }
 
 /// From `[batch, output]` to `[batch, action]`.

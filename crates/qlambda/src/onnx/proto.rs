@@ -130,10 +130,12 @@ struct Dimension {
 }
 
 impl ValueInfo {
-    /// Any number of rows of this shape.
+    /// Any number of rows of this shape, in which 0 stands for any length.
     pub fn batch(name: &str, elem_type: i32, row: &[usize]) -> Self {
         let batch = Dimension { value: None, name: Some("batch".into()) };
-        let rest = row.iter().map(|&size| Dimension { value: Some(size as i64), name: None });
+        let rest = row
+            .iter()
+            .map(|&size| Dimension { value: (size > 0).then_some(size as i64), name: None });
         let shape = Shape { dim: std::iter::once(batch).chain(rest).collect() };
         Self { name: name.into(), kind: Type { tensor_type: TensorType { elem_type, shape } } }
     }

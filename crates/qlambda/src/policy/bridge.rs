@@ -1,17 +1,17 @@
 //! Lets a policy act in an environment. One that came from a table is matched by its names, so
 //! the environment may number things otherwise, or have actions that the table never showed.
 
+use std::borrow::Cow;
+
 use super::{Policy, PolicyScratch, parts::find_features};
 use crate::{
-    EnvSpec, Environment, Error, Result, StatePolicy,
-    base::{
-        actions::{Mask, allows, mix_uniform},
-        error::invalid,
-    },
+    EnvSpec, Environment, Error, Result, Shaping, StatePolicy,
+    base::{actions::mix_uniform, error::invalid},
 };
 
 pub(crate) struct Bridge<'a> {
-    policy: &'a Policy,
+    /// It is a copy where the environment's lists have other capacities.
+    policy: Cow<'a, Policy>,
     spec: &'a EnvSpec,
     /// The environment's index of each of the policy's actions.
     actions: Vec<usize>,
@@ -26,6 +26,10 @@ pub(crate) struct Bridge<'a> {
 impl<'a> Bridge<'a> {
     pub fn new(policy: &'a Policy, spec: &'a EnvSpec) -> Result<Self> {
         policy.require_action_values()?;
+        let policy = match spec.spaces.capacities() {
+            rows if rows == policy.spaces().capacities() => Cow::Borrowed(policy),
+            rows => Cow::Owned(policy.with_capacities(&rows)?),
+        };
         let mut actions: Vec<usize> = (0..policy.spaces().actions.n).collect();
         let mut features = Vec::new();
         if let Some(schema) = policy.schema() {
@@ -54,37 +58,44 @@ impl<'a> Bridge<'a> {
         })
     }
 
-    /// The index of the policy's action, for a checked observation and mask of the environment's.
-    pub fn choose(&mut self, observation: &[f32], mask: Mask) -> Result<usize> {
-        let mut observation = observation;
-        if let Some(schema) = self.policy.schema() {
-            self.observation.clear();
-            for frame in observation.chunks(self.spec.spaces.observations.frames().0.width()) {
-                let texts =
-                    self.features.iter().flat_map(|&at| self.spec.describe(&frame[at..=at]));
-                schema.encode_texts(texts, &mut self.frame).map_err(Error::Invalid)?;
-                self.observation.extend(&self.frame);
-            }
-            observation = &self.observation;
+    /// Writes the policy's action, for a checked observation and mask of the environment's.
+    pub fn choose(
+        &mut self,
+        observation: &[f32],
+        mask: &[bool],
+        indices: &mut [usize],
+    ) -> Result<()> {
+        let Some(schema) = self.policy.schema() else {
+            return self.policy.choose_indices(observation, Some(mask), &mut self.scratch, indices);
+        };
+        self.observation.clear();
+        for frame in observation.chunks(self.spec.spaces.observations.frames().0.width()) {
+            let texts = self.features.iter().flat_map(|&at| self.spec.describe(&frame[at..=at]));
+            schema.encode_texts(texts, &mut self.frame).map_err(Error::Invalid)?;
+            self.observation.extend(&self.frame);
         }
         self.mask.clear();
-        self.mask.extend(self.actions.iter().map(|&action| allows(mask, action)));
+        self.mask.extend(self.actions.iter().map(|&action| mask[action]));
         if !self.mask.contains(&true) {
-            return Ok(crate::task::env::first_allowed(mask.unwrap_or_default()));
+            self.spec.spaces.first_allowed(mask, indices);
+            return Ok(());
         }
-        let chosen = self
-            .policy
-            .choose(observation, Some(&self.mask), &mut self.scratch)
-            .map_err(Error::user("predicting"))?;
-        Ok(self.actions[chosen])
+        self.policy.choose_indices(
+            &self.observation,
+            Some(&self.mask),
+            &mut self.scratch,
+            indices,
+        )?;
+        indices[0] = self.actions[indices[0]];
+        Ok(())
     }
 
     /// The values behind the last choice, by the environment's actions.
     pub fn values(&self) -> Vec<Option<f64>> {
         let mut values = vec![None; self.spec.spaces.actions.n];
-        if self.mask.contains(&true) {
+        if self.mask.is_empty() || self.mask.contains(&true) {
             for (&action, &value) in self.actions.iter().zip(&self.scratch.values) {
-                values[action] = Some(value);
+                values[action] = Some(value).filter(|value| value.is_finite());
             }
         }
         values
@@ -95,8 +106,9 @@ impl<'a> Bridge<'a> {
         let (numbering, mut mask) = (model.state_labels().numbering(), vec![true; model.actions()]);
         let mut choose = |state| {
             model.write_mask(state, &mut mask);
+            let (observation, mut index) = ([numbering.number(state) as f32], [0]);
             mask.contains(&true)
-                .then(|| self.choose(&[numbering.number(state) as f32], Some(&mask)))
+                .then(|| self.choose(&observation, &mask, &mut index).map(|()| index[0]))
                 .transpose()
         };
         let actions: Vec<_> = (0..model.states()).map(&mut choose).collect::<Result<_>>()?;
@@ -116,7 +128,9 @@ impl<'a> Bridge<'a> {
 impl Environment {
     /// Makes later batches as `policy` needs them.
     pub fn adapt_to_policy(&mut self, policy: &Policy) {
-        self.action_bins = policy.spaces().action_bins();
+        // The column of a log says nothing of an environment's `info`.
+        let duration = policy.metadata.duration.clone().filter(|_| policy.schema().is_none());
+        self.shaping = Shaping { duration, ..policy.metadata.shaping() };
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DataSupport, FitReport};
 use crate::{
-    Result, Schema, Space, Spaces,
+    Result, Schema, Shaping, Space, Spaces,
     base::{
         actions::Mask,
         state::{ANY, State, join, misfit},
@@ -26,6 +26,9 @@ pub(crate) struct Metadata {
     pub steps: u64,
     /// The discount of a policy's values.
     pub gamma: Option<f64>,
+    /// The setting `duration`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration: Option<String>,
     /// The user's names, if the data or the model came from a table.
     pub schema: Option<Arc<Schema>>,
     /// What a fit found, and `steps` at that time.
@@ -49,11 +52,17 @@ impl Metadata {
             masked,
             steps,
             gamma: None,
+            duration: None,
             schema,
             report,
             support,
             known_masks,
         }
+    }
+
+    /// What an environment must know to serve it.
+    pub fn shaping(&self) -> Shaping {
+        Shaping { duration: self.duration.clone(), ..self.spaces.shaping() }
     }
 
     /// Values for each state: one for each action, or one in all.

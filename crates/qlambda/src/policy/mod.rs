@@ -1,6 +1,9 @@
 //! Learned values on their own: all that is needed to act.
 
+mod actor;
 mod bridge;
+mod checks;
+mod columns;
 mod extensions;
 mod file;
 mod known_states;
@@ -10,7 +13,13 @@ mod predict;
 mod report;
 mod support;
 
+pub use actor::Actor;
 pub(crate) use bridge::Bridge;
+pub(crate) use checks::{
+    check_batch, check_choice, check_situation, require_action_values, require_entries,
+    require_one_number,
+};
+pub use columns::Columns;
 pub use extensions::Extensions;
 pub(crate) use known_states::KnownStates;
 pub(crate) use metadata::Metadata;
@@ -21,7 +30,7 @@ use crate::{
     Error, Result, Schema, Spaces, UserError,
     base::{
         actions::{Mask, best_action},
-        error::{ensure, invalid},
+        error::ensure,
     },
     parts::qfunction::{Model, ModelScratch, predict_mean},
 };
@@ -41,13 +50,6 @@ pub(crate) struct PolicyScratch {
     values: Vec<f64>,
     spare: Vec<f64>,
     support: SupportScratch,
-}
-
-/// A [`Policy`] with memory of its own, so that it acts without allocating.
-#[derive(Clone, Debug)]
-pub struct Actor<'a> {
-    policy: &'a Policy,
-    scratch: PolicyScratch,
 }
 
 impl Policy {
@@ -81,6 +83,11 @@ impl Policy {
         self.metadata.gamma
     }
 
+    /// The setting `duration` that it was trained with.
+    pub fn duration_key(&self) -> Option<&str> {
+        self.metadata.duration.as_deref()
+    }
+
     /// Whether it was trained with action masks, and so refuses to act without one.
     pub fn needs_mask(&self) -> bool {
         self.metadata.masked
@@ -103,14 +110,36 @@ impl Policy {
         })
     }
 
-    /// An [`Actor`], for acting many times.
-    pub fn actor(&self) -> Actor<'_> {
-        Actor { policy: self, scratch: PolicyScratch::default() }
-    }
-
     /// The best allowed action for one observation, in the action space's own numbering.
     pub fn act(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
         self.actor().act(observation, mask)
+    }
+
+    /// The best allowed action as the environment takes it: a number for each entry, or the one number.
+    pub fn act_entries(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<Vec<f64>> {
+        self.actor().act_entries(observation, mask).map(<[f64]>::to_vec)
+    }
+
+    /// The same policy for lists with other [`capacities`](Spaces::capacities).
+    pub fn with_capacities(&self, capacities: &[usize]) -> Result<Self> {
+        let mut policy = self.clone();
+        policy.metadata.spaces = self.spaces().with_capacities(capacities)?;
+        policy
+            .models
+            .iter_mut()
+            .for_each(|model| model.resize(&policy.metadata.spaces.observations));
+        Ok(policy)
+    }
+
+    /// As [`q_values`](Self::q_values), given each observation's mask. That only matters to factored actions,
+    /// whose entries are valued after the best allowed earlier ones, and to candidates.
+    pub fn q_values_under(&self, observations: &[f32], masks: Option<&[bool]>) -> Result<Vec<f64>> {
+        self.require_action_values()?;
+        check_batch(self.spaces(), observations, masks)?;
+        let scratch = &mut PolicyScratch::default();
+        self.values(observations, masks, scratch)
+            .map(<[f64]>::to_vec)
+            .map_err(Error::user("predicting"))
     }
 
     /// The value of each action for observations that follow each other in one slice. It is
@@ -176,14 +205,30 @@ impl Policy {
         })
     }
 
-    /// The index of the action for one checked observation. Its values are left in `scratch`.
+    /// Writes the action for one checked observation.
+    pub(crate) fn choose_indices(
+        &self,
+        observation: &[f32],
+        mask: Mask,
+        scratch: &mut PolicyScratch,
+        indices: &mut [usize],
+    ) -> Result<()> {
+        indices[0] = self.choose(observation, mask, scratch).map_err(Error::user("predicting"))?;
+        if self.spaces().is_factored() {
+            best_indices(self.spaces(), &scratch.values, mask, indices)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The index of the best allowed value for one checked observation. Its values are left in `scratch`.
     pub(crate) fn choose(
         &self,
         observation: &[f32],
         mask: Mask,
         scratch: &mut PolicyScratch,
     ) -> Result<usize, UserError> {
-        self.values(observation, scratch)?;
+        self.values(observation, mask, scratch)?;
         let mut mask = mask;
         if let Some(support) = &self.metadata.support {
             mask = Some(support.allowed(observation, mask, &mut scratch.support)?);
@@ -195,11 +240,12 @@ impl Policy {
     pub(crate) fn values<'s>(
         &self,
         observations: &[f32],
+        masks: Mask,
         scratch: &'s mut PolicyScratch,
     ) -> Result<&'s [f64], UserError> {
         let PolicyScratch { model, values, spare, .. } = scratch;
         predict_mean(self.models.len(), values, spare, |index, values| {
-            self.models[index].predict(observations, model, values)
+            self.models[index].predict(observations, masks, model, values)
         })?;
         self.known.iter().for_each(|known| known.overwrite(observations, values));
         Ok(values)
@@ -212,50 +258,16 @@ impl std::fmt::Debug for Policy {
     }
 }
 
-impl Actor<'_> {
-    /// As [`Policy::act`]. After the first call it allocates nothing.
-    pub fn act(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
-        let Metadata { spaces, masked, .. } = &self.policy.metadata;
-        check_situation(spaces, *masked, observation, mask)?;
-        self.policy.require_action_values()?;
-        Ok(spaces.actions.number(
-            self.policy
-                .choose(observation, mask, &mut self.scratch)
-                .map_err(Error::user("predicting"))?,
-        ))
-    }
-
-    /// As [`Policy::q_values`].
-    pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
-        self.policy.require_action_values()?;
-        self.policy.spaces().observations.check_batch(observations)?;
-        self.policy.values(observations, &mut self.scratch).map_err(Error::user("predicting"))
-    }
-}
-
-pub(crate) fn require_action_values(has_action_values: bool) -> Result<()> {
-    ensure!(
-        has_action_values,
-        "this agent learns state values, so it has no action values and no greedy action; in Python, use `state_values`"
-    );
-    Ok(())
-}
-
-/// Checks one observation and its mask, as they came from the user.
-pub(crate) fn check_situation(
+/// Writes the best allowed level of each entry.
+pub(crate) fn best_indices(
     spaces: &Spaces,
-    needs_mask: bool,
-    observation: &[f32],
+    values: &[f64],
     mask: Mask,
+    indices: &mut [usize],
 ) -> Result<()> {
-    spaces.observations.check(observation).map_err(|problem| invalid!("{problem}"))?;
-    check_choice(spaces, needs_mask, mask)
-}
-
-pub(crate) fn check_choice(spaces: &Spaces, needs_mask: bool, mask: Mask) -> Result<()> {
-    ensure!(
-        mask.is_some() || !needs_mask,
-        "this agent was trained with action masks, so it needs a mask"
-    );
-    mask.map_or(Ok(()), |mask| spaces.check_mask(mask)).map_err(|problem| invalid!("{problem}"))
+    require_entries(spaces, indices)?;
+    for (index, span) in indices.iter_mut().zip(spaces.entry_spans()) {
+        *index = best_action(&values[span.clone()], mask.map(|mask| &mask[span]));
+    }
+    Ok(())
 }

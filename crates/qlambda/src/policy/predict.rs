@@ -39,6 +39,9 @@ impl Policy {
     pub fn predict(&self, states: &DataTable, out: &mut TableWriter) -> Result<usize> {
         self.require_action_values()?;
         self.require_single_frames("a table's row")?;
+        if let Some(columns) = self.spaces().columns() {
+            return self.predict_columns(&columns, states, out).map(|()| 0);
+        }
         let (schema, mut scratch) = (self.table_schema(), PolicyScratch::default());
         let names = || (0..schema.actions.count()).map(|action| schema.actions.text(action));
         let observations = schema.encode(states)?;
@@ -55,12 +58,7 @@ impl Policy {
         let added: Vec<String> = std::iter::once("action".into())
             .chain(names().map(|name| format!("{word}_{name}")))
             .collect();
-        let is_taken =
-            |name: &str| added.iter().any(|column| column_key(column) == column_key(name));
-        let kept = states
-            .columns()
-            .map(|(name, _)| if is_taken(name) { format!("input_{name}") } else { name.into() });
-        out.row(kept.chain(added.iter().cloned()))?;
+        write_header(states, added, out)?;
         for (row, observation) in observations.chunks(schema.width()).enumerate() {
             let known = self.metadata.known_mask(observation);
             let allows = |(action, given): (usize, &Option<Vec<bool>>)| {
@@ -68,7 +66,7 @@ impl Policy {
             };
             let mask: Vec<bool> = masks.iter().enumerate().map(allows).collect();
             self.spaces()
-                .check_mask(&mask)
+                .check_choice(observation, Some(&mask))
                 .map_err(|problem| states.error(row, "mask", problem))?;
             let action = self
                 .choose(observation, Some(&mask), &mut scratch)
@@ -97,4 +95,17 @@ impl Policy {
             _ => 0,
         }
     }
+}
+
+/// The columns of `states`, renamed where they would clash, and then the `added` ones.
+pub(super) fn write_header(
+    states: &DataTable,
+    added: Vec<String>,
+    out: &mut TableWriter,
+) -> Result<()> {
+    let is_taken = |name: &str| added.iter().any(|column| column_key(column) == column_key(name));
+    let kept = states
+        .columns()
+        .map(|(name, _)| if is_taken(name) { format!("input_{name}") } else { name.into() });
+    out.row(kept.chain(added.iter().cloned()))
 }

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 const LAYERS: &str = "
-    base/error base/random base/state base/need base/step base/actions base/moments base/schedule
+    base/error base/random base/state base/need base/step base/duration base/actions base/moments base/schedule
     base/machine base/device base/monitor base/layout base/atomic base/output base/settings base/space
     migration
     task/data task/mdp task/solve task/env

@@ -5,6 +5,7 @@ mod auto;
 mod catch;
 mod clocks;
 mod combinations;
+mod decisions;
 mod endings;
 mod evaluating;
 mod exploring;

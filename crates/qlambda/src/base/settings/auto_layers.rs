@@ -1,7 +1,7 @@
 //! What `auto` adds to a network that acts. Each layer assumes some things of the rest, so a user's
 //! setting that contradicts one leaves out that layer and those after it.
 
-use super::{Double, Exploration, Settings, Table};
+use super::{Correction, Double, Exploration, Settings, Table};
 
 #[derive(Debug)]
 pub(super) struct Layer {
@@ -73,12 +73,31 @@ pub(super) const ALL: &[Layer] = &[
     },
 ];
 
+/// What overrides those layers where actions are factored: always, and if all of them apply. Every entry
+/// explores, so each does less.
+pub(super) const FACTORED: [&str; 2] = [
+    "double = false
+     input_decay = 0.0
+     net_arch = [128, 128]",
+    "correction = 'adaptive'
+     exploration_steps = 50_000
+     exploration_final_eps = 0.05
+     exploration_duration = 10",
+];
+
+/// The same for candidates. To hold the number of a row would mean nothing.
+pub(super) const CANDIDATES: [&str; 2] = ["double = false\nexploration_duration = 1", ""];
+
 impl Layer {
     pub fn suits(&self, chosen: &Settings, actions: usize) -> bool {
         let assumed: Table = self.assumes.parse().expect("presets are valid, which a test checks");
-        let given = chosen.to_table();
+        let mut given = chosen.to_table();
         let is_one_network = chosen.exploration != Some(Exploration::Thompson)
             && chosen.double != Some(Double::Twin);
+        // Adaptive cuts are a kind of Watkins's.
+        given.retain(|key, _| {
+            key != "correction" || chosen.correction != Some(Correction::Adaptive)
+        });
         assumed.iter().all(|(key, value)| given.get(key).is_none_or(|given| given == value))
             && (!self.has_objectives || (is_one_network && actions <= MAX_ACTIONS_OF_OBJECTIVES))
     }

@@ -51,6 +51,16 @@ choice! {
 }
 
 choice! {
+    /// How actions with several entries are valued.
+    ActionHead {
+        /// One value for each combination of levels.
+        Joint = "joint",
+        /// One value for each level of each entry, given the entries before it.
+        Factored = "factored",
+    }
+}
+
+choice! {
     /// Where a network learns.
     Device {
         /// On a real GPU if that is likely to be faster, and otherwise on the CPU.
@@ -222,6 +232,8 @@ choice! {
         /// The return is cut at an action that is not greedy. A network with several discounts or other
         /// objectives goes on past one that is within the error of its values.
         Watkins = "watkins",
+        /// The same, but a share goes on: the share of the TD errors that noise in the rewards cannot explain.
+        Adaptive = "adaptive",
         /// Tree backup: each step is weighted by its probability under the target policy.
         Tree = "tree",
         /// Retrace: each step is weighted by its importance ratio, capped at 1.

@@ -51,8 +51,6 @@ settings! {
         channel_order: ChannelOrder, Any, needs "a `Box` of three or four dimensions that is an image in that order, at least 5 pixels high and wide";
         /// The latest observations of an episode that the agent sees together, oldest first.
         frame_stack: usize, Within(1.0, 256.0), needs "a source other than \"dataset\"";
-        /// Cuts each entry of a continuous action into this many evenly spaced levels.
-        action_bins: usize, Within(2.0, 65536.0), needs "an environment whose actions are a `Box`";
         /// The policy has the running mean of the weights over about this many updates, which
         /// steadies it. With 0 it has the latest.
         average_updates: u64, Within(0.0, 1e6), needs NETWORK;
@@ -73,7 +71,7 @@ settings! {
         input_decay: f64, Within(0.0, 1.0), needs "winsorize = true, and a hidden layer";
         /// Beside a network, counts and plans on observations that recur exactly. That table becomes
         /// part of the policy if it earns more.
-        tabulate: bool, Any, needs "a network, and no dataset";
+        tabulate: bool, Any, needs "a network, and no dataset, list or factored action";
         /// Learns in units of the running deviation of returns. Values are still reported in the
         /// reward's units.
         scale_rewards: bool, Any, needs "a network with a scalar or quantile head, and no `popart`";
@@ -81,7 +79,7 @@ settings! {
         /// so that no value changes when those do.
         popart: bool, Any, needs "a network with a scalar or quantile head";
         /// Predicts the state's value and each action's advantage, and adds them.
-        dueling: bool, Any, needs "a network of action values";
+        dueling: bool, Any, needs "a network of action values, and no candidates or factored action";
         /// What a network predicts for each action: a mean, or a distribution of returns.
         head: Head, Any, needs NETWORK;
         /// The points of a distribution: by default 51 for `categorical` and `hl-gauss`, and 32 for `quantile`.
@@ -94,6 +92,21 @@ settings! {
         v_max: f64, Within(-1e30, 1e30), needs BINS;
         /// The size of error up to which the quantile loss is quadratic. Only 0 gives true quantiles.
         kappa: f64, Within(0.0, 1e6), needs "head = \"quantile\"";
+    }
+    "Decisions" {
+        /// How actions with several entries are valued. By default they are joint if there are at most 64
+        /// combinations, if masks name whole combinations, or if the other settings need it.
+        action_head: ActionHead, Any, needs "actions other than `Discrete`";
+        /// Cuts each entry of a continuous action into this many evenly spaced levels. The default is 21
+        /// for one or two entries, and 11 for more.
+        action_bins: usize, Within(2.0, 65536.0), needs "an environment whose actions are a `Box`";
+        /// The part of the observation whose rows are the actions: action i picks row i.
+        candidates: String, Any, needs "a part of the observation that is a `Sequence` or a `Box` of rows";
+        /// The most rows that a `Sequence` may have in training; by default 1,024.
+        max_rows: usize, Within(1.0, 65536.0), needs "a `Sequence` in the observation, other than the `candidates`";
+        /// The key of `info`, or the column of a log, that says how long each step took. What follows
+        /// a step is discounted by `gamma` to that power.
+        duration: String, Any;
     }
     "Target" {
         /// The discount. With `auto` the agent seeks the largest return of whole episodes, or the best

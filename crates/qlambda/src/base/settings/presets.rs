@@ -1,7 +1,10 @@
 //! The named agents. Each is a few settings and nothing more.
 
 use super::{Settings, Table, auto_layers, image_presets as images};
-use crate::base::error::{Result, invalid, suggestion};
+use crate::base::{
+    actions::ActionLayout,
+    error::{Result, invalid, suggestion},
+};
 
 /// A named choice of settings.
 #[derive(Clone, Copy, Debug)]
@@ -252,9 +255,22 @@ impl Preset {
     }
 
     /// What overrides those for a network that acts, as far as the `chosen` settings allow.
-    pub(crate) fn acting_settings(&self, chosen: &Settings, actions: usize) -> Settings {
-        let layers = self.layers.iter().take_while(|layer| layer.suits(chosen, actions));
-        layers.fold(Settings::default(), |earlier, layer| read(layer.toml).or(earlier))
+    pub(crate) fn acting_settings(
+        &self,
+        chosen: &Settings,
+        layout: ActionLayout,
+        actions: usize,
+    ) -> Settings {
+        let (outputs, last) = match layout {
+            ActionLayout::Flat => (actions, ["", ""]),
+            ActionLayout::Factored => (0, auto_layers::FACTORED),
+            ActionLayout::Candidates => (0, auto_layers::CANDIDATES),
+        };
+        let layers = self.layers.iter().take_while(|layer| layer.suits(chosen, outputs));
+        let (layers, all) = (Vec::from_iter(layers.map(|layer| layer.toml)), self.layers.len());
+        let last = &last[..usize::from(all > 0) + usize::from(all > 0 && layers.len() == all)];
+        let layers = layers.iter().chain(last);
+        layers.fold(Settings::default(), |earlier, toml| read(toml).or(earlier))
     }
 
     /// Further settings for a table, if it has any. It then takes a network where others take tiles.

@@ -41,9 +41,15 @@ impl Space {
                 sets.iter().try_for_each(|&set| Self::Discrete(set).validate())?;
             }
             Self::Bytes { .. } => {}
+            Self::Sequence { capacity, of } => {
+                ensure!(*capacity > 0, "a `Sequence` needs room for a row");
+                ensure!(!of.has_sequence(), "the rows of a `Sequence` cannot hold another");
+                validate_part(of)?;
+            }
             Self::Parts(parts) => parts.iter().try_for_each(|(_, part)| validate_part(part))?,
             Self::Stack { frames, of } => {
                 ensure!(*frames > 1, "a stack needs at least two frames");
+                ensure!(!of.has_sequence(), "`frame_stack` cannot be combined with a `Sequence`");
                 validate_part(of)?;
             }
         }
@@ -90,6 +96,18 @@ impl Space {
                 |x| f32::from(picture::to_byte(x)) == x,
                 ", but its space has whole numbers from 0 to 255",
             ),
+            Self::Sequence { capacity, of } => {
+                let count = observation[0];
+                if count != (count as usize).min(*capacity) as f32 {
+                    return Err(format!(
+                        "the list has {count} rows, but must have 0 to {capacity}"
+                    ));
+                }
+                let mut rows = observation[1..].chunks(of.width()).take(count as usize).enumerate();
+                rows.try_for_each(|(at, row)| {
+                    of.check(row).map_err(|problem| format!("in row {at}, {problem}"))
+                })
+            }
             Self::Parts(parts) => {
                 let mut rest = observation;
                 parts.iter().try_for_each(|(name, part)| {

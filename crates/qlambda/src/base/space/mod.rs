@@ -1,19 +1,29 @@
 //! What observations and actions look like.
 
 mod checks;
+mod grid;
+mod lists;
+mod offered;
 mod packing;
 mod pair;
 mod picture;
+mod shaping;
 mod text;
 
 use std::fmt;
 
+pub(crate) use grid::ActionGrid;
+pub(crate) use lists::ListField;
 pub(crate) use packing::{Observations, Observed, Packing, hash_observation};
 pub use pair::Spaces;
 pub(crate) use picture::Picture;
 use serde::{Deserialize, Serialize};
+pub(crate) use shaping::MAX_PLANNED_ACTIONS;
+pub use shaping::Shaping;
 pub use text::{TEXT_WIDTH, encode_text};
 
+/// The key of the part of an observation that is its action mask.
+pub(crate) const MASK_KEY: &str = "action_mask";
 /// A longer row of switches has too many combinations to count as discrete.
 const MAX_SWITCHES: usize = 64;
 
@@ -76,6 +86,13 @@ pub enum Space {
         /// The largest number: 255 for most images, and 1 for switches.
         max: u8,
     },
+    /// A list of rows: their count, then each row, and then unread room for more.
+    Sequence {
+        /// The most rows that fit. It sets no cost of learning, and a policy can be given another.
+        capacity: usize,
+        /// The space of each.
+        of: Box<Space>,
+    },
     /// Named parts, one after the other.
     Parts(Vec<(String, Space)>),
     /// The latest observations of an episode, oldest first. The setting `frame_stack` makes it.
@@ -117,6 +134,11 @@ impl Space {
         Self::Bytes { shape: shape.to_vec(), max }
     }
 
+    /// Lists of up to `capacity` of these.
+    pub fn sequence(self, capacity: usize) -> Self {
+        Self::Sequence { capacity, of: Box::new(self) }
+    }
+
     /// Floats in one observation.
     #[inline]
     pub fn width(&self) -> usize {
@@ -131,6 +153,9 @@ impl Space {
         match self {
             Self::Parts(parts) => {
                 parts.iter().fold(0, |sum, (_, part)| part.width().saturating_add(sum))
+            }
+            Self::Sequence { capacity, of } => {
+                of.width().saturating_mul(*capacity).saturating_add(1)
             }
             Self::Stack { frames, of } => of.width().saturating_mul(*frames),
             Self::Box { shape, .. }
@@ -149,7 +174,7 @@ impl Space {
             Self::Box { shape, .. }
             | Self::Bytes { shape, .. }
             | Self::MultiDiscrete { shape, .. } => shape.clone(),
-            Self::Parts(_) => vec![self.width()],
+            Self::Parts(_) | Self::Sequence { .. } => vec![self.width()],
             Self::Stack { frames, of } => [vec![*frames], of.shape()].concat(),
         }
     }
@@ -184,6 +209,16 @@ impl Space {
         fields
     }
 
+    /// The keys that lead to each field of a frame, joined by dots. One with no keys is `obs`.
+    pub(crate) fn field_names(&self) -> Vec<String> {
+        fn names(space: &Space, prefix: Option<&str>) -> Vec<String> {
+            let Space::Parts(parts) = space else { return vec![prefix.unwrap_or("obs").into()] };
+            let path = |key: &str| prefix.map_or(key.into(), |prefix| format!("{prefix}.{key}"));
+            parts.iter().flat_map(|(key, part)| names(part, Some(&path(key)))).collect()
+        }
+        names(self.frames().0, None)
+    }
+
     /// Each number's lowest and highest value.
     pub fn bounds(&self) -> [Vec<f32>; 2] {
         let of_field = |field: Field, end: usize| match field.space {
@@ -195,6 +230,9 @@ impl Space {
                 .collect(),
             Self::Box { low, high, .. } => [low, high][end].clone(),
             Self::Bytes { max, .. } => vec![[0.0, f32::from(*max)][end]; field.space.width()],
+            Self::Sequence { capacity, of } => {
+                [vec![(end * capacity) as f32], of.bounds()[end].repeat(*capacity)].concat()
+            }
             Self::Parts(_) | Self::Stack { .. } => unreachable!("a field has no parts"),
         };
         [0, 1].map(|end| {
@@ -207,7 +245,7 @@ impl Space {
     /// Whether the number at this index of a frame is always a whole one.
     pub fn is_whole(&self, index: usize) -> bool {
         let field = self.fields().into_iter().rfind(|field| field.start <= index);
-        field.is_some_and(|field| !matches!(field.space, Self::Box { .. }))
+        field.is_some_and(|field| !matches!(field.space, Self::Box { .. } | Self::Sequence { .. }))
     }
 
     /// The sets of a field whose numbers are names, not amounts.
@@ -250,6 +288,7 @@ impl fmt::Display for Space {
                     parts.iter().map(|(name, part)| format!("{name}: {part}")).collect();
                 write!(formatter, "{{{}}}", parts.join(", "))
             }
+            Self::Sequence { capacity, of } => write!(formatter, "up to {capacity} rows of {of}"),
             Self::Stack { .. } => frame.fmt(formatter),
         }
     }

@@ -1,10 +1,12 @@
-//! Observations as the learner holds them: images as their bytes, apart from the other numbers.
+//! Observations as the learner holds them: images as their bytes, apart from the other numbers, and
+//! of lists only the rows that are present.
 
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Picture, Space};
+use super::{ListField, MASK_KEY, Picture, Space};
+use crate::base::actions::Mask;
 
 /// One packed observation or several: `numbers` is `[row, number]`, and `pixels` is `[row, byte]`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,15 +22,17 @@ pub(crate) struct Observations {
     pub pixels: Vec<u8>,
 }
 
-/// With no pictures, a packed observation is the observation itself.
+/// With no pictures and no lists, a packed observation is the observation itself. Each list follows the
+/// other numbers as the count of its rows, and then each row's index and numbers.
 #[derive(Clone, Debug)]
 pub(crate) struct Packing {
     pub pictures: Vec<Picture>,
+    pub lists: Vec<ListField>,
     /// The rest of a frame.
     pub spans: Vec<Range<usize>>,
     pub frames: usize,
     frame_width: usize,
-    /// Of one packed observation.
+    /// Of one packed observation, without its lists.
     pub numbers: usize,
     pub pixel_bytes: usize,
 }
@@ -100,18 +104,25 @@ impl Observations {
 }
 
 impl Packing {
-    /// `pictures` are fields of `space`.
-    pub fn new(space: &Space, pictures: Vec<Picture>) -> Self {
-        let (frame, frames) = space.frames();
-        let fields = space.fields().into_iter();
-        let plain =
-            fields.filter(|field| pictures.iter().all(|picture| picture.start != field.start));
+    /// `pictures` are fields of `space`, and `candidates` is the index of one.
+    pub fn new(space: &Space, pictures: Vec<Picture>, candidates: Option<usize>) -> Self {
+        let ((frame, frames), lists) = (space.frames(), space.lists(candidates));
+        // A mask of candidates has their order and their number, which must not matter.
+        let fields = space.fields().into_iter().zip(space.field_names());
+        let fields = fields.filter(|(_, name)| candidates.is_none() || name != MASK_KEY);
+        let apart = || {
+            pictures.iter().map(|picture| picture.start).chain(lists.iter().map(|list| list.start))
+        };
+        let plain = fields
+            .map(|(field, _)| field)
+            .filter(|field| apart().all(|start| start != field.start));
         let spans: Vec<_> =
             plain.map(|field| field.start..field.start + field.space.width()).collect();
         Self {
             numbers: frames * spans.iter().map(Range::len).sum::<usize>(),
             pixel_bytes: pictures.iter().map(|picture| picture.image.bytes()).sum(),
             pictures,
+            lists,
             spans,
             frames,
             frame_width: frame.width(),
@@ -129,24 +140,92 @@ impl Packing {
     }
 
     #[inline(always)]
-    pub fn row<'a>(&self, packed: Observed<'a>, row: usize) -> Observed<'a> {
-        packed.rows(row..row + 1, self.numbers, self.pixel_bytes)
+    pub fn is_identity(&self) -> bool {
+        self.pictures.is_empty() && self.lists.is_empty()
     }
 
-    /// Packs checked observations.
+    #[inline(always)]
+    pub fn row<'a>(&self, packed: Observed<'a>, row: usize) -> Observed<'a> {
+        match self.lists.is_empty() {
+            true => packed.rows(row..row + 1, self.numbers, self.pixel_bytes),
+            false => self.chunks(packed, 1).nth(row).unwrap_or_default(),
+        }
+    }
+
+    /// Takes the first observation off `numbers`, and gives its plain numbers. Each list's index and packed
+    /// rows go to `visit`.
+    pub fn split_first<'a>(
+        &self,
+        numbers: &mut &'a [f32],
+        mut visit: impl FnMut(usize, &'a [f32]),
+    ) -> &'a [f32] {
+        let mut take =
+            |count: usize| numbers.split_off(..count.min(numbers.len())).unwrap_or_default();
+        let plain = take(self.numbers);
+        for (index, list) in self.lists.iter().enumerate() {
+            let count = take(1).first().map_or(0, |&count| count as usize);
+            visit(index, take(count * (1 + list.width)));
+        }
+        plain
+    }
+
+    /// The observations, up to `size` at a time.
     #[inline]
-    pub fn pack<'a>(&self, observations: &'a [f32], buffer: &'a mut Observations) -> Observed<'a> {
-        if self.pictures.is_empty() {
+    pub fn chunks<'a>(
+        &self,
+        mut rest: Observed<'a>,
+        size: usize,
+    ) -> impl Iterator<Item = Observed<'a>> {
+        std::iter::from_fn(move || {
+            let mut count = size.saturating_mul(self.numbers);
+            if !self.lists.is_empty() {
+                let mut later = rest.numbers;
+                (0..size)
+                    .take_while(|_| {
+                        self.split_first(&mut later, |_, _| {});
+                        !later.is_empty()
+                    })
+                    .count();
+                count = rest.numbers.len() - later.len();
+            }
+            let numbers = rest.numbers.split_off(..count.min(rest.numbers.len()))?;
+            let pixels = rest
+                .pixels
+                .split_off(..size.saturating_mul(self.pixel_bytes).min(rest.pixels.len()))?;
+            (numbers.len() + pixels.len() > 0).then_some(Observed { numbers, pixels })
+        })
+    }
+
+    /// Packs checked observations. Their `masks` say which rows of an array of candidates are present.
+    #[inline]
+    pub fn pack<'a>(
+        &self,
+        observations: &'a [f32],
+        masks: Mask,
+        buffer: &'a mut Observations,
+    ) -> Observed<'a> {
+        if self.is_identity() {
             return observations.into();
         }
         buffer.clear();
-        for observation in observations.chunks(self.width()) {
+        for (row, observation) in observations.chunks(self.width()).enumerate() {
             let frames = || observation.chunks(self.frame_width);
             for picture in &self.pictures {
                 frames().for_each(|frame| picture.pack(frame, &mut buffer.pixels));
             }
             for frame in frames() {
                 self.spans.iter().for_each(|span| buffer.numbers.extend(&frame[span.clone()]));
+            }
+            for list in &self.lists {
+                let count = buffer.numbers.len();
+                let mask =
+                    masks.filter(|_| list.is_array).map(|masks| &masks[row * list.capacity..]);
+                buffer.numbers.push(0.0);
+                for (index, numbers) in list.rows(observation, mask) {
+                    buffer.numbers[count] += 1.0;
+                    buffer.numbers.push(index as f32);
+                    buffer.numbers.extend(numbers);
+                }
             }
         }
         buffer.view()
@@ -155,10 +234,21 @@ impl Packing {
     /// One observation as it was before packing.
     #[inline]
     pub fn unpack<'a>(&self, mut packed: Observed<'a>, buffer: &'a mut Vec<f32>) -> &'a [f32] {
-        if self.pictures.is_empty() {
+        if self.is_identity() {
             return packed.numbers;
         }
+        if !self.lists.is_empty() {
+            buffer.clear();
+        }
         buffer.resize(self.width(), 0.0);
+        self.split_first(&mut { packed.numbers }, |index, rows| {
+            let ListField { start, width, is_array, .. } = self.lists[index];
+            for row in rows.chunks(1 + width) {
+                buffer[start + usize::from(!is_array) + row[0] as usize * width..][..width]
+                    .copy_from_slice(&row[1..]);
+                buffer[start] += f32::from(!is_array);
+            }
+        });
         for picture in &self.pictures {
             for frame in buffer.chunks_mut(self.frame_width) {
                 let pixels = packed.pixels.split_off(..picture.image.bytes() / self.frames);

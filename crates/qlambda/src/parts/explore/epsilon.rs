@@ -39,7 +39,14 @@ impl Explorer for EpsilonGreedy {
 pub(crate) struct EpsilonZGreedy {
     epsilon: EpsilonGreedy,
     longest: u64,
-    holds: List<Hold>,
+    holds: List<Holds>,
+}
+
+/// Each entry of a factored action is held apart.
+#[derive(Default)]
+pub(super) struct Holds {
+    first: Hold,
+    later: List<Hold>,
 }
 
 #[derive(Default)]
@@ -51,7 +58,25 @@ pub(super) struct Hold {
 stateful!(EpsilonZGreedy; "streams": holds);
 stateful!(Hold = Hold::default; "action": action, "steps_left": steps_left);
 
+stateful!(Holds = Holds::default; "": first, "later": later);
+
+impl Holds {
+    pub fn of(&mut self, entry: Option<usize>) -> &mut Hold {
+        if let Some(entry @ 1..) = entry { self.later.of(entry - 1) } else { &mut self.first }
+    }
+
+    /// Ends them all, and keeps their memory.
+    pub fn clear(&mut self) {
+        self.first = Hold::default();
+        self.later.clear();
+    }
+}
+
 impl Hold {
+    pub fn is_holding(&self) -> bool {
+        self.steps_left > 0
+    }
+
     /// The held action, or else with probability `epsilon` a new one to hold, or else the best.
     /// `duration` turns a number that is n or more with probability 1/n into the steps of a hold.
     pub fn choose(
@@ -98,7 +123,7 @@ impl Explorer for EpsilonZGreedy {
         at: Situation,
         sampling: &mut Sampling,
     ) -> Result<(usize, f64), UserError> {
-        self.holds.of(stream).choose(
+        self.holds.of(stream).of(at.entry).choose(
             self.epsilon.0.at(at.step),
             |steps| self.longest.min(steps as u64),
             at,
@@ -107,7 +132,7 @@ impl Explorer for EpsilonZGreedy {
     }
 
     fn reset(&mut self, stream: usize) {
-        *self.holds.of(stream) = Hold::default();
+        self.holds.of(stream).clear();
     }
 }
 

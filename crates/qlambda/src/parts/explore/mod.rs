@@ -61,6 +61,8 @@ pub(crate) struct Situation<'a> {
     pub values: &'a [f64],
     pub mask: Mask<'a>,
     pub step: u64,
+    /// Of a factored action, the entry whose levels these are.
+    pub entry: Option<usize>,
 }
 
 /// The action for one row of [`States`].
@@ -121,7 +123,7 @@ impl Sampling<'_> {
         Ok((action, self.probabilities[action]))
     }
 
-    fn draw_best(&mut self, values: &[f64], mask: Mask) -> Result<(usize, f64), UserError> {
+    pub fn draw_best(&mut self, values: &[f64], mask: Mask) -> Result<(usize, f64), UserError> {
         self.draw(mask, |probabilities| {
             greedy(values, mask, probabilities);
             Ok(())
@@ -223,7 +225,7 @@ pub(crate) trait Explorer: Stateful + Send {
                 (0..actions)
                     .any(|action| allows(mask, action) && counts.is_untried(observation, action))
             });
-            let at = Situation { observation, values, mask, step };
+            let at = Situation { observation, values, mask, step, entry: None };
             sampling.novelty = novelty.get(first..first + actions).unwrap_or_default();
             (choice.action, choice.probability) = match choice.is_trial {
                 true => sampling.draw_best(values, mask)?,

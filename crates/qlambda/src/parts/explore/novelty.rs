@@ -6,13 +6,13 @@ use rand::RngExt;
 
 use super::{
     Explorer, Sampling, Situation,
-    epsilon::Hold,
+    epsilon::Holds,
     payoffs::{DITHER, HOLD, Payoffs, SEEK},
 };
 use crate::{
     UserError,
     base::{
-        actions::best_value,
+        actions::{allows, best_action, best_value},
         schedule::Schedule,
         state::{Added, List, stateful},
     },
@@ -29,6 +29,9 @@ const STEPS_PER_PAIR: u64 = 10;
 const MODEL_SHARES: [f64; 2] = [0.5, 0.9];
 /// Seeking by a network's values takes this share of random actions, which break its loops.
 const SEEKING_EPSILON: f64 = 0.05;
+/// An entry takes a nearby level with this many times the chance of a random one, up to a limit.
+const NEARBY_FACTOR: f64 = 8.0;
+const MAX_NEARBY: f64 = 0.6;
 
 pub(crate) struct Novelty {
     epsilon: Schedule,
@@ -49,15 +52,46 @@ struct Stretch {
     /// The chance that seeking by a model passes over an untried action.
     passing: f64,
     epsilon: f64,
-    hold: Hold,
+    holds: Holds,
     steps: u64,
     steps_left: u64,
     total_reward: f64,
 }
 
 stateful!(Novelty; "stretches": stretches, "payoffs": payoffs);
-stateful!(Stretch = Stretch::default; "mode": mode, "uses_model": uses_model, "heeds_rewards": heeds_rewards, "passing": passing, "epsilon": epsilon, "hold": hold,
+stateful!(Stretch = Stretch::default; "mode": mode, "uses_model": uses_model, "heeds_rewards": heeds_rewards, "passing": passing, "epsilon": epsilon, "hold": holds,
     "steps": steps, "steps_left": steps_left, "total_reward": total_reward; if |stretch| stretch.mode <= SEEK && (0.0..=1.0).contains(&stretch.epsilon));
+
+/// At times, a level near the best of a factored action's entry. Where levels are amounts, such small
+/// steps show which way is better, and cost little.
+fn nearby_level(epsilon: f64, at: Situation, sampling: &mut Sampling) -> Option<usize> {
+    let chance = (1.0 - epsilon) * (NEARBY_FACTOR * epsilon).min(MAX_NEARBY);
+    if at.entry.is_none()
+        || at.values.len() <= 3
+        || sampling.is_warming_up
+        || !sampling.rng.random_bool(chance)
+    {
+        return None;
+    }
+    let (best, distance) = (
+        best_action(at.values, at.mask),
+        sampling.rng.random_range(1..=(at.values.len() as u32 / 5).max(1)) as usize,
+    );
+    let level = if sampling.rng.random() {
+        (best + distance).min(at.values.len() - 1)
+    } else {
+        best.saturating_sub(distance)
+    };
+    allows(at.mask, level).then_some(level)
+}
+
+impl Stretch {
+    /// Keeps the memory of its holds.
+    fn replace(&mut self, next: Self) {
+        self.holds.clear();
+        *self = Self { holds: std::mem::take(&mut self.holds), ..next };
+    }
+}
 
 impl Novelty {
     pub fn new(epsilon: Schedule, longest_hold: u64) -> Self {
@@ -124,10 +158,17 @@ impl Explorer for Novelty {
         sampling: &mut Sampling,
     ) -> Result<(usize, f64), UserError> {
         if self.stretches.of(stream).steps_left == 0 {
-            self.stretches[stream] = self.begin_stretch(at, sampling);
+            let stretch = self.begin_stretch(at, sampling);
+            self.stretches[stream].replace(stretch);
         }
-        let Stretch { mode, uses_model, heeds_rewards, passing, epsilon, hold, .. } =
+        let Stretch { mode, uses_model, heeds_rewards, passing, epsilon, holds, .. } =
             &mut self.stretches[stream];
+        let hold = holds.of(at.entry);
+        if !hold.is_holding()
+            && let Some(level) = nearby_level(*epsilon, at, sampling)
+        {
+            return Ok((level, 1.0));
+        }
         match (*mode, sampling.model.filter(|_| *uses_model)) {
             (SEEK, Some(model)) => {
                 model.novelty(at.observation, &mut self.novelty);
@@ -168,6 +209,6 @@ impl Explorer for Novelty {
     }
 
     fn reset(&mut self, stream: usize) {
-        *self.stretches.of(stream) = Stretch::default();
+        self.stretches.of(stream).replace(Stretch::default());
     }
 }

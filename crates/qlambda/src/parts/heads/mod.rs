@@ -5,6 +5,7 @@ mod dueling;
 mod hl_gauss;
 mod quantile;
 mod scalar;
+mod structure;
 mod support;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ pub(crate) use hl_gauss::HlGauss;
 pub(crate) use quantile::Quantile;
 pub(crate) use scalar::Scalar;
 use serde::{Deserialize, Serialize};
+pub(crate) use structure::{CANDIDATE_SCALE, Factor, Structure};
 pub(crate) use support::Support;
 
 use crate::base::need::Need;
@@ -190,6 +192,9 @@ pub(crate) struct Readout {
     /// The last layer has all of that once for each objective. Only a scalar head can have several.
     #[serde(default = "one")]
     pub objectives: usize,
+    /// With one, `actions` is 2: the best and the one that is decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structure: Option<Structure>,
 }
 
 fn one() -> usize {
@@ -211,7 +216,35 @@ impl Readout {
     }
 
     pub fn network_outputs(&self) -> usize {
-        self.outputs_per_objective().saturating_mul(self.objectives)
+        match &self.structure {
+            None => self.outputs_per_objective().saturating_mul(self.objectives),
+            Some(Structure::Candidates) => self.objectives,
+            Some(Structure::Factored { factors, ranked }) => {
+                factors.iter().fold(self.objectives, |sum, factor| {
+                    factor.width().saturating_mul(*ranked).saturating_add(sum)
+                })
+            }
+        }
+    }
+
+    /// Whether this output of the network belongs to an objective, and if so whether it
+    /// [`shifts_values`](Self::shifts_values).
+    pub fn role(&self, output: usize, objective: usize) -> Option<bool> {
+        let (Some(Structure::Factored { factors, ranked }), Some(mut rest)) =
+            (&self.structure, output.checked_sub(self.objectives))
+        else {
+            return match self.structure {
+                None => {
+                    self.outputs_of(objective).contains(&output).then(|| self.shifts_values(output))
+                }
+                Some(_) => (output == objective).then_some(true),
+            };
+        };
+        let width = factors
+            .iter()
+            .map(|factor| factor.width())
+            .find(|width| rest.checked_sub(width * ranked).map(|later| rest = later).is_none())?;
+        (rest / width == objective).then_some(false)
     }
 
     /// The outputs of the network that belong to an objective.

@@ -3,18 +3,20 @@
 use qlambda_nn::{Inputs, Standardization};
 use serde::{Deserialize, Serialize};
 
-use super::pixel_moments::PixelMoments;
+use super::{list_input::Rows, pixel_moments::PixelMoments};
 use crate::{
     Discrete, Result, Space,
     base::{
         moments::{Moments, WinsorizedMoments},
-        space::{Observed, Packing},
-        state::{State, Stateful, join},
+        space::{ListField, Observed, Packing},
+        state::{List, Part, State, Stateful, join},
     },
 };
 
 /// A number that was constant so far must not arrive as a huge input when it first moves.
 pub(crate) const MAX_STANDARD_SCORE: f64 = 10.0;
+
+pub(crate) const FAINT_SWITCH: f32 = 0.2;
 
 /// Larger sets are more likely names than amounts.
 const MAX_THERMOMETER: usize = 256;
@@ -37,6 +39,12 @@ pub(crate) struct InputSpec {
     /// Where the fields begin whose numbers are codes.
     #[serde(default)]
     pub coded: Vec<usize>,
+    /// Whether small whole numbers, other than those of maps, are [`Column::Graded`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub grades: bool,
+    /// The index of the field whose rows are the actions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidates: Option<usize>,
 }
 
 /// The column for each number of a field, if the numbers can be taken as codes.
@@ -66,9 +74,21 @@ pub(crate) struct Input {
     pub spec: InputSpec,
     /// One for each packed number; none if all are passed on as they are.
     pub columns: Vec<Column>,
-    /// The network's plain inputs.
+    /// The network's plain inputs, not counting those of lists.
     pub width: usize,
     pub pixels: Option<PixelMoments>,
+    /// What prepares the rows of each list.
+    pub lists: List<Input>,
+    /// Where there are lists, the lowest and the highest that each plain number and then each list's size has been.
+    pub seen: [Vec<f32>; 2],
+}
+
+/// Inputs that were prepared for a network.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Prepared {
+    /// `[row, input]`, unless those are the observations' own numbers.
+    pub numbers: Vec<f32>,
+    pub rows: Rows,
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +104,9 @@ pub(crate) enum Column {
         set: Discrete,
         scale: f32,
     },
+    /// A number of the set as an amount, and then a faint thermometer. With noisy targets, full switches would
+    /// fit the noise before the amount is learned.
+    Graded(Discrete),
     Standardized(Moments),
     Winsorized(WinsorizedMoments),
 }
@@ -92,7 +115,10 @@ impl Column {
     /// Its inputs to the network.
     pub fn width(&self) -> usize {
         match self {
-            Self::OneHot(set) | Self::Thermometer(set) | Self::Coded { set, .. } => set.n,
+            Self::OneHot(set)
+            | Self::Thermometer(set)
+            | Self::Graded(set)
+            | Self::Coded { set, .. } => set.n,
             _ => 1,
         }
     }
@@ -100,6 +126,9 @@ impl Column {
     /// What is subtracted and what divides, if it gives a standard score.
     pub fn center_and_scale(&self) -> Option<(f64, f64)> {
         match self {
+            Self::Graded(set) => {
+                Some((set.start as f64 + (set.n - 1) as f64 / 2.0, set.n as f64 / 12f64.sqrt()))
+            }
             Self::Standardized(moments) => Some((moments.mean, moments.scale())),
             Self::Winsorized(moments) => Some(moments.center_and_scale()),
             _ => None,
@@ -118,14 +147,22 @@ impl Input {
         };
         let mut frame = Vec::new();
         for field in space.fields() {
+            let grade = |column| match column {
+                Column::Thermometer(set) | Column::Coded { set, .. }
+                    if spec.grades && field.space.shape().len() < 2 =>
+                {
+                    Column::Graded(set)
+                }
+                _ => column,
+            };
             let column = match field.space {
                 _ if packing.spans.iter().all(|span| span.start != field.start) => continue,
                 space if spec.coded.contains(&field.start) && codes_of(space).is_some() => {
-                    frame.extend(codes_of(space).unwrap_or_default());
+                    frame.extend(codes_of(space).into_iter().flatten().map(grade));
                     continue;
                 }
                 space if !space.categories().is_empty() => {
-                    frame.extend(space.categories().iter().map(code));
+                    frame.extend(space.categories().iter().map(code).map(grade));
                     continue;
                 }
                 _ if normalize && spec.winsorizes => {
@@ -138,7 +175,18 @@ impl Input {
             frame.resize(frame.len() + field.space.width(), column);
         }
         let columns = frame.repeat(packing.frames);
-        let is_raw = columns.iter().all(|column| matches!(column, Column::Scaled(1.0)));
+        let list = |list: &ListField| {
+            let (row, _) = space.fields()[list.field].space.as_list().expect("it is a list");
+            let mut input = Self::new(
+                &row,
+                &Packing::new(&row, Vec::new(), None),
+                &InputSpec { candidates: None, ..spec.clone() },
+            );
+            input.columns.resize(list.width, Column::Scaled(1.0));
+            input
+        };
+        let is_raw = packing.lists.is_empty()
+            && columns.iter().all(|column| matches!(column, Column::Scaled(1.0)));
         Self {
             packing: packing.clone(),
             spec: spec.clone(),
@@ -146,6 +194,13 @@ impl Input {
             columns: if is_raw { Vec::new() } else { columns },
             pixels: (normalize && packing.pixel_bytes > 0)
                 .then(|| PixelMoments::new(&packing.pictures)),
+            seen: [f32::MAX, f32::MIN].map(|end| {
+                vec![
+                    end;
+                    if packing.lists.is_empty() { 0 } else { packing.numbers + packing.lists.len() }
+                ]
+            }),
+            lists: List(packing.lists.iter().map(list).collect()),
         }
     }
 
@@ -159,6 +214,9 @@ impl Input {
         }
         if let Some(moments) = &mut self.pixels {
             moments.add(&self.packing.pictures, observation.pixels);
+        }
+        if !self.lists.is_empty() {
+            self.update_lists(observation.numbers);
         }
     }
 
@@ -179,21 +237,29 @@ impl Input {
         firsts.zip(&self.columns).filter_map(share)
     }
 
-    pub fn apply<'a>(&'a self, observations: Observed<'a>, buffer: &'a mut Vec<f32>) -> Inputs<'a> {
-        if self.columns.is_empty() {
-            return self.with_numbers(observations, observations.numbers);
+    pub(super) fn apply<'a>(
+        &'a self,
+        observations: Observed<'a>,
+        prepared: &'a mut Prepared,
+    ) -> Inputs<'a> {
+        if !self.lists.is_empty() {
+            self.prepare_rows(observations.numbers, prepared);
+        } else if !self.columns.is_empty() {
+            self.prepare(observations.numbers, &mut prepared.numbers);
         }
+        self.inputs(observations, prepared)
+    }
+
+    /// From `[row, column]` to `[row, input]`.
+    pub(super) fn prepare(&self, numbers: &[f32], buffer: &mut Vec<f32>) {
         buffer.clear();
-        buffer.resize(observations.numbers.len() / self.columns.len() * self.width, 0.0);
+        buffer.resize(numbers.len() / self.columns.len() * self.width, 0.0);
         let rows = CACHED_INPUTS.div_ceil(self.width);
-        for (numbers, inputs) in observations
-            .numbers
-            .chunks(rows * self.columns.len())
-            .zip(buffer.chunks_mut(rows * self.width))
+        for (numbers, inputs) in
+            numbers.chunks(rows * self.columns.len()).zip(buffer.chunks_mut(rows * self.width))
         {
             self.fill(numbers, inputs);
         }
-        self.with_numbers(observations, buffer)
     }
 
     /// Writes the inputs of some rows into zeros, column by column.
@@ -221,12 +287,16 @@ impl Input {
                             .clamp(-MAX_STANDARD_SCORE as f32, MAX_STANDARD_SCORE as f32);
                     }
                 }
-                Column::Standardized(_) | Column::Winsorized(_) => {
+                Column::Standardized(_) | Column::Winsorized(_) | Column::Graded(_) => {
                     let (center, scale) = column.center_and_scale().unwrap_or_default();
                     let per_deviation = 1.0 / scale;
                     for (row, x) in pairs {
                         let score = (f64::from(x) - center) * per_deviation;
                         row[first] = score.clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32;
+                        if let Column::Graded(set) = column {
+                            let above = ((x - set.start as f32) as usize).min(set.n - 1);
+                            row[first + 1..][..above].fill(FAINT_SWITCH);
+                        }
                     }
                 }
             }
@@ -234,18 +304,27 @@ impl Input {
         }
     }
 
-    /// The inputs of `observations`, given what [`apply`](Self::apply) made of their numbers.
-    pub fn with_numbers<'a>(
+    /// The inputs of `observations`, given what [`apply`](Self::apply) made of them.
+    pub(super) fn inputs<'a>(
         &'a self,
         observations: Observed<'a>,
-        numbers: &'a [f32],
+        prepared: &'a Prepared,
     ) -> Inputs<'a> {
+        let is_raw = self.columns.is_empty() && self.lists.is_empty();
+        let vectors = if is_raw { observations.numbers } else { &prepared.numbers };
         let standardization = self.pixels.as_ref().map(|PixelMoments { means, scales, .. }| {
             Standardization { means, scales, limit: MAX_STANDARD_SCORE as f32 }
         });
-        Inputs { vectors: numbers, pixels: observations.pixels, standardization }
+        Inputs {
+            vectors,
+            pixels: observations.pixels,
+            groups: &prepared.rows.groups,
+            standardization,
+        }
     }
 }
+
+impl Part for Input {}
 
 /// The moments are `[standardised column, 3]`: the count, the mean and the sum of squared deviations.
 impl Stateful for Input {
@@ -263,6 +342,9 @@ impl Stateful for Input {
             _ => None,
         });
         WinsorizedMoments::put(winsorized, &join(name, "winsorized"), state);
+        self.seen[0].save(&join(name, "lowest"), state);
+        self.seen[1].save(&join(name, "highest"), state);
+        self.lists.save(&join(name, "lists"), state);
         self.pixels.save(&join(name, "pixels"), state);
     }
 
@@ -285,6 +367,9 @@ impl Stateful for Input {
             .into_iter()
             .zip(loaded)
             .for_each(|(column, moments)| *column = Column::Winsorized(moments));
+        self.seen[0].load(&join(name, "lowest"), state)?;
+        self.seen[1].load(&join(name, "highest"), state)?;
+        self.lists.load(&join(name, "lists"), state)?;
         self.pixels.load(&join(name, "pixels"), state)
     }
 }

@@ -1,8 +1,10 @@
 //! What represents the values. A [`QFunction`] learns, and a [`Model`] is a copy that only predicts.
 
+mod deciding;
 mod ensemble;
 mod input;
 mod linear;
+mod list_input;
 mod model;
 mod network;
 mod network_model;
@@ -11,17 +13,21 @@ mod parameters;
 mod pixel_moments;
 mod rescaling;
 mod sparse_trace;
+mod view;
 
 use std::sync::Arc;
 
+pub(crate) use deciding::{Levels, Offer};
 pub(crate) use ensemble::{Ensemble, TargetUpdates};
-pub(crate) use input::{Column, Input, InputSpec, MAX_STANDARD_SCORE, codes_of};
+pub(crate) use input::{Column, FAINT_SWITCH, Input, InputSpec, MAX_STANDARD_SCORE, codes_of};
 pub(crate) use linear::{LinearModel, LinearOptions, LinearQ};
+pub(crate) use list_input::{SIZE_SCALE, USUAL_SIZE};
 pub(crate) use model::{Model, ModelScratch, ModelSpec, predict_mean};
 pub(crate) use network::{NetworkOptions, NetworkQ};
-pub(crate) use network_model::{NetworkModel, NetworkSpec, View};
+pub(crate) use network_model::{NetworkModel, NetworkSpec};
 use qlambda_nn::{ParameterBuffer, device::Device};
 pub(crate) use rescaling::Rescaling;
+pub(crate) use view::View;
 
 use crate::{
     UserError,
@@ -77,6 +83,18 @@ pub(crate) trait QFunction: Stateful + Send {
         observations: Observed,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError>;
+
+    /// For factored actions and candidates. The values are
+    /// `[row, objective, 2]`: the best action's, and that of the one with these `levels`.
+    fn decide(
+        &mut self,
+        _weights: Weights,
+        _observations: Observed,
+        _levels: Levels,
+        _values: &mut Vec<f64>,
+    ) {
+        unreachable!("the plan gives such actions a network")
+    }
 
     /// The head's outputs in the last prediction, if there is a head.
     fn prediction(&self) -> Option<Prediction<'_>> {

@@ -9,7 +9,8 @@ use super::{
 use crate::{
     Result, Space, UserError,
     base::{
-        space::Observations,
+        actions::Mask,
+        space::{Observations, Packing},
         state::{State, Stateful, join, misfit},
     },
     parts::features::{Active, Encoder},
@@ -32,7 +33,7 @@ impl ModelSpec {
     pub fn fits(&self, space: &Space, values: usize) -> bool {
         match self {
             Self::Linear { features, outputs, .. } => *outputs == values && features.fits(space),
-            Self::Network(spec) => spec.readout.actions == values && spec.fits(space),
+            Self::Network(spec) => spec.fits(space) && spec.actions(space) == values,
         }
     }
 }
@@ -49,22 +50,40 @@ pub(crate) struct ModelScratch {
     active: Vec<Active>,
     packed: Observations,
     network: Scratch,
+    pairs: Vec<f64>,
 }
 
 impl Model {
-    /// From checked observations of `[row, number]` to values of `[row, action]`.
+    /// From checked observations of `[row, number]` to values of `[row, action]`. Only factored actions and
+    /// candidates have values that depend on the `masks`.
     pub fn predict(
         &self,
         observations: &[f32],
+        masks: Mask,
         scratch: &mut ModelScratch,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
         match self {
             Self::Linear(model) => model.predict(observations, &mut scratch.active, values),
             Self::Network(model) => {
-                let packed = model.input.packing.pack(observations, &mut scratch.packed);
-                model.predict(&model.network, packed, Purpose::Values, &mut scratch.network, values)
+                let ModelScratch { packed, network: scratch, pairs, .. } = scratch;
+                let packed = model.input.packing.pack(observations, masks, packed);
+                if model.readout.structure.is_none() {
+                    return model.predict(&model.network, packed, Purpose::Values, scratch, values);
+                }
+                let shape = [observations.len() / model.input.packing.width(), model.actions()];
+                model.view.unwrap_or_default().decide_best(masks, shape, values, |levels| {
+                    model.decide(&model.network, packed, (levels, Purpose::Values), scratch, pairs)
+                });
+                Ok(())
             }
+        }
+    }
+
+    /// Makes it take the observations of `space`, whose lists have other capacities.
+    pub fn resize(&mut self, space: &Space) {
+        if let Self::Network(model) = self {
+            model.input.packing = Packing::new(space, Vec::new(), model.input.spec.candidates);
         }
     }
 

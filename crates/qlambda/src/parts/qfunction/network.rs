@@ -6,8 +6,8 @@ use qlambda_nn::{Network, Optimizer, ParameterBuffer, Rule, device::Device};
 use rand::RngExt;
 
 use super::{
-    Model, ModelSpec, NetworkModel, NetworkSpec, Perturbation, QFunction, Rescaling, TraceStep,
-    Weights, bounded_rate,
+    Levels, Model, ModelSpec, NetworkModel, NetworkSpec, Perturbation, QFunction, Rescaling,
+    TraceStep, Weights, bounded_rate,
     network_model::{Purpose, Scales, Scratch},
     noise::Noise,
     parameters,
@@ -19,7 +19,7 @@ use crate::{
         space::Observed,
         state::{State, Stateful, join, stateful},
     },
-    parts::heads::{Atom, Prediction, Scale, Support, Term},
+    parts::heads::{Atom, Prediction, Readout, Scale, Support, Term},
 };
 
 /// Weak inputs are shrunk once in this many updates, by as much as those would have done.
@@ -162,7 +162,8 @@ impl NetworkQ {
     }
 
     /// Every network that it keeps, and whether that one gives values rather than adding to them.
-    fn networks(&mut self) -> impl Iterator<Item = (&mut Network, bool)> {
+    /// The readout that they share comes beside them.
+    fn networks(&mut self) -> (impl Iterator<Item = (&mut Network, bool)>, &Readout) {
         let average = self.average.iter_mut().map(|average| &mut average.network);
         let means = average.chain(&mut self.target).chain([&mut self.online.network]);
         let noises = self
@@ -170,7 +171,8 @@ impl NetworkQ {
             .iter_mut()
             .flat_map(|noisy| noisy.target.iter_mut().chain([&mut noisy.online]));
         let added = noises.map(|noise| &mut noise.deviations).chain(&mut self.online.prior);
-        means.map(|network| (network, true)).chain(added.map(|network| (network, false)))
+        let added = added.map(|network| (network, false));
+        (means.map(|network| (network, true)).chain(added), &self.online.readout)
     }
 
     /// Calls `visit` with each noise and the weights that it is added to.
@@ -186,10 +188,12 @@ impl NetworkQ {
         let network =
             self.noisy.as_ref().map_or(&self.online.network, |noisy| &noisy.online.sampled);
         self.online.readout.backward(&mut self.negative_gradient);
-        let (Scratch { workspace, inputs, .. }, input) = (&mut self.scratch, &self.online.input);
-        let numbers = if input.columns.is_empty() { observations.numbers } else { inputs };
+        let Scratch { workspace, prepared, decisions, .. } = &mut self.scratch;
+        if self.online.readout.structure.is_some() {
+            decisions.backward(&self.online.readout, &prepared.rows, &mut self.negative_gradient);
+        }
         network.backward(
-            input.with_numbers(observations, numbers),
+            self.online.input.inputs(observations, prepared),
             &self.negative_gradient,
             workspace,
             &mut self.parameter_gradient,
@@ -231,6 +235,17 @@ impl QFunction for NetworkQ {
     ) -> Result<(), UserError> {
         let (model, network, purpose, scratch) = self.predictor(weights);
         model.predict(network, observations, purpose, scratch, values)
+    }
+
+    fn decide(
+        &mut self,
+        weights: Weights,
+        observations: Observed,
+        levels: Levels,
+        values: &mut Vec<f64>,
+    ) {
+        let (model, network, purpose, scratch) = self.predictor(weights);
+        model.decide(network, observations, (levels, purpose), scratch, values);
     }
 
     fn prediction(&self) -> Option<Prediction<'_>> {
@@ -320,13 +335,16 @@ impl QFunction for NetworkQ {
         let Some(new) = self.rescaling.add_targets(objective, targets, old) else { return };
         let (factor, shift) =
             ((old.unit / new.unit) as f32, ((old.offset - new.offset) / new.unit) as f32);
-        let readout = self.online.readout.clone();
-        for (network, gives_values) in self.networks() {
-            let shifts =
-                |output| if gives_values && readout.shifts_values(output) { shift } else { 0.0 };
-            match readout.objectives {
-                1 => network.rescale_outputs(factor, shifts),
-                _ => network.rescale_some_outputs(readout.outputs_of(objective), factor, shifts),
+        let (networks, readout) = self.networks();
+        for (network, gives_values) in networks {
+            let shift = |shifts_values| if gives_values && shifts_values { shift } else { 0.0 };
+            match (readout.objectives, &readout.structure) {
+                (1, None) => {
+                    network.rescale_outputs(factor, |output| shift(readout.shifts_values(output)))
+                }
+                _ => network.rescale_some_outputs(factor, |output| {
+                    readout.role(output, objective).map(shift)
+                }),
             }
         }
         self.scratch.rescale_enqueued(objective, factor, shift);
@@ -371,7 +389,7 @@ impl QFunction for NetworkQ {
     }
 
     fn move_to(&mut self, device: Option<&Arc<dyn Device>>) {
-        self.networks().for_each(|(network, _)| network.move_to(device));
+        self.networks().0.for_each(|(network, _)| network.move_to(device));
         self.for_each_noise(|noise, means| noise.move_to(device, means));
         self.traces.iter_mut().flatten().for_each(|trace| trace.values.move_to(device));
         let optimizers = self.noisy.iter_mut().map(|noisy| &mut noisy.optimizer);

@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use qlambda_nn::{Graph, Network, Op, Workspace, device::Pending};
 use serde::{Deserialize, Serialize};
 
-use super::{Input, InputSpec, ModelSpec, parameters};
+use super::{
+    Input, InputSpec, Levels, ModelSpec, View, deciding::Decisions, input::Prepared, parameters,
+};
 use crate::{
     Result, Space, UserError,
     base::{
@@ -13,11 +15,13 @@ use crate::{
         space::{Observed, Packing, Picture},
         state::{State, Stateful, join, misfit, stateful},
     },
-    parts::heads::{Readout, Scale},
+    parts::heads::{Readout, Scale, Structure},
 };
 
 /// Rows that go through a network at once, unless a backward pass needs all their activations.
 const ROWS_AT_ONCE: usize = 128;
+/// The same for observations with lists, each of which is many rows.
+const LISTS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NetworkSpec {
@@ -33,13 +37,24 @@ pub(crate) struct NetworkSpec {
 
 impl NetworkSpec {
     pub fn input(&self, space: &Space) -> Input {
-        Input::new(space, &Packing::new(space, self.pictures.clone()), &self.input)
+        Input::new(
+            space,
+            &Packing::new(space, self.pictures.clone(), self.input.candidates),
+            &self.input,
+        )
+    }
+
+    /// How many values a state of `space` has.
+    pub fn actions(&self, space: &Space) -> usize {
+        values_of(&self.readout, &self.input(space).packing, self.input.candidates)
     }
 
     pub fn fits(&self, space: &Space) -> bool {
         let inputs = || {
             let images = self.pictures.iter().map(|picture| Op::Image(picture.image));
-            images.chain(Some(self.input(space).width).filter(|&width| width > 0).map(Op::Vector))
+            images.chain(
+                Some(self.input(space).row_width()).filter(|&width| width > 0).map(Op::Vector),
+            )
         };
         let fits = |graph: &Graph| {
             graph.outputs() == self.readout.network_outputs() && graph.inputs().eq(inputs())
@@ -49,6 +64,18 @@ impl NetworkSpec {
             && (self.readout.objectives == 1 || self.readout.head().width() == 1)
             && self.readout.head().support().is_none_or(|support| support.is_valid())
             && self.prior.iter().chain([&self.graph]).all(fits)
+    }
+}
+
+fn values_of(readout: &Readout, packing: &Packing, candidates: Option<usize>) -> usize {
+    match &readout.structure {
+        None => readout.actions,
+        Some(Structure::Factored { factors, .. }) => factors.iter().map(|factor| factor.0).sum(),
+        Some(Structure::Candidates) => packing
+            .lists
+            .iter()
+            .find(|list| Some(list.field) == candidates)
+            .map_or(0, |list| list.capacity),
     }
 }
 
@@ -103,53 +130,13 @@ impl Scales {
     }
 }
 
-/// Which of several objectives give the values.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct View {
-    pub objective: usize,
-    /// What was taken from each reward. It is added again for each step that the objective `length` says is left.
-    pub center: f64,
-    pub length: usize,
-    pub gamma: f64,
-}
-
-stateful!(View = View::default; "objective": objective, "center": center, "length": length, "gamma": gamma);
-
-impl View {
-    /// 1 + γ + γ² and so on, for this many steps.
-    fn discounted(self, steps: f64) -> f64 {
-        let steps = steps.max(1.0);
-        if self.gamma == 1.0 {
-            steps
-        } else {
-            (1.0 - libm::pow(self.gamma, steps)) / (1.0 - self.gamma)
-        }
-    }
-
-    /// From `[row, objective, action]` to `[row, action]`.
-    pub fn apply(self, values: &mut Vec<f64>, objectives: usize, actions: usize) {
-        let rows = values.len() / (objectives * actions);
-        for row in 0..rows {
-            let first = |objective| (row * objectives + objective) * actions;
-            let taken = if self.center == 0.0 {
-                0.0
-            } else {
-                self.center * self.discounted(values[first(self.length)])
-            };
-            (0..actions).for_each(|action| {
-                values[row * actions + action] = values[first(self.objective) + action] + taken
-            });
-        }
-        values.truncate(rows * actions);
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scratch {
     pub workspace: Workspace,
     prior_workspace: Workspace,
-    /// The last prediction's `[row, input]`, unless those were its observations' own numbers.
-    pub inputs: Vec<f32>,
+    /// The last prediction's inputs.
+    pub prepared: Prepared,
+    pub decisions: Decisions,
     /// The last prediction's `[row, action, width]`.
     pub outputs: Vec<f32>,
     enqueued: VecDeque<Enqueued>,
@@ -178,11 +165,9 @@ impl Enqueued {
             append_sum(outputs, &learned.synchronize(), prior.map(Pending::synchronize).as_deref());
         }
         for (objective, factor, shift) in self.rescalings {
-            let all = (0..readout.network_outputs()).cycle().zip(&mut *outputs);
-            for (index, output) in
-                all.filter(|(index, _)| readout.outputs_of(objective).contains(index))
-            {
-                *output = factor * *output + if readout.shifts_values(index) { shift } else { 0.0 };
+            for (index, output) in (0..readout.network_outputs()).cycle().zip(&mut *outputs) {
+                let Some(shifts) = readout.role(index, objective) else { continue };
+                *output = factor * *output + if shifts { shift } else { 0.0 };
             }
         }
     }
@@ -234,17 +219,13 @@ impl NetworkModel {
     /// The rows that go through the network together.
     #[inline]
     fn parts<'a>(&self, all: Observed<'a>, purpose: Purpose) -> impl Iterator<Item = Observed<'a>> {
-        let Packing { numbers, pixel_bytes: bytes, .. } = self.input.packing;
-        let rows =
-            all.pixels.len().checked_div(bytes).unwrap_or_else(|| all.numbers.len() / numbers);
-        let at_once =
-            if purpose == Purpose::Values && (bytes > 0 || self.network.device().is_none()) {
-                ROWS_AT_ONCE
-            } else {
-                rows
-            };
-        let part = move |first: usize| all.rows(first..rows.min(first + at_once), numbers, bytes);
-        (0..rows).step_by(at_once.max(1)).map(part)
+        let is_cached = self.input.packing.pixel_bytes > 0 || self.network.device().is_none();
+        let at_once = match purpose {
+            Purpose::Values if !self.input.lists.is_empty() => LISTS_AT_ONCE,
+            Purpose::Values if is_cached => ROWS_AT_ONCE,
+            _ => usize::MAX,
+        };
+        self.input.packing.chunks(all, at_once)
     }
 
     /// Asks the device of `network` for what a later [`predict`](Self::predict) gives.
@@ -255,9 +236,9 @@ impl NetworkModel {
         purpose: Purpose,
         scratch: &mut Scratch,
     ) {
-        let Scratch { workspace, prior_workspace, inputs, enqueued, .. } = scratch;
+        let Scratch { workspace, prior_workspace, prepared, enqueued, .. } = scratch;
         let enqueue = |part| {
-            let input = self.input.apply(part, inputs);
+            let input = self.input.apply(part, prepared);
             let prior =
                 self.prior.as_ref().and_then(|prior| prior.enqueue_forward(input, prior_workspace));
             Some((network.enqueue_forward(input, workspace)?, prior))
@@ -278,14 +259,14 @@ impl NetworkModel {
         if network.device().is_some() && scratch.enqueued.is_empty() {
             self.enqueue(network, observations, purpose, scratch);
         }
-        let Scratch { workspace, prior_workspace, inputs, outputs, enqueued } = scratch;
+        let Scratch { workspace, prior_workspace, prepared, outputs, enqueued, .. } = scratch;
         outputs.clear();
         if let Some(enqueued) = enqueued.pop_front() {
             enqueued.collect(&self.readout, outputs);
             require_working(network.device())?;
         } else {
             for part in self.parts(observations, purpose) {
-                let input = self.input.apply(part, inputs);
+                let input = self.input.apply(part, prepared);
                 let prior = self.prior.as_ref().map(|prior| prior.forward(input, prior_workspace));
                 append_sum(outputs, network.forward(input, workspace), prior);
             }
@@ -293,5 +274,38 @@ impl NetworkModel {
         self.readout.forward(outputs, &self.scales.0, values);
         self.view.inspect(|view| view.apply(values, self.readout.objectives, self.readout.actions));
         Ok(())
+    }
+
+    /// As [`QFunction::decide`](super::QFunction::decide), with `network`.
+    pub(super) fn decide(
+        &self,
+        network: &Network,
+        observations: Observed,
+        (mut levels, purpose): (Levels, Purpose),
+        scratch: &mut Scratch,
+        values: &mut Vec<f64>,
+    ) {
+        let (Scratch { workspace, prepared, decisions, outputs, .. }, readout) =
+            (scratch, &self.readout);
+        let actions = self.actions();
+        outputs.clear();
+        for part in self.parts(observations, purpose) {
+            self.input.apply(part, prepared);
+            let (inputs, first_row) =
+                (self.input.inputs(part, prepared), outputs.len() / (2 * readout.objectives));
+            decisions.forward(
+                (readout, &self.scales.0, actions),
+                (network, workspace),
+                (inputs, &prepared.rows),
+                (&mut levels, first_row),
+                outputs,
+            );
+        }
+        readout.forward(outputs, &self.scales.0, values);
+    }
+
+    /// How many values a state has.
+    pub fn actions(&self) -> usize {
+        values_of(&self.readout, &self.input.packing, self.input.spec.candidates)
     }
 }

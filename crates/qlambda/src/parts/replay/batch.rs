@@ -147,8 +147,15 @@ fn merged<'a>(first: Transition<'a>, second: Transition<'a>) -> Transition<'a> {
     let record = Record {
         reward: first.record.reward + first.record.discount * second.record.reward,
         discount: first.record.discount * second.record.discount,
+        duration: first.record.duration + second.record.duration,
         action: first.record.action,
         ..second.record
     };
-    Transition { observation: first.observation, mask: first.mask, record, ..second }
+    Transition {
+        observation: first.observation,
+        mask: first.mask,
+        record,
+        levels: first.levels,
+        ..second
+    }
 }

@@ -4,6 +4,7 @@ use super::{Layout, Record, Transition, Transitions};
 use crate::{
     Result, Sample, Spaces,
     base::{
+        duration::check_duration,
         error::{ensure, invalid},
         space::Observed,
     },
@@ -21,6 +22,10 @@ impl Dataset {
     /// An empty dataset.
     pub fn new(spaces: Spaces) -> Result<Self> {
         spaces.validate()?;
+        ensure!(
+            !spaces.is_factored() && spaces.lists().is_empty(),
+            "a dataset takes actions that are one number, and observations with no lists"
+        );
         Ok(Self {
             rows: Transitions::new(Layout::flat(spaces.observations.width(), spaces.actions.n)),
             spaces,
@@ -39,9 +44,17 @@ impl Dataset {
 
     /// Adds a transition.
     pub fn push(&mut self, sample: Sample) -> Result<()> {
+        self.push_timed(sample, 1.0)
+    }
+
+    /// Adds a transition that took this long.
+    pub fn push_timed(&mut self, sample: Sample, duration: f64) -> Result<()> {
         let Sample { observation, action, reward, next_observation, ending, next_mask } = sample;
         let (row, space) = (self.len(), &self.spaces.observations);
-        let checked = space.check(observation).and(space.check(next_observation));
+        let checked = space
+            .check(observation)
+            .and(space.check(next_observation))
+            .and(check_duration(duration));
         let checked =
             checked.and(next_mask.map_or(Ok(()), |mask| self.spaces.check_mask_length(mask)));
         checked.map_err(|problem| invalid!("transition {row}: {problem}"))?;
@@ -55,6 +68,7 @@ impl Dataset {
         let record = Record {
             reward,
             discount: ending.discount(1.0),
+            duration,
             action,
             last: ending.ends_episode(),
             ..Record::default()
@@ -64,6 +78,7 @@ impl Dataset {
             observation,
             mask: None,
             record,
+            levels: &[],
             next_observation,
             next_mask,
         });

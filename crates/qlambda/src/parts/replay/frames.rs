@@ -264,7 +264,8 @@ mod tests {
     fn store(capacity: usize) -> FrameStore {
         let space = Space::bytes(&[4, 83, 85], 255);
         let picture = Picture::of(space.fields()[0], 1, None);
-        FrameStore::new(&Packing::new(&space, picture.into_iter().collect()), capacity).unwrap()
+        FrameStore::new(&Packing::new(&space, picture.into_iter().collect(), None), capacity)
+            .unwrap()
     }
 
     /// Three streams take turns at random, and each new frame has `changes` new bytes.

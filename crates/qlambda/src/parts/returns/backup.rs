@@ -55,7 +55,7 @@ pub(crate) trait Backup: Send {
         for (row, record) in rows.records.iter().enumerate() {
             let span = row * actions..(row + 1) * actions;
             let (policy, values) = (&mut policy[span.clone()], &values[span.clone()]);
-            let (action, mask) = (usize::from(record.next_action), rows.next_mask(row));
+            let (action, mask) = (usize::from(record.next_action), rows.backup_mask(row));
             let value = if record.discount == 0.0 {
                 policy.fill(0.0);
                 0.0

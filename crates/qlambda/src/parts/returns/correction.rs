@@ -22,7 +22,9 @@ impl Link {
     pub(super) fn continued(self, correction: Correction, next: NextAction) -> Self {
         let (trace_coefficient, baseline) = match correction {
             Correction::None => (1.0, self.value),
-            Correction::Watkins => (f64::from(next.target_probability > 0.0), self.value),
+            Correction::Watkins | Correction::Adaptive => {
+                (f64::from(next.target_probability > 0.0), self.value)
+            }
             Correction::Tree => (next.target_probability, next.value),
             Correction::Retrace => {
                 ((next.target_probability / next.behaviour_probability).min(1.0), next.value)
@@ -39,22 +41,43 @@ pub(crate) fn rejoin_near_ties(links: &mut [Link], rows: &Transitions, values: &
     let actions = values.len() / rows.len();
     let taken = |row: usize| values[row * actions + usize::from(rows.records[row].next_action)];
     let gap = |row: usize| {
-        best_value(&values[row * actions..][..actions], rows.next_mask(row)) - taken(row)
+        best_value(&values[row * actions..][..actions], rows.backup_mask(row)) - taken(row)
     };
-    let continued = || (0..rows.len()).filter(|&row| !rows.records[row].last);
-    let mean = |sizes: &mut dyn Iterator<Item = f64>| {
-        let (total, count) =
-            sizes.fold((0.0, 0.0), |(total, count), size| (total + size, count + 1.0));
-        total / count
-    };
-    let mean_gap =
-        mean(&mut continued().filter(|&row| links[row].trace_coefficient == 0.0).map(gap));
-    let mean_error =
-        mean(&mut continued().map(|row| (links[row + 1].one_step() - taken(row)).abs()));
-    let tolerance = mean_gap.min(2.0 * mean_error);
+    let continued = || continued(rows);
+    let mean_gap = mean(continued().filter(|&row| links[row].trace_coefficient == 0.0).map(gap));
+    let tolerance = mean_gap.min(2.0 * mean_error(links, rows, values));
     for row in continued() {
         if links[row].trace_coefficient == 0.0 && gap(row) < tolerance {
             links[row].trace_coefficient = 1.0;
         }
     }
+}
+
+/// Lets a share of each return go on past Watkins's cuts. Where many entries explore, nearly every return is
+/// cut at once, and values then travel too slowly. But further rewards only help if they are not mostly noise.
+/// The change from one reward to the next bounds that noise, and the share is what it leaves of the TD errors.
+pub(crate) fn cut_by_noise(links: &mut [Link], rows: &Transitions, values: &[f64]) {
+    let change = mean(continued(rows).map(|row| (links[row + 1].reward - links[row].reward).abs()));
+    let ratio = change / mean_error(links, rows, values);
+    let share = (1.0 - 0.5 * ratio * ratio).max(0.0);
+    continued(rows)
+        .for_each(|row| links[row].trace_coefficient = links[row].trace_coefficient.max(share));
+}
+
+/// The rows that the next one continues.
+fn continued(rows: &Transitions) -> impl Iterator<Item = usize> {
+    (0..rows.len()).filter(|&row| !rows.records[row].last)
+}
+
+fn mean(sizes: impl Iterator<Item = f64>) -> f64 {
+    let (total, count) = sizes.fold((0.0, 0.0), |(total, count), size| (total + size, count + 1.0));
+    total / count
+}
+
+/// The mean size of the TD errors of the rows that continue another.
+fn mean_error(links: &[Link], rows: &Transitions, values: &[f64]) -> f64 {
+    let taken = |row: usize| {
+        values[row * (values.len() / rows.len()) + usize::from(rows.records[row].next_action)]
+    };
+    mean(continued(rows).map(|row| (links[row + 1].one_step() - taken(row)).abs()))
 }

@@ -11,9 +11,9 @@ mod objective;
 mod task_stats;
 
 pub(crate) use backup::{Backup, Expected, Max, NextStates, Sarsa, StateValue};
-pub(crate) use correction::rejoin_near_ties;
+pub(crate) use correction::{cut_by_noise, rejoin_near_ties};
 pub(crate) use munchausen::Munchausen;
-pub(crate) use objective::{DISCOUNTS, FIRST_DISCOUNT, Objective, Objectives};
+pub(crate) use objective::{DISCOUNTS, FACTORED_DISCOUNTS, FIRST_DISCOUNT, Objective, Objectives};
 pub(crate) use task_stats::TaskStats;
 
 /// How far returns reach.

@@ -2,12 +2,19 @@
 //! serves them. Each objective has its own outputs, and its own scale.
 
 use super::{Link, TaskStats};
-use crate::{base::state::stateful, parts::heads::Scale};
+use crate::{
+    base::{duration::discount_over, state::stateful},
+    parts::{heads::Scale, replay::Record},
+};
 
 /// The discounts among which `gamma = "auto"` chooses, and the one that it starts with.
 pub(crate) const DISCOUNTS: [f64; 4] = [0.5, 0.9, 0.99, 0.999];
 pub(crate) const FIRST_DISCOUNT: f64 = DISCOUNTS[2];
+/// With factored actions, each discount costs an output for every level.
+pub(crate) const FACTORED_DISCOUNTS: [f64; 2] = [0.95, FIRST_DISCOUNT];
 const NOVELTY_DISCOUNT: f64 = 0.97;
+/// For each batch. Values take tens of batches to follow the centre.
+const DRIFT_RATE: f64 = 0.005;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Objective {
@@ -27,13 +34,22 @@ pub(crate) struct Objectives {
     has_begun: bool,
     has_signal: bool,
     is_centered: bool,
+    /// What is added to the mean reward, if the centre [follows the values](Self::follow_values).
+    pub drift: Option<Drift>,
 }
 
-stateful!(Objectives; "has_begun": has_begun, "has_signal": has_signal, "is_centered": is_centered);
+#[derive(Clone, Default)]
+pub(crate) struct Drift {
+    amount: f64,
+}
+
+stateful!(Drift; "": amount);
+
+stateful!(Objectives; "has_begun": has_begun, "has_signal": has_signal, "is_centered": is_centered, "drift": drift);
 
 impl Objectives {
     pub fn new(list: Vec<Objective>) -> Self {
-        Self { list, has_begun: false, has_signal: false, is_centered: false }
+        Self { list, has_begun: false, has_signal: false, is_centered: false, drift: None }
     }
 
     pub fn position(&self, objective: Objective) -> Option<usize> {
@@ -47,9 +63,29 @@ impl Objectives {
         })
     }
 
+    /// The time that its discounts are for. Those among which it chooses suit a usual step, in any unit.
+    pub fn time_unit(&self, stats: &TaskStats) -> f64 {
+        if self.discounts().nth(1).is_some() { stats.usual_duration() } else { 1.0 }
+    }
+
     /// What is taken from each reward. Where nothing terminates, the scale's offset does that job.
     pub fn center(&self, stats: &TaskStats) -> f64 {
-        if self.is_centered { stats.rewards.mean } else { 0.0 }
+        if self.is_centered {
+            stats.rewards.mean + self.drift.as_ref().map_or(0.0, |drift| drift.amount)
+        } else {
+            0.0
+        }
+    }
+
+    /// Moves the centre toward the greedy policy's mean reward, where an objective's values in `links` average
+    /// zero (Naik et al., 2024). An ending that comes unannounced then adds no noise.
+    pub fn follow_values(&mut self, index: usize, links: &[Link]) {
+        if let (Some(drift), Objective::Return(gamma), true) =
+            (&mut self.drift, self.list[index], self.is_centered)
+        {
+            let mean = links.iter().map(|link| link.value).sum::<f64>() / links.len() as f64;
+            drift.amount += DRIFT_RATE * (1.0 - gamma).max(DRIFT_RATE) * mean;
+        }
     }
 
     /// Whether it has anything to learn. Pop-Art would blow up the noise of one that has not.
@@ -61,12 +97,13 @@ impl Objectives {
         }
     }
 
-    /// Gives `links` an objective's rewards and discount. `bonuses` are their bonuses for novelty.
+    /// Gives `links` an objective's rewards and discount. `bonus` gives a transition's bonus for novelty.
     pub fn shape(
         &self,
         index: usize,
         links: &mut [Link],
-        bonuses: impl Iterator<Item = f64>,
+        records: &[Record],
+        bonus: impl Fn(&Record) -> f64,
         stats: &TaskStats,
     ) {
         let center = self.center(stats);
@@ -76,7 +113,10 @@ impl Objectives {
                 (gamma, [stats.lowest_reward - center, stats.highest_reward - center])
             }
             Objective::Novelty => {
-                links.iter_mut().zip(bonuses).for_each(|(link, bonus)| link.reward = bonus);
+                links
+                    .iter_mut()
+                    .zip(records)
+                    .for_each(|(link, record)| link.reward = bonus(record));
                 (NOVELTY_DISCOUNT, [0.0, 1.0])
             }
             Objective::Length => {
@@ -86,15 +126,24 @@ impl Objectives {
         };
         // A long horizon can run away while no policy follows it, so no value may exceed what the rewards allow.
         let most_steps = if self.is_centered { stats.longest as f64 } else { 1e9 };
-        let horizon = (1.0 / (1.0 - gamma)).min(most_steps);
-        let [low, high] = rewards.map(|reward| reward * horizon);
+        let durations =
+            stats.durations.filter(|_| matches!(self.list[index], Objective::Return(_)));
+        let unit = self.time_unit(stats);
+        let discount =
+            |duration: f64| durations.map_or(gamma, |_| discount_over(gamma, duration / unit));
+        let horizons =
+            durations.map_or([1.0; 2], |durations| [durations.shortest, durations.longest]);
+        let [far, near] =
+            horizons.map(|duration| (1.0 / (1.0 - discount(duration))).min(most_steps));
+        let [low, high] =
+            [(rewards[0] * far).min(rewards[0] * near), (rewards[1] * far).max(rewards[1] * near)];
         let may_end = stats.terminations > 0 || gamma == 1.0;
         let [low, high] =
             if may_end { [low.min(rewards[0]), high.max(rewards[1])] } else { [low, high] };
-        for link in links {
+        for (link, record) in links.iter_mut().zip(records) {
             let excess = link.value - link.value.max(low).min(high);
             (link.value, link.baseline) = (link.value - excess, link.baseline - excess);
-            link.discount = if link.discount > 0.0 { gamma } else { 0.0 };
+            link.discount = if link.discount > 0.0 { discount(record.duration) } else { 0.0 };
         }
     }
 
@@ -118,10 +167,11 @@ impl Objectives {
         };
         let (variance, half_length) =
             (stats.rewards.squared_deviations / steps, stats.longest as f64 / 2.0);
+        let usual = stats.usual_duration() / self.time_unit(stats);
         for (index, objective) in self.list.iter().enumerate() {
             match *objective {
                 Objective::Return(gamma) if restarts_returns => {
-                    restart(index, constant(reward, variance, gamma))
+                    restart(index, constant(reward, variance, discount_over(gamma, usual)))
                 }
                 Objective::Length if recenters => {
                     restart(index, Scale { unit: half_length, offset: half_length })

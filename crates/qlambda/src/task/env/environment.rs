@@ -2,7 +2,7 @@
 
 use super::{Builtin, Env, VecEnv, lanes::Lanes};
 use crate::{
-    Settings,
+    Settings, Shaping,
     base::{
         error::{Result, ensure, invalid},
         machine,
@@ -28,7 +28,7 @@ pub struct Demand {
     pub processes: Option<usize>,
 }
 
-type Maker = Box<dyn FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send>;
+type Maker = Box<dyn FnMut(Demand, &Shaping) -> Result<Box<dyn VecEnv>> + Send>;
 
 /// A way to make environments for training, and separate ones for evaluation.
 pub struct Environment {
@@ -39,7 +39,7 @@ pub struct Environment {
     evaluation: Evaluation,
     is_single_use: bool,
     thread_limit: Option<usize>,
-    pub(crate) action_bins: Option<usize>,
+    pub(crate) shaping: Shaping,
     processes: Option<usize>,
 }
 
@@ -77,15 +77,22 @@ impl Environment {
     pub(crate) fn from_boxed_fn(
         mut make: impl FnMut() -> Result<Box<dyn Env>> + Send + 'static,
     ) -> Self {
-        Self::from_batches(move |Demand { lanes, processes, .. }| {
+        Self::from_shaped_batches(move |Demand { lanes, processes, .. }, shaping| {
             ensure!(processes <= Some(0), "`processes` needs an environment written in Python");
-            Ok(Box::new(Lanes::new((0..lanes).map(|_| make()).collect::<Result<_>>()?)))
+            Ok(Box::new(Lanes::new((0..lanes).map(|_| make()).collect::<Result<_>>()?, shaping)?))
         })
     }
 
     /// Calls `make` for each batch that is needed.
     pub fn from_batches(
-        make: impl FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send + 'static,
+        mut make: impl FnMut(Demand) -> Result<Box<dyn VecEnv>> + Send + 'static,
+    ) -> Self {
+        Self::from_shaped_batches(move |demand, _| make(demand))
+    }
+
+    /// The same for batches with entries, candidates or durations, whose spaces must be [`shaped`](crate::Spaces::shaped).
+    pub fn from_shaped_batches(
+        make: impl FnMut(Demand, &Shaping) -> Result<Box<dyn VecEnv>> + Send + 'static,
     ) -> Self {
         Self {
             name: None,
@@ -94,7 +101,7 @@ impl Environment {
             evaluation: Evaluation::Alike,
             is_single_use: false,
             thread_limit: None,
-            action_bins: None,
+            shaping: Shaping::default(),
             processes: None,
         }
     }
@@ -127,22 +134,22 @@ impl Environment {
     /// Makes a batch, with `lanes` environments if that can be chosen.
     pub fn make(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
         let demand = self.demand(lanes);
-        (self.make)(demand)
+        (self.make)(demand, &self.shaping)
     }
 
     /// Makes later batches as an agent with these settings needs them.
     pub fn adapt_to(&mut self, settings: &Settings) {
-        (self.thread_limit, self.action_bins) = (settings.threads, settings.action_bins);
+        (self.thread_limit, self.shaping) = (settings.threads, Shaping::of(settings));
         self.processes = settings.processes;
     }
 
     fn demand(&self, lanes: usize) -> Demand {
-        let Self { thread_limit, action_bins, processes, .. } = *self;
+        let Self { thread_limit, processes, .. } = *self;
         Demand {
             lanes,
             threads: machine::threads(thread_limit),
             thread_limit,
-            action_bins,
+            action_bins: self.shaping.action_bins,
             renders: false,
             processes,
         }
@@ -150,7 +157,7 @@ impl Environment {
 
     pub(crate) fn make_for_watching(&mut self) -> Result<Box<dyn VecEnv>> {
         let demand = Demand { renders: true, ..self.demand(1) };
-        (self.make)(demand)
+        (self.make)(demand, &self.shaping)
     }
 
     /// Its transition probabilities, if it has a model.
@@ -173,8 +180,8 @@ impl Environment {
     pub(crate) fn make_for_evaluation(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
         let demand = self.demand(lanes);
         match &mut self.evaluation {
-            Evaluation::Alike => (self.make)(demand),
-            Evaluation::Other(make) => make(demand),
+            Evaluation::Alike => (self.make)(demand, &self.shaping),
+            Evaluation::Other(make) => make(demand, &self.shaping),
             Evaluation::Unavailable => Err(invalid!(
                 "evaluation never touches a training environment, and there is no other; pass `eval_env`"
             )),

@@ -13,7 +13,7 @@ use std::{borrow::Cow, sync::Arc};
 
 pub use builtin::{BUILTIN_ENVS, Builtin};
 pub use environment::{Demand, Environment};
-pub(crate) use runner::{Runner, first_allowed};
+pub(crate) use runner::Runner;
 pub use stack::push_frame;
 pub use tabular::MdpEnv;
 
@@ -68,9 +68,25 @@ pub trait Env: Send {
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), UserError>;
 
     /// Takes an action and writes the next observation.
-    fn step(&mut self, action: i64, observation: &mut [f32]) -> Result<Step, UserError>;
+    fn step(&mut self, _action: i64, _observation: &mut [f32]) -> Result<Step, UserError> {
+        Err("an environment whose action is one number must implement `step`".into())
+    }
 
-    /// Which actions are allowed now, if not always all.
+    /// Takes the place of [`step`](Self::step) where actions have [entries](Spaces::with_entries).
+    fn step_entries(
+        &mut self,
+        _action: &[f64],
+        _observation: &mut [f32],
+    ) -> Result<Step, UserError> {
+        Err("an environment whose actions have entries must implement `step_entries`".into())
+    }
+
+    /// How long the last step took, if steps are of unequal length.
+    fn duration(&self) -> Option<f64> {
+        None
+    }
+
+    /// Which actions are allowed now, if not always all. Where actions have entries, it has each one's levels in turn.
     fn action_mask(&self) -> Option<&[bool]> {
         None
     }
@@ -102,6 +118,8 @@ pub struct Frames {
     pub masked: bool,
     /// Each lane's reward and ending.
     pub steps: Vec<Step>,
+    /// How long each lane's step took. Environments without durations leave it empty.
+    pub durations: Vec<f64>,
 }
 
 /// A picture of an environment, for people.
@@ -183,7 +201,7 @@ pub trait VecEnv: Send {
     /// Begins an episode in the lanes that have an entry, and leaves the others' frames alone.
     fn restart(&mut self, resets: &[Option<Reset>], frames: &mut Frames) -> Result<(), UserError>;
 
-    /// Hands each lane its action. Slow lanes may start work now.
+    /// Hands each lane its action, or the index of a level for each entry of a factored one. Slow lanes may start work now.
     fn send(&mut self, actions: &[i64]) -> Result<(), UserError>;
 
     /// Delivers the results of the actions that were sent.

@@ -1,7 +1,7 @@
 //! Steps a batch of environments, checks all that it gives, and hides how its lanes restart.
 
 use super::{EnvSpec, Frames, Reset, Restart, Step, VecEnv, stack::Stacked};
-use crate::{BadOutput, Result, Spaces, UserError};
+use crate::{BadOutput, Result, Spaces, UserError, base::duration::check_duration};
 
 pub(crate) struct Runner {
     pub env: Box<dyn VecEnv>,
@@ -25,9 +25,11 @@ impl Runner {
             observations: vec![0.0; lanes * spec.spaces.observations.width()],
             masks: vec![true; lanes * spec.spaces.actions.n],
             masked: false,
+            durations: Vec::new(),
             steps: vec![Step::default(); lanes],
         };
-        let (idle, numbers, resets) = (vec![false; lanes], vec![0; lanes], vec![None; lanes]);
+        let (idle, numbers, resets) =
+            (vec![false; lanes], vec![0; lanes * spec.spaces.entries()], vec![None; lanes]);
         Ok(Self { env, spec, restart, frames, idle, numbers, resets, is_stepping: false })
     }
 
@@ -71,11 +73,16 @@ impl Runner {
         (!self.idle[lane]).then_some(self.frames.steps[lane])
     }
 
+    /// How long the lane's last step took, if steps have durations.
+    pub fn duration(&self, lane: usize) -> Option<f64> {
+        self.frames.durations.get(lane).copied()
+    }
+
     /// Begins an episode in every lane.
     pub fn reset(&mut self, seeds: &[u64]) -> Result<(), UserError> {
         self.env.reset(seeds, &mut self.frames)?;
         self.frames.steps.fill(Step::default());
-        self.check()
+        self.check(false)
     }
 
     /// Begins an episode in each lane for which `reset` says how; it is told whether the lane has
@@ -99,10 +106,10 @@ impl Runner {
         {
             *step = Step::default();
         }
-        self.check()
+        self.check(false)
     }
 
-    /// Takes one action in each lane, given by its index.
+    /// Takes one action in each lane, given by its indices: `[lane, entry]`.
     pub fn step(&mut self, actions: &[usize]) -> Result<(), UserError> {
         self.send(actions)?;
         self.receive()
@@ -110,9 +117,11 @@ impl Runner {
 
     /// The first half of a step, after which slow lanes work on their own.
     pub fn send(&mut self, actions: &[usize]) -> Result<(), UserError> {
-        for (lane, &action) in actions.iter().enumerate() {
+        for lane in 0..self.lanes() {
             self.idle[lane] = self.has_ended(lane);
-            self.numbers[lane] = self.spec.spaces.actions.number(action);
+        }
+        for (number, &index) in self.numbers.iter_mut().zip(actions) {
+            *number = self.spec.spaces.actions.number(index);
         }
         self.env.send(&self.numbers)?;
         self.is_stepping = true;
@@ -122,15 +131,18 @@ impl Runner {
     pub fn receive(&mut self) -> Result<(), UserError> {
         self.is_stepping = false;
         self.env.receive(&mut self.frames)?;
-        self.check()
+        self.check(true)
     }
 
-    fn check(&self) -> Result<(), UserError> {
+    fn check(&self, has_stepped: bool) -> Result<(), UserError> {
         for lane in 0..self.lanes() {
-            self.check_lane(lane).map_err(|problem| match self.lanes() {
-                1 => BadOutput(problem),
-                _ => BadOutput(format!("in environment {lane}, {problem}")),
-            })?;
+            let duration = self.duration(lane).filter(|_| has_stepped && !self.idle[lane]);
+            self.check_lane(lane).and(duration.map_or(Ok(()), check_duration)).map_err(
+                |problem| match self.lanes() {
+                    1 => BadOutput(problem),
+                    _ => BadOutput(format!("in environment {lane}, {problem}")),
+                },
+            )?;
         }
         Ok(())
     }
@@ -141,14 +153,11 @@ impl Runner {
         if !reward.is_finite() {
             return Err(format!("the reward is {reward}"));
         }
-        if self.frames.masked && !self.has_ended(lane) {
-            self.spec.spaces.check_mask(self.mask(lane))?;
+        if !self.has_ended(lane) {
+            self.spec
+                .spaces
+                .check_choice(self.frame(lane), self.frames.masked.then(|| self.mask(lane)))?;
         }
         Ok(())
     }
-}
-
-/// An action for a lane whose result will be thrown away.
-pub(crate) fn first_allowed(mask: &[bool]) -> usize {
-    mask.iter().position(|&allowed| allowed).unwrap_or(0)
 }

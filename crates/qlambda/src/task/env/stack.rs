@@ -78,6 +78,7 @@ impl VecEnv for Stacked {
         // A lane that had ended has spent this step on restarting.
         self.deliver(frames, |lane, before| Some(before.steps[lane].ending.ends_episode()));
         frames.steps.copy_from_slice(&self.latest.steps);
+        frames.durations.clone_from(&self.latest.durations);
         Ok(())
     }
 

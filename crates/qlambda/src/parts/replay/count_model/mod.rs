@@ -1,5 +1,6 @@
 //! Counts what each action led to in each state, and plans in that model.
 
+mod durations;
 mod novelty;
 mod pair;
 mod storage;
@@ -12,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Transition;
 use crate::base::{
     actions::{Mask, allows},
+    duration::discount_over,
     space::hash_observation,
 };
 
@@ -25,7 +27,10 @@ pub(crate) struct CountModel {
     /// Numbers in an observation.
     width: usize,
     actions: usize,
+    /// The discount for a step, or for `time_unit`.
     pub gamma: f64,
+    /// `None` where steps have no durations.
+    time_unit: Option<f64>,
     /// What planning takes from each reward.
     center: f64,
     /// For each state, the expected γ to the power of the steps until the episode ends. It is only
@@ -56,6 +61,7 @@ impl CountModel {
             width,
             actions,
             gamma,
+            time_unit: None,
             center: 0.0,
             endings: Vec::new(),
             states,
@@ -175,15 +181,19 @@ impl CountModel {
         pair.reward_range =
             [pair.reward_range[0].min(record.reward), pair.reward_range[1].max(record.reward)];
         if let Some(arrival) = arrival {
-            match pair.outcomes.binary_search_by_key(&arrival, |outcome| outcome.0) {
-                Ok(known) => {
-                    let (_, total, of_late) = &mut pair.outcomes[known];
-                    (*total, *of_late) = (*total + 1, *of_late + 1);
-                }
-                Err(place) => {
-                    pair.outcomes.insert(place, (arrival, 1, 1));
-                    self.outcomes += 1;
-                }
+            let place = pair.outcomes.binary_search_by_key(&arrival, |outcome| outcome.0);
+            let place = place.unwrap_or_else(|place| {
+                pair.outcomes.insert(place, (arrival, 0, 0));
+                self.time_unit.inspect(|_| pair.discounts.insert(place, 0.0));
+                self.outcomes += 1;
+                place
+            });
+            let (_, total, of_late) = &mut pair.outcomes[place];
+            (*total, *of_late) = (*total + 1, *of_late + 1);
+            if let Some(unit) = self.time_unit {
+                let mean = &mut pair.discounts[place];
+                *mean +=
+                    (discount_over(self.gamma, record.duration / unit) - *mean) / *total as f64;
             }
         }
         if may_change && pair.recent_tries.is_multiple_of(TRIES_PER_COMPARISON) {

@@ -11,6 +11,8 @@ pub(super) struct Pair {
     pub mean_reward: f64,
     /// Each arrival, how often it led there, and how often of late. The other tries ended the episode.
     pub outcomes: Vec<(u32, u64, u64)>,
+    /// Where steps have durations, the mean discount on the way to each of those.
+    pub discounts: Vec<f64>,
     /// Of rewards less the centre.
     pub value: f64,
     pub novelty: f64,
@@ -26,6 +28,7 @@ pub(super) const UNTRIED: Pair = Pair {
     tries: 0,
     mean_reward: 0.0,
     outcomes: Vec::new(),
+    discounts: Vec::new(),
     value: 0.0,
     novelty: 1.0,
     reward_variance: 0.0,
@@ -35,6 +38,16 @@ pub(super) const UNTRIED: Pair = Pair {
 };
 
 impl Pair {
+    /// Each arrival, and the weight of its value in this pair's. `gamma` discounts a step with no duration.
+    pub fn weights(&self, gamma: f64) -> impl Iterator<Item = (usize, f64)> {
+        self.outcomes.iter().enumerate().map(move |(at, &(arrival, count, _))| {
+            (
+                arrival as usize,
+                count as f64 / self.tries as f64 * self.discounts.get(at).unwrap_or(&gamma),
+            )
+        })
+    }
+
     /// Drops the earlier tries if the recent ones contradict them, by Bernstein's inequality.
     pub fn follow_change(&mut self) {
         let (tries, recent) = (self.tries as f64, self.recent_tries as f64);

@@ -8,7 +8,7 @@ use crate::{
 
 /// `tries` has each pair's tries and recent tries. `pairs` has its mean reward, value, novelty, the
 /// variance, lowest and highest of its rewards, and the sum of the recent ones.
-/// `outcomes` has a row of a pair, an arrival and two counts for each. An arrival with no mask has a
+/// `outcomes` has a row of a pair, an arrival and two counts for each, and with durations `discounts` has their means. An arrival with no mask has a
 /// row of `masks` that allows nothing.
 impl Stateful for CountModel {
     fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
@@ -50,6 +50,9 @@ impl Stateful for CountModel {
             (0..self.actions).map(|action| arrival.mask.get(action) == Some(&true))
         });
         state.put(&key("masks"), &[arrivals, self.actions], Vec::from_iter(masks));
+        let discounts = Vec::from_iter(pairs().flat_map(|pair| pair.discounts.iter().copied()));
+        state.put(&key("discounts"), &[discounts.len()], discounts);
+        self.time_unit.save(&key("time_unit"), state);
         self.gamma.save(&key("gamma"), state);
         self.center.save(&key("center"), state);
         self.endings.save(&key("endings"), state);
@@ -91,6 +94,14 @@ impl Stateful for CountModel {
                 self.pairs.get_mut(pair as usize).filter(|_| arrival < self.arrivals.len() as u64);
             pair.ok_or_else(|| misfit(name))?.outcomes.push((arrival as u32, count, of_late));
             self.outcomes += 1;
+        }
+        self.time_unit.load(&key("time_unit"), state)?;
+        if self.time_unit.is_some() {
+            let mut discounts =
+                state.take::<f64>(&key("discounts"), &[self.outcomes as usize])?.into_iter();
+            self.pairs.iter_mut().for_each(|pair| {
+                pair.discounts.extend(discounts.by_ref().take(pair.outcomes.len()))
+            });
         }
         self.gamma = state.read::<Option<f64>>(&key("gamma"))?.unwrap_or(self.gamma);
         self.center = state.read::<Option<f64>>(&key("center"))?.unwrap_or(0.0);

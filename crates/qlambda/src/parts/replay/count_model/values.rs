@@ -30,13 +30,21 @@ impl CountModel {
 
     /// Sweeps until no value changes by more than `tolerance` of the largest, or `sweeps` are done.
     pub fn plan(&mut self, sweeps: u64, tolerance: f64) {
-        let may_end = !self.is_centered() || self.plan_endings(sweeps);
+        let may_end =
+            !self.is_centered() || (self.time_unit.is_none() && self.plan_endings(sweeps));
+        // The longest step keeps the correction of the centre from overshooting.
+        let [least, _] = self.discount_range();
+        let reach = if least == self.gamma {
+            least
+        } else {
+            least * (1.0 - self.gamma) / (1.0 - least).max(f64::EPSILON)
+        };
         for _ in 0..sweeps.div_ceil(SWEEPS_PER_ROUND) {
             (1..SWEEPS_PER_ROUND).for_each(|_| _ = self.sweep());
             let (mean_change, change) = self.sweep();
             if !may_end {
                 // Values that drift alike would take 1 / (1 − γ) sweeps to settle (MacQueen, 1966).
-                self.center += self.gamma * mean_change;
+                self.center += reach * mean_change;
             }
             if change < tolerance {
                 break;
@@ -69,9 +77,17 @@ impl CountModel {
             let worth = |&(arrival, count, _): &(u32, u64, u64)| {
                 count as f64 * best[arrival as usize].unwrap_or(pair.value)
             };
-            let later: f64 = pair.outcomes.iter().map(worth).sum();
-            let value =
-                pair.mean_reward - self.center + self.gamma * (1.0 / pair.tries as f64) * later;
+            let value = if self.time_unit.is_none() {
+                let later: f64 = pair.outcomes.iter().map(worth).sum();
+                pair.mean_reward - self.center + self.gamma * (1.0 / pair.tries as f64) * later
+            } else {
+                // With durations, centring takes the same from every value.
+                let taken = if self.center == 0.0 { 0.0 } else { self.center / (1.0 - self.gamma) };
+                let later = pair.weights(self.gamma).map(|(arrival, weight)| {
+                    weight * (best[arrival].unwrap_or(pair.value) + taken)
+                });
+                pair.mean_reward - taken + later.sum::<f64>()
+            };
             (total, count) = (total + (value - pair.value), count + 1.0);
             (change, size) = (f64::max(change, (value - pair.value).abs()), value.abs().max(size));
             pair.value = value;
@@ -116,45 +132,39 @@ impl CountModel {
         problem: Problem,
         monitor: &mut dyn Monitor,
     ) -> Result<Vec<f64>> {
-        let arrives_in = Vec::from_iter(self.arrivals.keys().map(|&(state, _)| state));
         let (mut rows, mut largest) = (Vec::new(), f64::MIN_POSITIVE);
+        // A step that is discounted more than by the problem's `gamma` may as well end the episode.
+        let [_, gamma] = self.discount_range();
         for (at, pair) in
             self.pairs.iter().enumerate().filter(|&(at, pair)| allowed[at] && pair.tries > 0)
         {
             let (state, action, reward) = (at / self.actions, at % self.actions, pair.mean_reward);
+            let outcomes = pair.outcomes.iter().enumerate().map(|(at, &(arrival, count, _))| {
+                let share =
+                    pair.discounts.get(at).filter(|_| gamma > 0.0).map_or(1.0, |mean| mean / gamma);
+                (self.state_at(arrival as usize), count as f64 * share, false)
+            });
             let endings =
-                pair.tries - pair.outcomes.iter().map(|&(_, count, _)| count).sum::<u64>();
-            let outcomes = pair
-                .outcomes
-                .iter()
-                .map(|&(arrival, count, _)| (arrives_in[arrival as usize], count, false));
+                pair.tries as f64 - outcomes.clone().map(|(_, count, _)| count).sum::<f64>();
             for (next_state, count, terminated) in
-                outcomes.chain((endings > 0).then_some((state, endings, true)))
+                outcomes.chain((endings > 0.0).then_some((state, endings, true)))
             {
-                rows.push(MdpRow {
-                    state,
-                    action,
-                    next_state,
-                    probability: count as f64 / pair.tries as f64,
-                    reward,
-                    terminated,
-                });
+                let probability = count / pair.tries as f64;
+                rows.push(MdpRow { state, action, next_state, probability, reward, terminated });
             }
             largest = largest.max(reward.abs());
         }
         let values = find(
             &Mdp::new(rows)?,
-            &Problem { tolerance: (1e-10 * largest).min(1e-6), ..problem },
+            &Problem { tolerance: (1e-10 * largest).min(1e-6), gamma, ..problem },
             monitor,
         )?
         .values;
-        for pair in self.pairs.iter_mut().filter(|pair| pair.tries > 0) {
-            let later: f64 = pair
-                .outcomes
-                .iter()
-                .map(|&(arrival, count, _)| count as f64 * values[arrives_in[arrival as usize]])
-                .sum();
-            pair.value = pair.mean_reward + self.gamma * later / pair.tries as f64;
+        for at in 0..self.pairs.len() {
+            let later = self.pairs[at]
+                .weights(self.gamma)
+                .map(|(arrival, weight)| weight * values[self.state_at(arrival)]);
+            self.pairs[at].value = self.pairs[at].mean_reward + later.sum::<f64>();
         }
         Ok(values)
     }

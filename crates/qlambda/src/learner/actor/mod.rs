@@ -1,5 +1,7 @@
 //! Follows each stream of experience from one action to the next.
 
+mod deciding;
+
 use super::Selection;
 use crate::{
     UserError,
@@ -29,6 +31,8 @@ pub(crate) struct Actor {
     pub chooses_ahead: bool,
     /// Whether transitions hold the mask that their action was chosen under.
     pub keeps_masks: bool,
+    /// The entries of an action that is factored or picks a candidate; otherwise 0.
+    pub entries: usize,
     rng: Rng,
     streams: List<Stream>,
     choices: Vec<Choice>,
@@ -54,13 +58,15 @@ struct Stream {
     /// The action that was chosen and not yet taken.
     pending: Option<usize>,
     pending_probability: f64,
+    /// Where there are `entries`, these are the action, and the two above are only ever 0.
+    levels: Vec<u16>,
     /// The discounted sum of the episode's rewards, with the latest counting most.
     discounted_return: f64,
 }
 
 stateful!(Actor; "explorer": explorer, "counts": counts, "rarity": rarity, "rng": rng, "streams": streams);
 stateful!(Stream = Stream::default; "numbers": observation.numbers, "pixels": observation.pixels, "mask": mask,
-    "taken": taken, "pending": pending, "discounted_return": discounted_return);
+    "taken": taken, "pending": pending, "levels": levels, "discounted_return": discounted_return);
 
 impl Actor {
     pub fn new(explorer: Box<dyn Explorer>, actions: usize, rng: Rng) -> Self {
@@ -72,6 +78,7 @@ impl Actor {
             cuts_from: None,
             chooses_ahead: false,
             keeps_masks: false,
+            entries: 0,
             rng,
             streams: List::default(),
             choices: Vec::new(),
@@ -86,11 +93,13 @@ impl Actor {
     /// Whether loaded streams have the shapes of this task.
     pub fn fits(&self, packing: &Packing) -> bool {
         let actions = self.probabilities.len();
-        self.streams.iter().all(|Stream { observation, mask, taken, pending, .. }| {
+        self.streams.iter().all(|Stream { observation, mask, taken, pending, levels, .. }| {
             let shape = (observation.numbers.len(), observation.pixels.len());
             (shape == (packing.numbers, packing.pixel_bytes)
+                || (shape.0 > 0 && !packing.lists.is_empty())
                 || (shape == (0, 0) && taken.is_none()))
                 && [0, actions].contains(&mask.len())
+                && (levels.len() == self.entries || taken.is_none())
                 && *taken.max(pending) < Some(actions)
         })
     }
@@ -169,12 +178,7 @@ impl Actor {
         if self.is_warming_up(step) {
             return Ok(&self.values);
         }
-        for choice in &mut self.choices {
-            if selection.begin(choice.stream, stats) {
-                self.explorer.reset(choice.stream);
-            }
-            choice.is_trial = selection.is_on_trial(choice.stream);
-        }
+        self.begin_trials(selection, stats);
         let (actions, objectives) = (self.probabilities.len(), selection.objectives.list.len());
         // A trial is of the weights that the policy would have.
         for (is_trial, weights) in [(false, Weights::Online), (true, Weights::Policy)] {
@@ -205,6 +209,15 @@ impl Actor {
             }
         }
         Ok(&self.values)
+    }
+
+    fn begin_trials(&mut self, selection: &mut Selection, stats: &TaskStats) {
+        for choice in &mut self.choices {
+            if selection.begin(choice.stream, stats) {
+                self.explorer.reset(choice.stream);
+            }
+            choice.is_trial = selection.is_on_trial(choice.stream);
+        }
     }
 
     /// Gives the requested streams their pending actions.
@@ -241,9 +254,12 @@ impl Actor {
         Ok(&self.choices)
     }
 
-    pub fn take_action(&mut self, stream: usize) -> usize {
+    /// Writes the index for each entry.
+    #[inline]
+    pub fn take_action(&mut self, stream: usize, indices: &mut [usize]) {
         let stream = &mut self.streams[stream];
-        *stream.taken.insert(stream.pending.take().expect("an action was chosen"))
+        indices[0] = *stream.taken.insert(stream.pending.take().expect("an action was chosen"));
+        indices.iter_mut().zip(&stream.levels).for_each(|(index, &level)| *index = level.into());
     }
 
     /// The transition that ends in `next`, with `record` completed by its actions, and the
@@ -276,6 +292,7 @@ impl Actor {
             observation,
             mask,
             record,
+            levels: &stream.levels,
             next_observation: next.packed,
             next_mask: next.masks,
         };

@@ -1,24 +1,28 @@
 //! Transitions, stored column by column so that observations go to an approximator in one piece.
 
+mod ragged;
+mod storage;
+
 use std::collections::TryReserveError;
 
-use crate::{
-    Result,
-    base::{
-        actions::Mask,
-        space::{Observations, Observed},
-        state::{ANY, State, Stateful, join, misfit},
-    },
+use ragged::Spans;
+
+use crate::base::{
+    actions::{Mask, TAKEN},
+    space::{Observations, Observed},
 };
 
 /// The numbers of one transition.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Record {
     pub reward: f64,
     /// The weight of the next observation's value.
     pub discount: f64,
     /// The probability with which `next_action` was chosen.
     pub next_probability: f64,
+    /// How long the step took; 1 where steps have no durations.
+    pub duration: f64,
+    /// Not used where the transition has `levels`.
     pub action: u16,
     /// Only set if the target needs it.
     pub next_action: u16,
@@ -28,12 +32,22 @@ pub(crate) struct Record {
     pub last: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl Default for Record {
+    fn default() -> Self {
+        let (reward, discount, next_probability, action, next_action, cell, last) =
+            Default::default();
+        Self { reward, discount, next_probability, duration: 1.0, action, next_action, cell, last }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Transition<'a> {
     pub observation: Observed<'a>,
     /// Only kept if a target needs it.
     pub mask: Mask<'a>,
     pub record: Record,
+    /// The index for each entry of an action that is factored, or that picks a candidate.
+    pub levels: &'a [u16],
     pub next_observation: Observed<'a>,
     pub next_mask: Mask<'a>,
 }
@@ -44,17 +58,24 @@ pub(crate) struct Layout {
     pub width: usize,
     pub pixel_bytes: usize,
     pub actions: usize,
+    /// The length of a transition's `levels`.
+    pub entries: usize,
+    /// Whether observations have lists, and so `width` numbers or more.
+    pub is_ragged: bool,
 }
 
 impl Layout {
     /// For observations that are not packed.
     pub fn flat(width: usize, actions: usize) -> Self {
-        Self { width, pixel_bytes: 0, actions }
+        Self { width, actions, ..Self::default() }
     }
 
     /// The memory of one transition with a mask.
     pub fn bytes(self) -> usize {
-        2 * (self.width * size_of::<f32>() + self.pixel_bytes) + size_of::<Record>() + self.actions
+        2 * (self.width * size_of::<f32>() + self.pixel_bytes)
+            + size_of::<Record>()
+            + self.actions
+            + 2 * self.entries
     }
 }
 
@@ -67,69 +88,10 @@ pub(crate) struct Transitions {
     /// These two are `[row, action]`, up to the last row that has one. Most tasks have none.
     masks: Vec<bool>,
     next_masks: Vec<bool>,
-}
-
-/// Calls `$each!` with each field of a [`Record`], which is saved as an array of that name.
-macro_rules! for_each_field {
-    ($each:ident) => {
-        $each!(reward, discount, action, last, next_action, next_probability)
-    };
-}
-
-impl Stateful for Transitions {
-    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
-        let (Layout { width, pixel_bytes, actions }, rows) = (self.layout, self.len());
-        macro_rules! put {
-            ($($field:ident),*) => {$(
-                let column = Vec::from_iter(self.records.iter().map(|record| record.$field));
-                state.put(&join(name, stringify!($field)), &[rows], column);
-            )*};
-        }
-        for_each_field!(put);
-        if self.records.iter().any(|record| record.cell != 0) {
-            put!(cell);
-        }
-        for (prefix, seen, masks) in [
-            ("", &self.observations, &self.masks),
-            ("next_", &self.next_observations, &self.next_masks),
-        ] {
-            let key = |key| join(name, format_args!("{prefix}{key}"));
-            state.put(&key("numbers"), &[rows, width], &seen.numbers[..]);
-            state.put(&key("pixels"), &[rows, pixel_bytes], &seen.pixels[..]);
-            state.put(&key("mask"), &[masks.len() / actions, actions], &masks[..]);
-        }
-    }
-
-    fn load(&mut self, name: &str, state: &mut State) -> Result<()> {
-        let (Layout { width, pixel_bytes, actions }, mut rows) = (self.layout, ANY);
-        macro_rules! take {
-            ($($field:ident),*) => {$(
-                let column = state.take(&join(name, stringify!($field)), &[rows])?;
-                rows = column.len();
-                self.records.resize(rows, Record::default());
-                self.records.iter_mut().zip(column).for_each(|(record, value)| record.$field = value);
-            )*};
-        }
-        if state.has(&join(name, "cell")) {
-            take!(cell);
-        }
-        for_each_field!(take);
-        for (prefix, seen, masks) in [
-            ("", &mut self.observations, &mut self.masks),
-            ("next_", &mut self.next_observations, &mut self.next_masks),
-        ] {
-            let key = |key| join(name, format_args!("{prefix}{key}"));
-            seen.numbers = state.take(&key("numbers"), &[rows, width])?;
-            seen.pixels = state.take(&key("pixels"), &[rows, pixel_bytes])?;
-            *masks = state.take(&key("mask"), &[ANY, actions])?;
-        }
-        let fits = self.masks.len().max(self.next_masks.len()) <= rows * actions
-            && self
-                .records
-                .iter()
-                .all(|record| usize::from(record.action.max(record.next_action)) < actions);
-        if fits { Ok(()) } else { Err(misfit(name)) }
-    }
+    /// `[row, entry]`
+    levels: Vec<u16>,
+    /// Where ragged observations and next observations are.
+    spans: [Spans; 2],
 }
 
 impl Transitions {
@@ -144,20 +106,38 @@ impl Transitions {
     pub fn reserve(&mut self, total: usize) -> Result<(), TryReserveError> {
         let more = total.saturating_sub(self.len());
         self.records.try_reserve_exact(more)?;
+        self.levels.try_reserve_exact(more * self.layout.entries)?;
         self.observations.numbers.try_reserve_exact(more * self.layout.width)?;
         self.next_observations.numbers.try_reserve_exact(more * self.layout.width)
     }
 
     #[inline(always)]
     pub fn get(&self, row: usize) -> Transition<'_> {
-        let Layout { width, pixel_bytes, actions } = self.layout;
+        let Layout { width, pixel_bytes, actions, entries, is_ragged } = self.layout;
+        let (observation, next_observation) = match is_ragged {
+            false => (
+                self.observations.view().rows(row..row + 1, width, pixel_bytes),
+                self.next_observations.view().rows(row..row + 1, width, pixel_bytes),
+            ),
+            true => (
+                self.observations.numbers[self.spans[0].of(row)].into(),
+                self.next_observations.numbers[self.spans[1].of(row)].into(),
+            ),
+        };
         Transition {
-            observation: self.observations.view().rows(row..row + 1, width, pixel_bytes),
+            observation,
             mask: self.masks.get(row * actions..(row + 1) * actions),
             record: self.records[row],
-            next_observation: self.next_observations.view().rows(row..row + 1, width, pixel_bytes),
+            levels: if entries > 0 { &self.levels[row * entries..][..entries] } else { &[] },
+            next_observation,
             next_mask: self.next_mask(row),
         }
+    }
+
+    /// The mask of the values that a backup is given. Those of a decision have been through theirs.
+    #[inline(always)]
+    pub fn backup_mask(&self, row: usize) -> Mask<'_> {
+        self.next_mask(row).filter(|_| self.layout.entries == 0)
     }
 
     #[inline(always)]
@@ -168,6 +148,14 @@ impl Transitions {
     #[inline(always)]
     pub fn push(&mut self, transition: Transition) {
         self.records.push(transition.record);
+        if self.layout.entries > 0 {
+            self.levels.extend(transition.levels);
+        }
+        if self.layout.is_ragged {
+            self.spans[0].push(&self.observations.numbers, transition.observation.numbers);
+            self.spans[1]
+                .push(&self.next_observations.numbers, transition.next_observation.numbers);
+        }
         self.observations.push(transition.observation);
         self.next_observations.push(transition.next_observation);
         if transition.mask.or(transition.next_mask).is_some() {
@@ -185,12 +173,19 @@ impl Transitions {
 
     /// For layouts with no pixels.
     pub fn overwrite(&mut self, row: usize, transition: Transition) {
-        let width = self.layout.width;
+        let Layout { width, entries, is_ragged, .. } = self.layout;
         self.records[row] = transition.record;
-        self.observations.numbers[row * width..][..width]
-            .copy_from_slice(transition.observation.numbers);
-        self.next_observations.numbers[row * width..][..width]
-            .copy_from_slice(transition.next_observation.numbers);
+        self.levels[row * entries..][..entries].copy_from_slice(transition.levels);
+        let columns = [&mut self.observations.numbers, &mut self.next_observations.numbers];
+        let seen = [transition.observation, transition.next_observation];
+        for ((column, spans), Observed { numbers, .. }) in
+            columns.into_iter().zip(&mut self.spans).zip(seen)
+        {
+            match is_ragged {
+                true => spans.overwrite(row, column, numbers),
+                false => column[row * width..][..width].copy_from_slice(numbers),
+            }
+        }
         self.set_masks(row, transition);
     }
 
@@ -225,7 +220,10 @@ impl Transitions {
     pub fn link_actions(&mut self) {
         for row in 1..self.len() {
             if !self.records[row - 1].last {
-                self.records[row - 1].next_action = self.records[row].action;
+                self.records[row - 1].next_action = match self.layout.entries {
+                    0 => self.records[row].action,
+                    _ => TAKEN as u16,
+                };
             }
         }
     }
@@ -236,8 +234,11 @@ impl Transitions {
 
     pub fn remove_oldest(&mut self) {
         self.records.remove(0);
-        for column in [&mut self.observations, &mut self.next_observations] {
-            column.numbers.drain(..self.layout.width);
+        self.levels.drain(..self.layout.entries);
+        for (column, spans) in
+            [&mut self.observations, &mut self.next_observations].into_iter().zip(&mut self.spans)
+        {
+            column.numbers.drain(..spans.remove_oldest().unwrap_or(self.layout.width));
             column.pixels.drain(..self.layout.pixel_bytes);
         }
         for masks in [&mut self.masks, &mut self.next_masks] {
@@ -251,6 +252,8 @@ impl Transitions {
         self.next_observations.clear();
         self.masks.clear();
         self.next_masks.clear();
+        self.levels.clear();
+        self.spans.iter_mut().for_each(Spans::clear);
     }
 }
 
