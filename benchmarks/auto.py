@@ -7,11 +7,10 @@ reward and each number of the observation have a factor of their own, drawn for 
 share of the gap from a random policy to the optimum that the saved policy closes, and 0.95 counts.
 """
 
-import argparse
 import time
-import tomllib
 from concurrent.futures import ProcessPoolExecutor
 
+import arguments
 import gymnasium as gym
 import numpy as np
 import qlambda
@@ -74,15 +73,8 @@ def run(row, seed, budget, settings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
-    parser.add_argument("--seeds", default="100-109", help="`auto` was tuned on seeds below 100")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--set", default="", help="further settings, as in: tau=0.5, gamma=0.9")
-    parser.add_argument("--processes", type=int, default=1)
-    args = parser.parse_args()
-    first, last = map(int, args.seeds.split("-"))
-    seeds, settings = range(first, last + 1), tomllib.loads(f"own = {{{args.set}}}")["own"]
+    args = arguments.parse(__doc__, ROWS, "100-109")
+    seeds, settings = args.seeds, args.set
     print("| Row | Solved | Score | Thousand steps | Seconds |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(args.processes) as pool:
         for row in args.rows or ROWS:

@@ -4,12 +4,11 @@ A MiniGrid row gives the saved policy's mean return on 100 fresh episodes. Deep 
 episodes after which the greedy policy first reaches the treasure, checked every 500.
 """
 
-import argparse
 import math
 import time
-import tomllib
 from concurrent.futures import ProcessPoolExecutor
 
+import arguments
 import gymnasium as gym
 import numpy as np
 import qlambda
@@ -67,15 +66,8 @@ def run(row, seed, steps, settings):
 
 def main():
     rows = [*MINIGRID, "deep-sea"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(rows))
-    parser.add_argument("--seeds", default="100-104", help="`auto` was tuned on seeds below 100")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--set", default="", help="further settings, as in: tau=0.5, gamma=0.9")
-    parser.add_argument("--processes", type=int, default=1)
-    args = parser.parse_args()
-    first, last = map(int, args.seeds.split("-"))
-    seeds, settings = range(first, last + 1), tomllib.loads(f"own = {{{args.set}}}")["own"]
+    args = arguments.parse(__doc__, rows, "100-104")
+    seeds, settings = args.seeds, args.set
     rows = args.rows or rows
     print("| Row | Median (range) | Seconds |\n|---|---|---|")
     with ProcessPoolExecutor(args.processes) as pool:

@@ -3,10 +3,10 @@
 Each task has no setting but the name of its candidates. Policies are scored on fresh episodes.
 """
 
-import argparse
 import statistics
+import sys
 import time
-import tomllib
+from pathlib import Path
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -14,6 +14,9 @@ import numpy as np
 import qlambda
 from dispatch import RULES, WSPT, Dispatch, DueDates
 from stock import Stock
+
+sys.path.append(str(Path(__file__).parents[1]))
+import arguments
 
 FIRST_SEED = 10**6
 
@@ -90,16 +93,9 @@ def run(name, seed, steps, settings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument("--seeds", default="100-104", help="`auto` was tuned on seeds below 100")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--set", default="", help="further settings, as in: tau=0.5, gamma=0.9")
-    parser.add_argument("--processes", type=int, default=1)
-    args = parser.parse_args()
-    first, last = map(int, args.seeds.split("-"))
-    seeds, settings = range(first, last + 1), tomllib.loads(f"own = {{{args.set}}}")["own"]
-    names = args.tasks or TASKS
+    args = arguments.parse(__doc__, TASKS, "100-104")
+    seeds, settings = args.seeds, args.set
+    names = args.rows or TASKS
     print("| Task | Median (range) | Discounts | Seconds |\n|---|---|---|---|")
     with ProcessPoolExecutor(args.processes) as pool:
         jobs = [[pool.submit(run, name, s, args.steps, settings) for s in seeds] for name in names]

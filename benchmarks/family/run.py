@@ -4,15 +4,18 @@ A score is the share of the gap from a random policy to the best that the saved 
 fresh episodes and with the luck of the rewards left out.
 """
 
-import argparse
 import statistics
+import sys
 import time
-import tomllib
+from pathlib import Path
 from concurrent.futures import ProcessPoolExecutor
 
 import qlambda
 from set_aside import SET_ASIDE
 from tuned_on import REPORTED, TUNED_ON
+
+sys.path.append(str(Path(__file__).parents[1]))
+import arguments
 
 GROUPS = {"reported": REPORTED, "tuned-on": TUNED_ON, "set-aside": SET_ASIDE}
 TASKS = REPORTED | TUNED_ON | SET_ASIDE
@@ -27,16 +30,9 @@ def run(name, seed, steps, settings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join([*GROUPS, *TASKS]))
-    parser.add_argument("--seeds", default="100-109", help="`auto` was tuned on seeds below 100")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--set", default="", help="further settings, as in: tau=0.5, gamma=0.9")
-    parser.add_argument("--processes", type=int, default=1)
-    args = parser.parse_args()
-    first, last = map(int, args.seeds.split("-"))
-    seeds, settings = range(first, last + 1), tomllib.loads(f"own = {{{args.set}}}")["own"]
-    names = [name for given in args.tasks or GROUPS for name in GROUPS.get(given, [given])]
+    args = arguments.parse(__doc__, [*GROUPS, *TASKS], "100-109")
+    seeds, settings = args.seeds, args.set
+    names = [name for given in args.rows or GROUPS for name in GROUPS.get(given, [given])]
     print("| Task | Passed | Median (range) | Discounts | Seconds |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(args.processes) as pool:
         jobs = [[pool.submit(run, name, s, args.steps, settings) for s in seeds] for name in names]

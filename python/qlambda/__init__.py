@@ -2,6 +2,7 @@
 
 from qlambda import _textbook
 from qlambda._agent import Agent
+from qlambda._episodes import Player
 from qlambda._fit import fit
 from qlambda._mdp import Mdp
 from qlambda._native import DivergenceError, __version__
@@ -16,6 +17,7 @@ __all__ = [
     "Evaluation",
     "Finding",
     "Mdp",
+    "Player",
     "Policy",
     "Progress",
     "Solution",

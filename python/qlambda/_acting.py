@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qlambda import _native
+from qlambda._episodes import State, Step, carried
 from qlambda._masks import read_masks
 from qlambda._spaces import Spaces
 from qlambda._tables import Table, column_names, is_table, table
@@ -63,65 +64,96 @@ class Acting:
         """The best action that `mask` allows, in the action space's own numbering.
 
         Gives an int for one observation, and an array for a batch. After training with masks,
-        a mask is required, unless the observation has an `action_mask` entry.
+        a mask is required, unless the observation has an `action_mask` entry. A policy with
+        `memory` acts through `start` or `predict` instead.
         """
         if self._spaces.lists and (other := self._for_lists(obs)) is not self:
             return other.act(obs, mask)
         flat, batch = self._flatten(obs)
-        actions: list[Any] = self._values.act(flat, self._masks(obs, mask, batch))
+        return self._labelled(self._values.act(flat, self._masks(obs, mask, batch)), batch)
+
+    def predict(
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+        action_masks: ArrayLike | None = None,
+        reward: ArrayLike | None = None,
+    ) -> tuple[Any, State | None]:
+        """The action and the next state, as in Stable-Baselines3 and sb3-contrib.
+
+        The state holds the `memory`, and with `frame_stack` the earlier frames, so this takes
+        single ones. None begins an episode, and `episode_start` does so for some rows of a batch.
+        With `observe_reward`, `reward` is that of each row's last action. Unless `deterministic`,
+        5% of the actions are random, by NumPy's global generator.
+        """
+        step = self._step(observation, state, episode_start, deterministic, action_masks, reward)
+        return step.action if self._spaces.actions.sizes else np.asarray(step.action), step.state
+
+    def _step(
+        self,
+        obs: Any,
+        state: State | None,
+        episode_start: ArrayLike | None,
+        deterministic: bool,
+        mask: ArrayLike | None,
+        reward: ArrayLike | None,
+    ) -> Step:
+        spaces, native = self._spaces, self._values
+        if spaces.lists and (other := self._for_lists(obs)) is not self:
+            return other._step(obs, state, episode_start, deterministic, mask, reward)
+        if self._names and self._names.is_fitted and not deterministic:
+            raise ValueError("a fitted policy keeps to its log, so it is always deterministic")
+        frames, batch = self._frames(obs)
+        width = native.state_width() if isinstance(native, _native.Policy) else 0
+        stacks, memory = carried(state, episode_start, frames, spaces.frames, width)
+        masks, values = self._masks(obs, mask, batch, is_stack=False), None
+        if isinstance(native, _native.Policy):
+            rewards = None if reward is None else self._rewards(reward, len(frames))
+            actions, values = native.act_after(stacks.ravel(), masks, memory.ravel(), rewards)
+        else:
+            actions = native.act(stacks.ravel(), masks)
+        if not deterministic:
+            shape = len(frames), spaces.actions.count
+            allowed = spaces.offered(frames) & (True if masks is None else masks.reshape(shape))
+            random = spaces.actions.draw(np.random.random(shape) + allowed)
+            is_random = np.random.random((len(frames), 1)) < PREDICT_EPSILON
+            taken = np.where(is_random, random, np.reshape(actions, random.shape))
+            actions = taken.ravel().tolist()
+            if isinstance(native, _native.Policy):
+                for row in np.flatnonzero(is_random):
+                    native.override_action(frames[row], memory[row], taken[row].tolist())
+        kept = (stacks,) * (spaces.frames > 1) + (memory,) * (width > 0)
+        return Step(self._labelled(actions, batch), kept or None, values)
+
+    def _frames(self, obs: Any) -> tuple[NDArray[np.float32], tuple[int, ...]]:
+        """`[row, number]` of observations that are not stacked, and the batch's shape."""
+        spaces = self._spaces
+        if self._names and self._names.is_fitted:
+            numbers, batch = self._flatten(obs)
+        else:
+            numbers = spaces.joined(obs)
+            batch = numbers.shape[: numbers.ndim - len(spaces.shape)]
+            if numbers.shape != (*batch, *spaces.shape) or len(batch) > 1:
+                found, shape = numbers.shape, spaces.shape
+                raise ValueError(f"the observation has shape {found}, but its space has {shape}")
+        return np.ascontiguousarray(numbers).reshape(-1, spaces.width), batch
+
+    def _rewards(self, reward: ArrayLike, rows: int) -> list[float]:
+        rewards = np.asarray(reward, np.float64).reshape(-1)
+        if len(rewards) != rows:
+            raise ValueError(f"`reward` has {len(rewards)} numbers, but must have {rows}")
+        return list(self._signed(rewards))
+
+    def _labelled(self, actions: list[Any], batch: tuple[int, ...]) -> Any:
+        """From the engine's numbers to what the environment or the log calls the actions."""
         if self._names and self._names.is_fitted:
             labels = self._names.actions()
             actions = [labels[action - self._spaces.actions.first] for action in actions]
         if self._spaces.actions.sizes:
             return self._spaces.actions.decode(self._spaces.actions.group(actions, batch))
         return np.array(actions, None if actions else np.int64) if batch else actions[0]
-
-    def predict(
-        self,
-        observation: Any,
-        state: tuple[NDArray[np.float32], ...] | None = None,
-        episode_start: ArrayLike | None = None,
-        deterministic: bool = True,
-        action_masks: ArrayLike | None = None,
-    ) -> tuple[Any, tuple[NDArray[np.float32], ...] | None]:
-        """The action and a state, as in Stable-Baselines3.
-
-        With `frame_stack` this takes single frames, and the state holds the earlier ones. Unless
-        `deterministic`, 5% of the actions are random, by NumPy's global generator.
-        """
-        spaces = self._spaces
-        if self._names and self._names.is_fitted:
-            if not deterministic:
-                raise ValueError("a fitted policy keeps to its log, so it is always deterministic")
-            return np.asarray(self.act(observation, action_masks)), None
-        if spaces.lists and (other := self._for_lists(observation)) is not self:
-            return other.predict(observation, state, episode_start, deterministic, action_masks)
-        numbers, rank = spaces.joined(observation), len(spaces.shape)
-        batch = numbers.shape[: numbers.ndim - rank]
-        if numbers.shape != (*batch, *spaces.shape) or len(batch) > 1:
-            found, shape = numbers.shape, spaces.shape
-            raise ValueError(f"the observation has shape {found}, but its space has {shape}")
-        frames = np.ascontiguousarray(numbers).reshape(-1, spaces.width)
-        stacks = np.zeros((len(frames), spaces.frames, spaces.width), np.float32)
-        if state is not None:
-            if state[0].shape != stacks.shape:
-                raise ValueError("`state` is from a batch of another size; pass None to begin anew")
-            stacks[:] = state[0]
-        starts = np.broadcast_to(np.asarray(episode_start, np.bool_) | (state is None), len(frames))
-        _native.push_frames(
-            stacks.reshape(-1, spaces.frames * spaces.width), frames, starts.tolist()
-        )
-        masks = self._masks(observation, action_masks, batch, is_stack=False)
-        actions = np.array(self._values.act(stacks.ravel(), masks), np.int64)
-        if not deterministic:
-            shape = len(frames), spaces.actions.count
-            allowed = spaces.offered(frames) & (True if masks is None else masks.reshape(shape))
-            random = spaces.actions.draw(np.random.random(shape) + allowed)
-            is_random = np.random.random((len(frames), 1)) < PREDICT_EPSILON
-            actions = np.where(is_random, random, actions.reshape(random.shape)).ravel()
-        chosen = spaces.actions.decode(spaces.actions.group(actions.tolist(), batch))
-        kept = (stacks,) if spaces.frames > 1 else None
-        return chosen if spaces.actions.sizes else np.asarray(chosen, np.int64), kept
 
     def _for_lists(self, obs: Any) -> "Acting":
         """Itself, or if the lists in `obs` do not fit, the same values with room for them."""

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from qlambda import _native
 from qlambda._acting import Acting
+from qlambda._episodes import Player, Step
 from qlambda._functions import Functions, UserFunction
 from qlambda._masks import as_mask, names_combinations
 from qlambda._policy import PathLike, Policy
@@ -146,6 +147,8 @@ class Agent(Acting):
         }
         self._names, self._training_envs = native.names(), set()
         self._is_connected = native.settings()["source"] == "dataset"
+        self._has_memory = bool(native.settings().get("memory"))
+        self._follower: Policy | None = None
         if self.gpu and native.settings()["device"] == "auto":
             print(f'qlambda: learning on {self.gpu}; device="cpu" keeps off it', file=sys.stderr)
         return self
@@ -363,6 +366,18 @@ class Agent(Acting):
         Those are the current ones, unless an earlier policy was better beyond noise.
         """
         return Policy(self._values.policy(best), self._features)
+
+    def start(self) -> Player:
+        """As `Policy.start`, with a copy of the current weights."""
+        return self.policy().start()
+
+    def _step(self, *arguments: Any) -> Step:
+        # Only a policy follows episodes, so its copy is kept until training goes on.
+        if not self._has_memory:
+            return super()._step(*arguments)
+        if self._follower is None or self._follower.steps != self.steps:
+            self._follower = self.policy()
+        return self._follower._step(*arguments)
 
     def _for_capacities(self, capacities: list[int]) -> Acting:
         return self.policy()._for_capacities(capacities)

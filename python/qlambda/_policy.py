@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from qlambda import _native
 from qlambda._acting import Acting
+from qlambda._episodes import Player
 from qlambda._functions import Functions, UserFunction
 from qlambda._results import Evaluation
 from qlambda._sources import EnvLike, source
@@ -84,6 +85,10 @@ class Policy(Acting):
         weights = self._values.weights()
         return None if weights is None else np.array(weights)
 
+    def start(self) -> Player:
+        """Begins an episode. The player holds the `memory`, or the frames of `frame_stack`."""
+        return Player(self)
+
     def evaluate(
         self,
         env: EnvLike,
@@ -104,6 +109,7 @@ class Policy(Acting):
         """Writes an ONNX model that takes a batch of observations as the environment gives them.
 
         It also takes a `mask` if it was trained with one, and gives `q_values` and `action`.
+        With `memory` it takes `state` and gives `next_state`.
         """
         require_no_input(Path(path), self._inputs)
         self._values.export_onnx(Path(path))

@@ -11,6 +11,7 @@ mod arrays;
 mod kernels;
 mod passes;
 mod recorder;
+mod recurrence;
 mod self_test;
 mod visibility;
 
@@ -147,6 +148,10 @@ impl Device for Gpu {
 
     fn forward(&self, workspace: &Handle, parameters: &Handle, inputs: Inputs) -> Handle {
         passes(workspace).forward(&mut self.recorder(), downcast(parameters), inputs)
+    }
+
+    fn last_states(&self, workspace: &Handle) -> Handle {
+        passes(workspace).recurrence.last_states(&mut self.recorder())
     }
 
     fn backward(

@@ -11,6 +11,7 @@ use qlambda_nn::{
 use crate::{
     kernels::{GROUP, Kernel},
     recorder::{Array, Bound, Recorder, Ticket},
+    recurrence::{Recurrence, skip},
 };
 
 /// The side of a product's tiles, and their depth.
@@ -45,7 +46,8 @@ struct Layer {
     weights: u32,
     biases: u32,
     is_readout: u32,
-    is_normalized: u32,
+    is_rectified: u32,
+    reads_rectified: u32,
     kernel: u32,
     stride: u32,
     scale: f32,
@@ -80,7 +82,11 @@ impl Layer {
             weights: step.first_weight() as u32,
             biases: step.bias_positions().start as u32,
             is_readout: (step.activation == Activation::Identity).into(),
-            is_normalized: (step.activation == Activation::LayerNormRelu).into(),
+            is_rectified: (step.activation == Activation::Relu).into(),
+            reads_rectified: program
+                .recurrence()
+                .is_none_or(|states| states.output.buffer != step.input.buffer)
+                .into(),
             kernel: step.kernel as u32,
             stride: step.stride as u32,
             scale,
@@ -108,6 +114,7 @@ pub struct Passes {
     scores: Vec<Array>,
     /// `[splits, m, n]`, of the latest product.
     sums: Array,
+    pub recurrence: Recurrence,
 }
 
 impl Passes {
@@ -117,6 +124,7 @@ impl Passes {
             [program.buffers.len(), program.buffers.len(), program.steps.len()].map(&mut empty);
         let [pixels, vectors, standardization, sums] = std::array::from_fn(|_| recorder.array(0));
         Self {
+            recurrence: Recurrence::new(&program.units, recorder),
             program,
             rows: 0,
             standardized: (0, 0.0),
@@ -184,10 +192,7 @@ impl Passes {
         for (values, floats) in self.values.iter_mut().zip(&self.program.buffers) {
             recorder.make_room(values, self.rows * floats);
         }
-        let mut upload = |array: &mut Array, bytes: &[u8]| {
-            recorder.make_room(array, bytes.len().div_ceil(4));
-            recorder.upload(array, bytes);
-        };
+        let mut upload = |array: &mut Array, bytes: &[u8]| recorder.replace(array, bytes);
         if pixel_bytes == 0 {
             return upload(&mut self.values[vector.buffer], bytemuck::cast_slice(inputs.vectors));
         }
@@ -238,13 +243,21 @@ impl Passes {
                 bound(),
                 (positions * step.outputs).div_ceil(GROUP),
             );
-            if layer.is_normalized != 0 {
-                recorder.make_room(&mut self.scores[index], positions * (step.outputs + 1));
-                let bound = Bound {
-                    read: [None; 4],
-                    written: [Some(output), None, Some(&self.scores[index])],
-                };
-                recorder.dispatch(Kernel::Normalize, &layer, bound, positions);
+            match step.activation {
+                Activation::Identity | Activation::Relu => {}
+                Activation::LayerNormRelu => {
+                    recorder.make_room(&mut self.scores[index], positions * (step.outputs + 1));
+                    let bound = Bound {
+                        read: [None; 4],
+                        written: [Some(output), None, Some(&self.scores[index])],
+                    };
+                    recorder.dispatch(Kernel::Normalize, &layer, bound, positions);
+                }
+                Activation::Recurrence => self.recurrence.forward(recorder, inputs, output),
+                Activation::SkipRelu => {
+                    let skipped = &self.values[self.program.steps[index - 1].input.buffer];
+                    skip(recorder, positions * step.outputs, [skipped, output], None);
+                }
             }
         }
         let last = self.values.len() - 1;
@@ -270,7 +283,11 @@ impl Passes {
         recorder.upload(&self.deltas[last], bytemuck::cast_slice(output_gradient));
         for index in (0..self.program.steps.len()).rev() {
             let (step, mut layer, positions) = self.layer(index);
-            if layer.is_normalized != 0 {
+            if step.activation == Activation::Recurrence {
+                let buffer = step.output.buffer;
+                self.recurrence.backward(recorder, &self.values[buffer], &self.deltas[buffer]);
+            }
+            if step.activation == Activation::LayerNormRelu {
                 let written =
                     [Some(&self.deltas[step.output.buffer]), None, Some(&self.scores[index])];
                 recorder.dispatch(
@@ -297,6 +314,12 @@ impl Passes {
                 let floats = self.rows * self.program.buffers[step.input.buffer];
                 recorder.dispatch(Kernel::BackwardProduct, &layer, bound(), groups);
                 recorder.dispatch(Kernel::FinishBackward, &layer, bound(), floats.div_ceil(GROUP));
+                let next = self.program.steps.get(index + 1);
+                if let Some(next) = next.filter(|next| next.activation == Activation::SkipRelu) {
+                    let deltas =
+                        [next.output, step.input].map(|region| &self.deltas[region.buffer]);
+                    skip(recorder, floats, deltas, Some(&self.values[step.input.buffer]));
+                }
             }
         }
     }

@@ -156,6 +156,12 @@ impl Recorder {
         }
     }
 
+    /// Makes `bytes` the start of `array`, which grows if it must.
+    pub fn replace(&mut self, array: &mut Array, bytes: &[u8]) {
+        self.make_room(array, bytes.len().div_ceil(4));
+        self.upload(array, bytes);
+    }
+
     pub fn scratch(&mut self, floats: usize) -> Array {
         let kept = self.scratch.take().filter(|array| array.floats >= floats);
         let array = kept.unwrap_or_else(|| self.array(floats));

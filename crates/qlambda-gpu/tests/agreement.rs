@@ -40,10 +40,15 @@ fn any_architecture(rng: &mut Rng) -> Architecture {
         Tower { image, convolutions }
     };
     let towers: Vec<_> = (0..rng.random_range(0..3)).map(|_| tower(rng)).collect();
+    let hidden = Vec::from_iter((0..rng.random_range(0..3)).map(|_| rng.random_range(3..140)));
     Architecture {
+        recurrence: rng
+            .random_bool(0.4)
+            .then(|| (0, 32 * rng.random_range(1..4)))
+            .filter(|_| !hidden.is_empty()),
         vector_width: if towers.is_empty() || rng.random() { rng.random_range(1..70) } else { 0 },
         towers,
-        hidden: (0..rng.random_range(0..3)).map(|_| rng.random_range(3..140)).collect(),
+        hidden,
         outputs: rng.random_range(1..70),
         layer_norm: rng.random(),
         ..Architecture::default()
@@ -54,6 +59,8 @@ struct Batch {
     vectors: Vec<f32>,
     pixels: Vec<u8>,
     standardization: Option<[Vec<f32>; 2]>,
+    sequences: Vec<usize>,
+    states: Vec<f32>,
     of_outputs: Vec<f32>,
 }
 
@@ -73,7 +80,14 @@ impl Batch {
         let mut draw = |count: usize, range: std::ops::Range<f32>| {
             (0..count).map(|_| rng.random_range(range.clone())).collect()
         };
+        let sequences =
+            Vec::from_iter([rows / 3, rows - rows / 3].into_iter().filter(|&steps| steps > 0));
         Self {
+            states: draw(
+                sequences.len() * architecture.recurrence.map_or(0, |(_, width)| width),
+                -1.0..1.0,
+            ),
+            sequences,
             vectors: draw(rows * architecture.vector_width, -1.0..1.0),
             pixels,
             standardization: is_standardized
@@ -87,13 +101,17 @@ impl Batch {
             .standardization
             .as_ref()
             .map(|[means, scales]| Standardization { means, scales, limit: 2.0 });
-        Inputs { vectors: &self.vectors, pixels: &self.pixels, groups: &[], standardization }
+        let Self { vectors, pixels, sequences, states, .. } = self;
+        Inputs { vectors, pixels, groups: &[], sequences, states, standardization }
     }
 
-    /// The outputs, and the gradient.
+    /// The outputs with any last states, and the gradient.
     fn pass(&self, network: &Network, workspace: &mut Workspace) -> (Vec<f32>, ParameterBuffer) {
-        let (outputs, mut gradient) =
+        let (mut outputs, mut gradient) =
             (network.forward(self.inputs(), workspace).to_vec(), ParameterBuffer::default());
+        let mut states = Vec::new();
+        network.last_states(workspace, &mut states);
+        outputs.extend(states);
         network.backward(self.inputs(), &self.of_outputs, workspace, &mut gradient);
         (outputs, gradient)
     }

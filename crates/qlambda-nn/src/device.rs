@@ -43,6 +43,9 @@ pub trait Device: Debug + Send + Sync {
     /// A ticket for the outputs of [`Network::forward`](crate::Network::forward).
     fn forward(&self, workspace: &Handle, parameters: &Handle, inputs: Inputs) -> Handle;
 
+    /// A ticket for what [`Network::last_states`](crate::Network::last_states) gives.
+    fn last_states(&self, workspace: &Handle) -> Handle;
+
     /// As [`Network::backward`](crate::Network::backward).
     fn backward(
         &self,

@@ -9,6 +9,10 @@ pub struct Inputs<'a> {
     pub pixels: &'a [u8],
     /// For a graph that pools: the number of rows in each group, in their order. None is empty.
     pub groups: &'a [usize],
+    /// For a graph with a recurrence: the number of steps in each sequence, in their order. None is empty.
+    pub sequences: &'a [usize],
+    /// `[sequence, width]`: the state before each sequence. No gradient flows into it.
+    pub states: &'a [f32],
     /// Takes the place of the images' scales.
     pub standardization: Option<Standardization<'a>>,
 }

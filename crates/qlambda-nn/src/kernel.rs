@@ -1,6 +1,7 @@
 //! The matrix arithmetic of a network, written once for every instruction set.
 
 mod block;
+mod elementwise;
 mod nonzero;
 mod normalize;
 mod product;

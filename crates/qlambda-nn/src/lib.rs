@@ -1,4 +1,4 @@
-//! Dense and convolutional networks on SIMD kernels that give the same bits on every CPU.
+//! Dense, convolutional and recurrent networks on SIMD kernels that give the same bits on every CPU.
 //!
 //! A [`Graph`] of operations is lowered to a [`program`] of fused steps, which the CPU or a
 //! [`device`] executes. A new operation is a variant of [`Op`], its shapes, its lowering and its kernels.
@@ -39,7 +39,7 @@ mod thread_pool;
 
 pub use buffer::ParameterBuffer;
 pub use graph::{
-    Architecture, Branch, Convolution, Graph, Image, LayerSize, NamedArray, Node, Op, Tower,
+    Architecture, Branch, Convolution, Graph, Image, LayerSize, NamedArray, Node, Op, Tower, Units,
     pooled_columns,
 };
 pub use inputs::{Inputs, Standardization};

@@ -195,7 +195,7 @@ impl Network {
     }
 
     /// The outputs for a batch, `[batch, outputs]`. A row's result does not depend on the other rows,
-    /// unless they are pooled with it.
+    /// unless they are pooled with it or come before it in its sequence.
     pub fn forward<'w>(&self, inputs: Inputs, workspace: &'w mut Workspace) -> &'w [f32] {
         self.forward_choosing(inputs, &mut |_, _, _| {}, workspace)
     }
@@ -214,6 +214,19 @@ impl Network {
             cpu.forward(self.graph.program(), &self.parameters.lines, inputs, choose, output);
         }
         &workspace.output
+    }
+
+    /// Writes the state after each sequence of the last [`forward`](Self::forward) pass in `workspace`,
+    /// `[sequence, width]`. It waits for a device.
+    pub fn last_states(&self, workspace: &mut Workspace, states: &mut Vec<f32>) {
+        states.clear();
+        match self.parameters.remote() {
+            Some(remote @ Remote { device, .. }) => {
+                let ticket = device.last_states(workspace.on_device(&self.graph, remote));
+                states.extend(device.synchronize(&ticket));
+            }
+            None => workspace.cpu.last_states(self.graph.program(), states),
+        }
     }
 
     /// Overwrites `gradient` with the gradient of `Σ output_gradient · output`, for the last

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use crate::{
-    Image,
+    Image, Units,
     matrix::{LANES, Shape},
 };
 
@@ -19,6 +19,8 @@ pub struct Program {
     pub vector: Region,
     /// Bytes of images in a row of inputs.
     pub pixel_bytes: usize,
+    /// Those of its recurrence, if it has one.
+    pub units: Units,
     /// Samples of images in a row of inputs.
     pub(crate) samples: usize,
     /// Steps that are convolutions.
@@ -66,6 +68,10 @@ pub enum Activation {
     Relu,
     /// A layer norm over each position's outputs, and a ReLU.
     LayerNormRelu,
+    /// The recurrence, whose states are the step's result.
+    Recurrence,
+    /// Adds the input of the step before, and then a ReLU.
+    SkipRelu,
 }
 
 /// One of the images in a row of inputs.
@@ -96,6 +102,11 @@ impl Program {
     /// The steps that are dense layers.
     pub fn dense_steps(&self) -> &[Step] {
         &self.trunk()[self.convolutions..]
+    }
+
+    /// The step whose results are the states of the recurrence.
+    pub fn recurrence(&self) -> Option<&Step> {
+        self.steps.iter().find(|step| step.activation == Activation::Recurrence)
     }
 
     /// The steps before the decoder.

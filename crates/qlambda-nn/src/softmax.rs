@@ -46,7 +46,7 @@ fn fold_lanes(row: &[f32], start: f32, join: impl Fn(f32, f32) -> f32) -> f32 {
 
 /// eˣ for x ≤ 0, within a few units of rounding, and no less than e⁻⁴⁰ to stay clear of denormals.
 #[inline(always)]
-fn exp(x: f32) -> f32 {
+pub(crate) fn exp(x: f32) -> f32 {
     // Adding this leaves a number's nearest integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];

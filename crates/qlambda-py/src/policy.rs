@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use qlambda::{Evaluation, Schema, Space, Spaces, Trial};
 
@@ -156,6 +156,56 @@ impl Policy {
             })
         })
         .map_err(to_python)
+    }
+
+    fn state_width(&self) -> usize {
+        self.0.state_width()
+    }
+
+    /// Acts after each row's state, which becomes the next one. Also gives the values.
+    fn act_after<'py>(
+        &self,
+        py: Python<'py>,
+        observations: Floats,
+        masks: Masks,
+        mut states: PyReadwriteArray1<f32>,
+        rewards: Option<Vec<f64>>,
+    ) -> PyResult<(Vec<i64>, Bound<'py, PyArray1<f64>>)> {
+        let (observations, masks, mut actor) =
+            (observations.as_slice()?, mask_slice(&masks)?, self.0.actor());
+        let (mut states, mut rewards, mut values) =
+            (states.as_slice_mut()?, rewards.into_iter().flatten(), Vec::new());
+        let chosen = py.detach(|| {
+            actions(self.0.spaces(), observations, masks, |row, mask, indices| {
+                let state = states.split_off_mut(..self.0.state_width()).unwrap_or_default();
+                actor.set_state(state)?;
+                rewards.next().map_or(Ok(()), |reward| actor.observe_reward(reward))?;
+                actor.act_indices(row, mask, indices)?;
+                state.copy_from_slice(actor.state());
+                values.extend(actor.values());
+                Ok(())
+            })
+        });
+        Ok((chosen.map_err(to_python)?, values.into_pyarray(py)))
+    }
+
+    /// Makes a state that `act_after` gave for `frame` remember the action with these numbers.
+    fn override_action(
+        &self,
+        frame: Floats,
+        mut state: PyReadwriteArray1<f32>,
+        numbers: Vec<i64>,
+    ) -> PyResult<()> {
+        let (frame, state, mut actor) = (frame.as_slice()?, state.as_slice_mut()?, self.0.actor());
+        let indices = Vec::from_iter(
+            numbers.iter().map(|number| (number - self.0.spaces().actions.start) as usize),
+        );
+        actor
+            .set_state(state)
+            .and_then(|()| actor.override_action(frame, &indices))
+            .map_err(to_python)?;
+        state.copy_from_slice(actor.state());
+        Ok(())
     }
 
     fn evaluate(

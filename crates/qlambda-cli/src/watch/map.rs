@@ -22,7 +22,7 @@ const UNBOUNDED: f32 = 1e9;
 
 pub fn can_show(policy: &Policy) -> bool {
     let (frame, frames) = policy.spaces().observations.frames();
-    frames == 1 && frame.width() <= 2 && policy.spaces().columns().is_none()
+    frames == 1 && !policy.has_memory() && frame.width() <= 2 && policy.spaces().columns().is_none()
 }
 
 /// One number of the observation, cut into cells of equal width.

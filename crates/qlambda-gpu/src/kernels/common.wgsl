@@ -40,3 +40,13 @@ fn group_sum(lane: u32, term: vec2<f32>) -> vec2<f32> {
     return total;
 }
 
+// Whether a ReLU lets a number through. It does a NaN, so that divergence shows. Metal's fast math
+// may assume that there is no NaN, so this compares bits and not floats.
+fn is_active(bits: u32) -> bool {
+    return bitcast<i32>(bits) > 0 || magnitude(bits) > INFINITY_BITS;
+}
+
+fn relu(value: f32) -> f32 {
+    let bits = bitcast<u32>(value);
+    return bitcast<f32>(select(0u, bits, is_active(bits)));
+}

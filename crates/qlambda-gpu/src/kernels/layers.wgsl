@@ -24,7 +24,9 @@ struct Layer {
     weights: u32,
     biases: u32,
     is_readout: u32,
-    is_normalized: u32,
+    // Whether a ReLU follows the bias at once, and whether one gave the input.
+    is_rectified: u32,
+    reads_rectified: u32,
     kernel: u32,
     stride: u32,
     scale: f32,
@@ -296,25 +298,13 @@ fn total(m: u32, n: u32) -> f32 {
     return sum;
 }
 
-// Whether a ReLU lets a number through. It does a NaN, so that divergence shows. Metal's fast math
-// may assume that there is no NaN, so this compares bits and not floats.
-fn is_active(bits: u32) -> bool {
-    return bitcast<i32>(bits) > 0 || magnitude(bits) > INFINITY_BITS;
-}
-
-fn relu(value: f32) -> f32 {
-    let bits = bitcast<u32>(value);
-    return bitcast<f32>(select(0u, bits, is_active(bits)));
-}
-
 @compute @workgroup_size(GROUP)
 fn finish_forward(place: Place) {
     let position = thread_of(place) / layer.outputs;
     let output = thread_of(place) % layer.outputs;
     if position < layer.m {
         let sum = total(position, output) + parameters[layer.biases + output];
-        let is_final = layer.is_readout == 0u && layer.is_normalized == 0u;
-        result[output_place(position) + output] = select(sum, relu(sum), is_final);
+        result[output_place(position) + output] = select(sum, relu(sum), layer.is_rectified != 0u);
     }
 }
 
@@ -350,7 +340,7 @@ fn finish_backward(place: Place) {
             }
         }
     }
-    result[at] = select(0.0, sum, is_active(input[at]));
+    result[at] = select(0.0, sum, layer.reads_rectified == 0u || is_active(input[at]));
 }
 
 // A workgroup standardises one position's sums in place, and applies the ReLU.

@@ -35,6 +35,12 @@ kernels! {
         PlaceVectors = "place_vectors",
         OuterProduct = "outer_product",
     }
+    "recurrence.wgsl" {
+        Recur = "recur_forward",
+        RecurBackward = "recur_backward",
+        Skip = "skip_forward",
+        SkipBackward = "skip_backward",
+    }
     "arrays.wgsl" {
         Count = "count_submission",
         Mix = "mix_arrays",

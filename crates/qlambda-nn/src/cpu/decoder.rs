@@ -5,7 +5,7 @@ use fearless_simd::{f32x16, prelude::*};
 use crate::{
     Choose,
     isa::vectorized,
-    kernel::{Epilogue, Factor, Kernels, Normalized},
+    kernel::{Epilogue, Kernels, Normalized},
     matrix::{Line, Matrix, View},
     program::Step,
 };
@@ -77,15 +77,8 @@ impl Decoder {
             }
             let condition = &mut conditions[done];
             condition.features.assign(features, step.inputs);
-            let (weights, bias) =
-                (Factor::Plain(step.weights(parameters)), &parameters[step.bias_span()]);
-            let term = term.reshape(shape);
-            kernels.product(
-                Factor::Plain(condition.features.view()),
-                weights,
-                Epilogue::Bias(bias),
-                term,
-            );
+            step.forward_sums(kernels, parameters, condition.features.view(), Epilogue::Bias, term);
+            let term = term.view().lines;
             let (state, activations) = (state.reshape(shape), condition.activations.reshape(shape));
             vectorized!(kernels.isa, simd => {
                 let zero = f32x16::splat(simd, 0.0);
@@ -124,7 +117,7 @@ impl Decoder {
                 .assign(output_gradient.split_off(first..).unwrap_or_default(), step.outputs);
             let input = input(conditions, trunk);
             step.backward(kernels, input, plain, branch_delta, Epilogue::None, gradient);
-            step.propagate(kernels, parameters, input, branch_delta.view(), term);
+            step.propagate(kernels, parameters, Some(input), branch_delta.view(), term);
             let (totals, terms) = (delta.reshape(shape), term.view().lines);
             vectorized!(kernels.isa, simd => {
                 for (total, term) in totals.iter_mut().zip(terms) {

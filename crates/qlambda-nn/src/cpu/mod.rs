@@ -2,18 +2,20 @@
 
 mod decoder;
 mod pool;
+mod recurrence;
 mod step;
 mod tower;
 
 use decoder::Decoder;
 use pool::Pool;
+use recurrence::Recurrence;
 use tower::{Group, Pass, Tower};
 
 use crate::{
     Choose, Inputs, Isa,
     kernel::{Epilogue, Kernels, Normalized},
     matrix::{LANES, Line, Matrix, Shape},
-    program::Program,
+    program::{Activation, Program},
 };
 
 /// What a forward pass computes, and keeps for the backward pass.
@@ -28,7 +30,10 @@ pub(crate) struct Passes {
     normalized: Vec<Normalized>,
     /// `[batch, width]`: the gradients of a dense layer's output and of its input.
     deltas: [Matrix; 2],
+    /// The gradient that goes by a skip connection.
+    skipping: Matrix,
     pool: Pool,
+    recurrence: Recurrence,
     decoder: Decoder,
 }
 
@@ -45,7 +50,7 @@ impl Passes {
         choose: &mut Choose,
         output: &mut Vec<f32>,
     ) {
-        let (Self { kernels, groups, buffers, normalized, pool, decoder, .. }, dense) =
+        let (Self { kernels, groups, buffers, normalized, pool, recurrence, decoder, .. }, dense) =
             (self, program.dense_steps());
         buffers.resize_with(program.buffers.len(), Matrix::default);
         normalized.resize_with(dense.len(), Normalized::default);
@@ -65,9 +70,35 @@ impl Passes {
         for (index, (step, normalized)) in dense.iter().zip(normalized).enumerate() {
             let (earlier, later) = buffers.split_at_mut(step.output.buffer);
             let input = earlier[step.input.buffer].view();
-            match step.is_readout() {
-                false => step.forward_hidden(kernels, parameters, input, normalized, &mut later[0]),
-                true => step.forward_readout(kernels, parameters, input, output),
+            match step.activation {
+                Activation::Identity => step.forward_readout(kernels, parameters, input, output),
+                Activation::Relu | Activation::LayerNormRelu => {
+                    step.forward_hidden(kernels, parameters, input, normalized, &mut later[0])
+                }
+                Activation::Recurrence => {
+                    step.forward_sums(
+                        kernels,
+                        parameters,
+                        input,
+                        Epilogue::Bias,
+                        &mut recurrence.gates,
+                    );
+                    let is_grouped = program.pool.is_some_and(|(_, keeps_rows)| keeps_rows);
+                    recurrence.forward(
+                        kernels.isa,
+                        &program.units,
+                        inputs,
+                        is_grouped,
+                        &mut later[0],
+                    );
+                }
+                Activation::SkipRelu => {
+                    step.forward_sums(kernels, parameters, input, Epilogue::Bias, &mut later[0]);
+                    kernels.add_and_rectify(
+                        earlier[dense[index - 1].input.buffer].view(),
+                        &mut later[0],
+                    );
+                }
             }
             if let Some((_, keeps_rows)) = program.pool.filter(|pool| pool.0 == index) {
                 pool.forward(&mut later[0], inputs.groups, keeps_rows);
@@ -85,6 +116,13 @@ impl Passes {
         }
     }
 
+    /// Appends the state after each sequence of the last forward pass.
+    pub fn last_states(&self, program: &Program, states: &mut Vec<f32>) {
+        if let Some(step) = program.recurrence() {
+            self.recurrence.last_states(self.buffers[step.output.buffer].view(), states);
+        }
+    }
+
     pub fn backward(
         &mut self,
         program: &Program,
@@ -99,7 +137,9 @@ impl Passes {
             buffers,
             normalized,
             deltas: [delta, input_delta],
+            skipping,
             pool,
+            recurrence,
             decoder,
         } = self;
         let (mut delta, mut input_delta) = (delta, input_delta);
@@ -117,14 +157,38 @@ impl Passes {
                 );
             }
         }
-        for (index, step) in program.dense_steps().iter().enumerate().rev() {
+        let dense = program.dense_steps();
+        for (index, step) in dense.iter().enumerate().rev() {
             if program.pool.is_some_and(|pool| pool.0 == index) {
                 pool.backward(delta);
             }
             let input = buffers[step.input.buffer].view();
+            if step.activation == Activation::Recurrence {
+                recurrence.backward(
+                    kernels.isa,
+                    &program.units,
+                    buffers[step.output.buffer].view(),
+                    delta,
+                );
+            }
             step.backward(kernels, input, &normalized[index], delta, Epilogue::None, gradient);
             if program.convolutions + index > 0 {
-                step.propagate(kernels, parameters, input, delta.view(), input_delta);
+                let reads_states =
+                    index > 0 && dense[index - 1].activation == Activation::Recurrence;
+                step.propagate(
+                    kernels,
+                    parameters,
+                    (!reads_states).then_some(input),
+                    delta.view(),
+                    input_delta,
+                );
+                if step.activation == Activation::SkipRelu {
+                    std::mem::swap(delta, skipping);
+                }
+                if dense.get(index + 1).is_some_and(|next| next.activation == Activation::SkipRelu)
+                {
+                    kernels.add_where_active(skipping.view(), input, input_delta);
+                }
                 (delta, input_delta) = (input_delta, delta);
             }
         }

@@ -54,15 +54,26 @@ impl Step {
         normalized: &mut Normalized,
         output: &mut Matrix,
     ) {
-        let (shape, bias) =
-            (Shape::new(input.shape.rows, self.outputs), &parameters[self.bias_span()]);
-        let (input, weights) = (Factor::Plain(input), Factor::Plain(self.weights(parameters)));
         if self.activation == Activation::LayerNormRelu {
-            kernels.product(input, weights, Epilogue::Bias(bias), normalized.scores.reshape(shape));
+            self.forward_sums(kernels, parameters, input, Epilogue::Bias, &mut normalized.scores);
             kernels.normalize(normalized, output);
         } else {
-            kernels.product(input, weights, Epilogue::BiasRelu(bias), output.reshape(shape));
+            self.forward_sums(kernels, parameters, input, Epilogue::BiasRelu, output);
         }
+    }
+
+    /// The product with its weights, and the `epilogue` of its biases.
+    pub(super) fn forward_sums<'a>(
+        &self,
+        kernels: &mut Kernels,
+        parameters: &'a [Line],
+        input: View,
+        epilogue: fn(&'a [Line]) -> Epilogue<'a>,
+        output: &mut Matrix,
+    ) {
+        let (weights, bias) = (self.weights(parameters), &parameters[self.bias_span()]);
+        let output = output.reshape(Shape::new(input.shape.rows, self.outputs));
+        kernels.product(Factor::Plain(input), Factor::Plain(weights), epilogue(bias), output);
     }
 
     /// Appends to `output`.
@@ -107,12 +118,12 @@ impl Step {
         kernels.add_rows(delta, biases);
     }
 
-    /// Carries `delta` back through the weights and the ReLU that gave its `input`.
+    /// Carries `delta` back through the weights, and through the ReLU that gave its input if one did.
     pub(super) fn propagate(
         &self,
         kernels: &mut Kernels,
         parameters: &[Line],
-        input: View,
+        rectified: Option<View>,
         delta: View,
         earlier: &mut Matrix,
     ) {
@@ -120,7 +131,8 @@ impl Step {
             false => Factor::Transposed(self.weights(parameters)),
             true => Factor::Plain(self.weights(parameters)),
         };
-        let epilogue = Epilogue::ReluDerivative(input);
-        kernels.product(Factor::Plain(delta), weights, epilogue, earlier.reshape(input.shape));
+        let epilogue = rectified.map_or(Epilogue::None, Epilogue::ReluDerivative);
+        let earlier = earlier.reshape(Shape::new(delta.shape.rows, self.inputs));
+        kernels.product(Factor::Plain(delta), weights, epilogue, earlier);
     }
 }

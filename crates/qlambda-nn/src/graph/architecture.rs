@@ -3,7 +3,7 @@
 use super::{Convolution, Graph, Image, Node, Op};
 use crate::Error;
 
-/// The sizes of a feed-forward network with a ReLU after each layer but the last.
+/// The sizes of a network with a ReLU after each layer but the last.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Architecture {
     /// One for each image of an input.
@@ -14,6 +14,9 @@ pub struct Architecture {
     pub hidden: Vec<usize>,
     /// The hidden layer that an [`Op::Pool`] follows, and whether that keeps the rows.
     pub pool: Option<(usize, bool)>,
+    /// The hidden layer after which, and after any pooling, a recurrence of this width runs. A dense layer
+    /// on its state is added to that hidden layer's result.
+    pub recurrence: Option<(usize, usize)>,
     /// The width of the output, or with `branches` of the first of them.
     pub outputs: usize,
     /// With `branches`, the features that the caller gives before the first; 0 for none.
@@ -79,6 +82,15 @@ impl Architecture {
             add_hidden(&mut nodes, Op::Dense(width));
             if let Some((_, keeps_rows)) = self.pool.filter(|pool| pool.0 == index) {
                 append(&mut nodes, "pool".into(), Op::Pool { keeps_rows });
+            }
+            if let Some((_, state_width)) = self.recurrence.filter(|after| after.0 == index) {
+                let skipped = nodes.len() - 1;
+                append(&mut nodes, "memory.write".into(), Op::Dense(state_width));
+                append(&mut nodes, "memory".into(), Op::Recurrence);
+                append(&mut nodes, "memory.read".into(), Op::Dense(width));
+                let inputs = vec![skipped, nodes.len() - 1];
+                nodes.push(Node { name: "memory.add".into(), op: Op::Add, inputs });
+                append(&mut nodes, "memory.relu".into(), Op::Relu);
             }
         }
         if self.given > 0 {

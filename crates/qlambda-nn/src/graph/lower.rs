@@ -1,9 +1,9 @@
 //! Lowers a graph to the steps that the kernels have.
 //!
-//! A dense layer or a convolution begins a step, and the layer norm and the ReLU after it are fused
+//! A dense layer or a convolution begins a step, and the activation after it is fused
 //! into that. Flattening and concatenating cost nothing: they only decide where a step writes.
 
-use super::{Node, Op};
+use super::{Node, Op, Units};
 use crate::{
     Error,
     matrix::LANES,
@@ -11,6 +11,7 @@ use crate::{
 };
 
 /// What a node's result has become. A number is the index of a step.
+#[derive(Clone)]
 enum Value {
     Image(ImageInput),
     /// A step's result before its ReLU, and the activation that the ReLU would complete.
@@ -23,22 +24,26 @@ enum Value {
 }
 
 pub(super) fn lower(nodes: &[Node], shapes: &[Vec<usize>]) -> Result<Program, Error> {
-    let (mut program, mut values) = (Program::default(), Vec::<Option<Value>>::new());
+    let (mut program, mut values) = (Program::default(), Vec::<Value>::new());
+    let mut is_read = vec![false; nodes.len()];
     for (node, shape) in nodes.iter().zip(shapes) {
-        // No kernel adds the gradients of two readers, so a result can be taken only once.
-        let inputs: Option<Vec<_>> = node.inputs.iter().map(|&at| values[at].take()).collect();
-        let inputs = inputs.ok_or_else(|| node.error("reads a result that is read twice"))?;
+        // Only the kernel of a skip connection adds the gradients of two readers.
+        let mut own = node.inputs.iter().skip(usize::from(node.op == Op::Add));
+        if own.any(|&at| std::mem::replace(&mut is_read[at], true)) {
+            return Err(node.error("reads a result that is read twice"));
+        }
+        let inputs = Vec::from_iter(node.inputs.iter().map(|&at| values[at].clone()));
         let value = program.lower_op(node.op, &inputs, shape);
-        values.push(Some(value.ok_or_else(|| node.error("has no kernel for its inputs"))?));
+        values.push(value.ok_or_else(|| node.error("has no kernel for its inputs"))?);
     }
-    match values.pop().flatten() {
+    match values.pop() {
         Some(Value::PreActivation(step, Activation::Relu)) if step >= program.convolutions => {
             program.add_buffer(&[step], 0);
         }
         Some(Value::Decoding(_, true)) => {}
         _ => return Err(Error("a network must end in a dense layer or a branch".into())),
     }
-    let unused = values.iter().position(Option::is_some);
+    let unused = (0..values.len()).find(|&index| !is_read[index]);
     unused.map_or(Ok(program), |index| Err(nodes[index].error("is read by no other")))
 }
 
@@ -89,13 +94,33 @@ impl Program {
                     _ => Value::FeatureMap(step),
                 }
             }
+            (Op::Recurrence, &[Value::PreActivation(step, Activation::Relu)]) => {
+                self.last_dense(&[step]).filter(|_| self.recurrence().is_none())?;
+                (self.steps[step].activation, self.units) =
+                    (Activation::Recurrence, Units::new(shape[0]));
+                Value::Features(vec![step], 0)
+            }
+            (
+                Op::Add,
+                &[Value::Features(ref skipped, 0), Value::PreActivation(step, Activation::Relu)],
+            ) => {
+                let [.., source, recurrence, _] = self.dense_steps() else { return None };
+                let fits = self.last_dense(&[step]).is_some()
+                    && *skipped == [step - 2]
+                    && recurrence.activation == Activation::Recurrence
+                    && recurrence.input.buffer == source.output.buffer;
+                fits.then_some(Value::PreActivation(step, Activation::SkipRelu))?
+            }
             (Op::Pool { keeps_rows }, [Value::Features(steps, 0)]) => {
-                let step = self.last_dense(steps).filter(|_| self.pool.is_none())?;
+                let step = self
+                    .last_dense(steps)
+                    .filter(|_| self.pool.is_none() && self.recurrence().is_none())?;
                 self.pool = Some((step, keeps_rows)).filter(|_| self.convolutions == 0);
                 self.pool.map(|_| Value::Features(vec![step], 0))?
             }
             (Op::Branch(_) | Op::Condition(_), [Value::Features(steps, 0)]) => {
-                self.last_dense(steps)?;
+                self.last_dense(steps)
+                    .filter(|&step| self.steps[step].activation != Activation::Recurrence)?;
                 let input = self.add_buffer(steps, 0);
                 return self.lower_op(op, &[Value::Decoding(input, true)], shape);
             }

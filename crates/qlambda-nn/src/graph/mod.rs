@@ -4,6 +4,7 @@ mod architecture;
 mod arrays;
 mod lower;
 mod op;
+mod units;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -11,6 +12,7 @@ pub use architecture::{Architecture, Branch, Tower};
 pub use arrays::NamedArray;
 pub use op::{Convolution, Image, Node, Op, pooled_columns};
 use serde::{Deserialize, Serialize};
+pub use units::Units;
 
 use crate::{Error, program::Program};
 
@@ -85,6 +87,11 @@ impl Graph {
     /// The width of its output, or of all its branches together.
     pub fn outputs(&self) -> usize {
         self.program().readouts().map(|step| step.outputs).sum()
+    }
+
+    /// The width of its recurrence's state; 0 if it has none.
+    pub fn state_width(&self) -> usize {
+        2 * self.program().units.cos.len()
     }
 
     /// Whether a [`Device`](crate::device::Device) has kernels for all its operations.

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::Units;
+
 /// One operation of a [`Graph`](crate::Graph), on the results of earlier ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
@@ -36,6 +38,12 @@ pub enum Op {
     Flatten,
     /// Vectors, one after the other.
     Concat,
+    /// The sum of two vectors.
+    Add,
+    /// A gated linear recurrence along each of [`Inputs::sequences`](crate::Inputs::sequences), as
+    /// [`Units`](crate::Units) defines it. Where pooling has kept a group's rows, the group is one step:
+    /// its first row is read, and all of them get the state.
+    Recurrence,
     /// Lets the rows of each of [`Inputs::groups`](crate::Inputs::groups) see each other. A row keeps
     /// its first columns. The next become their mean over all rows but the group's first, and the last
     /// their maximum, as [`pooled_columns`] divides them. With no such rows both are 0.
@@ -100,6 +108,10 @@ impl Op {
             (Self::LayerNorm | Self::Relu, [shape]) => shape.to_vec(),
             (Self::Pool { .. } | Self::Branch(_) | Self::Condition(_), [shape @ [_]]) => {
                 shape.to_vec()
+            }
+            (Self::Add, [shape @ [_], other]) if shape == other => shape.to_vec(),
+            (Self::Recurrence, &[&[width]]) if width.is_multiple_of(Units::WIDTH_STEP) => {
+                vec![width]
             }
             (Self::Flatten, [shape @ [_, _, _]]) => vec![shape.iter().product()],
             (Self::Concat, _) if inputs.iter().all(|shape| shape.len() == 1) => {

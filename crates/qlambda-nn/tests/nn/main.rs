@@ -4,6 +4,7 @@ mod convolutions;
 mod decisions;
 mod dense;
 mod graphs;
+mod recurrence;
 
 use proptest::test_runner::{Config, RngSeed};
 use qlambda_nn::NamedArray;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::markov::Record;
 use crate::{
-    Evaluation, Monitor, Played, Policy, Result,
+    Error, Evaluation, Monitor, Played, Policy, Result,
     base::{
         actions::best_value,
         duration::discount_over,
@@ -12,7 +13,7 @@ use crate::{
         random::{self, Seeds},
     },
     evaluation::{Choose, Limits, Player},
-    policy::PolicyScratch,
+    policy::{PolicyScratch, Turn},
     task::env::Runner,
 };
 
@@ -34,13 +35,16 @@ pub(super) struct Baselines {
     /// The value of each episode's first action, and by how much that exceeded the discounted return.
     pub predicted: Moments,
     pub excess: Moments,
+    /// As [`Record::share_of_past`].
+    pub share_of_past: Option<f64>,
 }
 
-/// Follows the policy's own episodes.
+/// Follows the episodes that are played.
 struct Forecasts<'a> {
     policy: &'a Policy,
     monitor: &'a mut dyn Monitor,
-    /// For each episode: the prediction, the discounted return so far, and the weight of what is to come.
+    record: Option<Record<'a>>,
+    /// While the policy itself plays, for each episode: the prediction, the discounted return so far, and the weight of what is to come.
     running: Vec<Option<[f64; 3]>>,
     predicted: Moments,
     excess: Moments,
@@ -54,8 +58,12 @@ impl Monitor for Forecasts<'_> {
     fn played(
         &mut self,
         episode: usize,
-        Played { sample, mask, indices, duration }: Played,
+        played @ Played { sample, mask, indices, duration }: Played,
     ) -> Result<()> {
+        self.record.iter_mut().try_for_each(|record| record.add(episode, played))?;
+        if self.running.is_empty() {
+            return Ok(());
+        }
         let (policy, gamma) = (self.policy, self.policy.gamma().unwrap_or(1.0));
         let [predicted, earned, weight] = match &mut self.running[episode] {
             Some(forecast) => forecast,
@@ -94,8 +102,11 @@ impl Baselines {
         // The policy gets two shares.
         let share = budget / (3 + actions.min(MAX_FIXED_ACTIONS) as u64);
         let cap = (share / MIN_EPISODES).max(1);
+        let (predicted, excess) = Default::default();
+        let (record, running) = (Record::new(policy).filter(|_| checks_values), vec![None; MAX_EPISODES]);
+        let mut forecasts = Forecasts { policy, monitor, record, running, predicted, excess };
         let mut play =
-            |choose: &mut Choose, budget, episodes, monitor: &mut dyn Monitor, reports_steps| {
+            |choose: &mut Choose, budget, episodes| {
                 let limits = Limits {
                     max_steps: Some(cap),
                     budget,
@@ -103,37 +114,36 @@ impl Baselines {
                     early_cutoff: None,
                 };
                 let progress = Progress { steps: policy.steps(), ..Progress::default() };
-                let (poller, mut result) = (Poller::new(monitor), Evaluation::default());
+                let (poller, mut result) = (Poller::new(&mut forecasts), Evaluation::default());
                 let mut player = Player {
                     runner,
                     needs_mask: policy.needs_mask(),
                     limits,
-                    reports_steps,
+reports_steps: checks_values,
                     poller,
                     progress,
                 };
-                player.play(choose, seeds, episodes, &mut result).map(|()| result)
+                player.play(choose, seeds, episodes, &mut result)?;
+                forecasts.running.clear();
+                forecasts.record.iter_mut().for_each(Record::end_rule);
+                Ok::<_, Error>(result)
             };
 
         // Each action that is one number is a rule, and of factored ones those that the policy takes.
         let singles =
             (0..actions).filter(|_| !spaces.is_factored()).map(|action| (vec![action], 0u64));
         let (mut scratch, mut taken) = (PolicyScratch::default(), BTreeMap::from_iter(singles));
-        let mut greedy = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
-            policy.choose_indices(observation, Some(mask), &mut scratch, indices)?;
+        let mut greedy = |turn: Turn, indices: &mut [usize]| {
+            policy.take_turn(turn, &mut scratch, indices)?;
             *taken.entry(indices.to_vec()).or_default() += 1;
             Ok(())
         };
-        let (predicted, excess) = Default::default();
-        let mut forecasts =
-            Forecasts { policy, monitor, running: vec![None; MAX_EPISODES], predicted, excess };
-        let own = play(&mut greedy, 2 * share, MAX_EPISODES, &mut forecasts, checks_values)?;
-        let Forecasts { monitor, predicted, excess, .. } = forecasts;
+let own = play(&mut greedy, 2 * share, MAX_EPISODES)?;
 
         let mut rng = random::stream(0, "diagnosis");
         // A rule that takes one action takes a random level where its own is not allowed.
         let mut play_rule = |fixed: &[usize]| {
-            let mut choose = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
+            let mut choose = |Turn { observation, mask, .. }: Turn, indices: &mut [usize]| {
                 spaces.draw(observation, mask, &mut rng, indices);
                 for ((index, &fixed), span) in
                     indices.iter_mut().zip(fixed).zip(spaces.entry_spans())
@@ -146,7 +156,7 @@ impl Baselines {
                 }
                 Ok(())
             };
-            play(&mut choose, share, own.returns.len(), monitor, false)
+            play(&mut choose, share, own.returns.len())
         };
         let mut by_use = Vec::from_iter(&taken);
         by_use.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
@@ -155,8 +165,11 @@ impl Baselines {
             .into_iter()
             .take(MAX_FIXED_ACTIONS)
             .map(|(action, _)| Ok((action.clone(), play_rule(action)?)));
+        let fixed = fixed.collect::<Result<_>>()?;
+        let Forecasts { record, predicted, excess, .. } = forecasts;
         Ok(Self {
-            fixed: fixed.collect::<Result<_>>()?,
+            fixed,
+            share_of_past: record.map_or(Ok(None), |record| record.share_of_past())?,
             has_one_action: taken.values().filter(|&&count| count > 0).count() == 1,
             are_cut: length.is_some_and(|length| length > cap),
             own,

@@ -40,6 +40,8 @@ pub enum FindingKind {
     NoBetterThanRandom,
     /// Always taking one action earns as much.
     NoBetterThanOneAction,
+    /// The past predicts what the observation does not.
+    NeedsMemory,
     /// The values are far from the discounted returns that the policy earns.
     ValuesDisagree,
     /// Returns were still rising when training stopped.
@@ -57,6 +59,9 @@ impl FindingKind {
             }
             Self::NoBetterThanOneAction => {
                 "That may be the best there is. If not, check that the observation shows when another action pays, then train longer."
+            }
+            Self::NeedsMemory => {
+                "Set memory = true, and also observe_reward = true if it is the rewards that show it."
             }
             Self::ValuesDisagree => {
                 "Train longer. If that does not help, give `gamma` a number, and check that the observation hides nothing that matters."
@@ -115,6 +120,12 @@ impl Agent {
         let of_play = baselines.iter().flat_map(|played| {
             [
                 self.weak_policy(played).filter(|_| self.spaces().actions.n > 1),
+                played.share_of_past.map(|share| {
+                    FindingKind::NeedsMemory.with(format!(
+                        "The observation hides something: earlier steps predict {:.0}% of what it leaves open about a step's outcome.",
+                        100.0 * share
+                    ))
+                }),
                 self.wrong_values(played),
             ]
         });
@@ -126,6 +137,7 @@ impl Agent {
             ((self.steps() / TRAINING_STEPS_PER_STEP).min(MAX_STEPS), self.settings());
         // Otherwise the values are not of the rewards and observations that an episode shows.
         let checks_values = settings.frame_stack <= Some(1)
+            && !settings.has_memory()
             && settings.clip_rewards != Some(true)
             && settings.count_bonus <= Some(0.0)
             && settings.munchausen.is_none_or(|share| share.0 == 0.0);

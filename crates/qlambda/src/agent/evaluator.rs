@@ -13,7 +13,7 @@ use crate::{
         state::{State, Stateful, join, stateful},
     },
     evaluation::{Episode, Player},
-    policy::PolicyScratch,
+    policy::{PolicyScratch, Turn},
 };
 
 const DEFAULT_EPISODES: usize = 10;
@@ -119,8 +119,8 @@ impl<'a> PolicyTrial<'a> {
     }
 
     fn play(&mut self, player: &mut Player, seeds: Seeds, total: usize) -> Result<()> {
-        let mut choose = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
-            self.policy.choose_indices(observation, Some(mask), &mut self.scratch, indices)
+        let mut choose = |turn: Turn, indices: &mut [usize]| {
+            self.policy.take_turn(turn, &mut self.scratch, indices)
         };
         player.play(&mut choose, seeds, total, &mut self.result)
     }

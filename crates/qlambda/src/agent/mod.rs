@@ -11,6 +11,7 @@ mod evaluator;
 mod goal;
 mod hooks;
 mod journal;
+mod markov;
 mod own_loop;
 mod recovery;
 mod saving;
@@ -35,7 +36,7 @@ use crate::{
     learner::Learner,
     policy::{
         PolicyScratch, best_indices, check_batch, check_situation, require_action_values,
-        require_one_number,
+        require_no_memory, require_one_number,
     },
     run::Store,
     task::env::Runner,
@@ -239,6 +240,7 @@ impl Agent {
         masks: Option<&[bool]>,
     ) -> Result<&[f64]> {
         require_action_values(self.run.learner.metadata.has_action_values)?;
+        require_no_memory(self.settings().has_memory())?;
         check_batch(self.spaces(), observations, masks)?;
         if self.plan().is_none() {
             return self.run.learner.values(observations, masks);
@@ -251,6 +253,7 @@ impl Agent {
     /// The value of one observation: under the setting `policy`, or else the best allowed action's.
     /// With no `mask`, a discrete state takes the one that it had in training.
     pub fn state_value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
+        require_no_memory(self.settings().has_memory())?;
         check_situation(self.spaces(), false, observation, mask)?;
         match self.plan() {
             Some(policy) => policy.state_value(observation, mask),
@@ -290,6 +293,7 @@ impl Agent {
         mask: Option<&[bool]>,
         indices: &mut [usize],
     ) -> Result<()> {
+        require_no_memory(self.settings().has_memory())?;
         check_situation(self.spaces(), self.run.learner.metadata.masked, observation, mask)?;
         if self.run.learner.metadata.support.is_some() {
             return self.policy().actor().act_indices(observation, mask, indices);

@@ -14,6 +14,10 @@ pub(crate) enum Need {
     SingleBootstrap,
     /// Returns with no off-policy correction.
     NoCorrection,
+    /// Stored transitions that can be drawn in the order in which they happened.
+    Sequences,
+    /// One set of weights that acts and learns.
+    OneNetwork,
     /// No eligibility traces.
     ForwardView,
     /// No gradient through the target.

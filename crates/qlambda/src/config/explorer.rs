@@ -18,7 +18,7 @@ use crate::{
         Noisy, Novelty, Rarity, Thompson,
     },
     parts::returns::Objective,
-    policy::PolicyScratch,
+    policy::{Memory, PolicyScratch},
 };
 
 impl Planner<'_> {
@@ -42,6 +42,8 @@ impl Planner<'_> {
         if (method.backup, method.source) == (Some(Backup::Max), Source::Replay)
             && method.horizon.length() > Some(1)
             && !is_corrected
+            // A cut would also end the sequence that a memory is learned from.
+            && self.memory.is_none()
         {
             actor.cuts_from = take!(self.cut_returns_from);
         }
@@ -140,10 +142,14 @@ impl Planner<'_> {
     fn greedy(&mut self, policy: Arc<Policy>) -> Result<GivenPolicy> {
         policy.spaces().require_same(self.task.spaces)?;
         policy.require_action_values()?;
+        ensure!(
+            !policy.has_memory(),
+            "`policy` takes one that acts on each observation alone, and this one has `memory`"
+        );
         self.given_policy = Some(policy.clone());
         let mut scratch = PolicyScratch::default();
         Ok(GivenPolicy::Greedy(Box::new(move |observation, mask| {
-            policy.choose(observation, mask, &mut scratch)
+            policy.choose(observation, mask, &Memory::default(), &mut scratch)
         })))
     }
 

@@ -5,6 +5,7 @@ mod decisions;
 mod explorer;
 mod head;
 mod images;
+mod memory;
 mod method;
 mod needs;
 mod network;

@@ -35,6 +35,14 @@ impl Planner<'_> {
                 Need::NoCorrection => {
                     (method.correction == Correction::None, "correction = \"none\"")
                 }
+                Need::Sequences => (
+                    matches!(method.source, Source::Replay | Source::Rollout | Source::Dataset),
+                    "source = \"replay\" or \"rollout\", as in the agents auto, dqn, dqn-lambda and pqn",
+                ),
+                Need::OneNetwork => (
+                    self.is_network() && self.has_one_estimator(method),
+                    "one network: approximator = \"network\", and no twins, Thompson sampling or `actors`",
+                ),
                 Need::ForwardView => (
                     method.traces == Traces::None,
                     "a method with no traces; set traces = \"none\"",
@@ -75,15 +83,19 @@ impl Planner<'_> {
                 .all(|number| number == 0.0)
     }
 
+    fn has_one_estimator(&self, method: &Method) -> bool {
+        method.double != Double::Twin
+            && !self.explores_by(Exploration::Thompson)
+            && self.wanted.actors <= Some(1)
+    }
+
     fn is_plain_network(&self, method: &Method) -> bool {
         let wanted = &self.wanted;
         let numbers =
             [wanted.count_bonus, wanted.munchausen.map(|share| share.0), wanted.initial_value];
         (method.backup, wanted.popart) == (Some(Backup::Max), Some(true))
-            && method.double != Double::Twin
-            && !self.explores_by(Exploration::Thompson)
+            && self.has_one_estimator(method)
             && wanted.head.is_none_or(|head| head == Head::Scalar)
-            && wanted.actors <= Some(1)
             && numbers.into_iter().flatten().all(|number| number == 0.0)
     }
 }

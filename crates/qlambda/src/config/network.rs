@@ -58,12 +58,17 @@ impl Planner<'_> {
             coded,
             grades: self.task.spaces.is_factored(),
             candidates: self.task.spaces.candidates.map(|list| list.field),
+            memory: self.memory.clone(),
         };
         let input = Input::new(space, &self.packing, &input);
         let has_lists = !input.lists.is_empty();
         ensure!(
             !has_lists || hidden.len() > 1,
             "with a list in the observation, `net_arch` needs a layer before its rows are pooled and one after"
+        );
+        ensure!(
+            self.memory.is_none() || !hidden.is_empty(),
+            "`memory` needs a hidden layer in `net_arch`"
         );
         ensure!(
             !(self.decides() && hidden.is_empty()),
@@ -75,14 +80,15 @@ impl Planner<'_> {
         };
         let branch =
             |factor: &Factor| Branch { outputs: ranked * factor.width(), features: factor.width() };
+        let middle = hidden.len().saturating_sub(1) / 2;
         let architecture = Architecture {
-            pool: has_lists
-                .then(|| (hidden.len().div_ceil(2) - 1, input.spec.candidates.is_some())),
+            pool: has_lists.then_some((middle, input.spec.candidates.is_some())),
+            recurrence: self.memory.as_ref().map(|memory| (middle, memory.state_width)),
             given: factors.iter().map(|factor| factor.0).sum(),
             branches: factors.iter().map(branch).collect(),
             layer_norm: !(hidden.is_empty() && towers.is_empty()) && take!(self.layer_norm, false),
             towers,
-            vector_width: input.row_width(),
+            vector_width: input.network_width(),
             hidden,
             outputs: if factors.is_empty() {
                 readout.network_outputs()
@@ -121,7 +127,9 @@ impl Planner<'_> {
         let spec = match self.saved_model() {
             Some(ModelSpec::Network(saved)) => {
                 let spec = NetworkSpec { readout, ..(**saved).clone() };
-                Some(spec).filter(|spec| spec.fits(space)).ok_or_else(|| misfit("learner.model"))?
+                Some(spec)
+                    .filter(|spec| spec.fits(space) && spec.input.memory == self.memory)
+                    .ok_or_else(|| misfit("learner.model"))?
             }
             _ => self.network_spec(readout, matches!(perturbation, Perturbation::Priors { .. }))?,
         };
@@ -157,7 +165,7 @@ impl Planner<'_> {
             },
             bounded_steps,
         };
-        Ok(QFunctionPlan::Network(spec, options))
+        Ok(QFunctionPlan::Network(Box::new(spec), options))
     }
 
     fn require_network_fits(
@@ -193,8 +201,11 @@ impl Planner<'_> {
     }
 
     fn samples_per_update(&self) -> usize {
+        // An update takes whole sequences, each with as many steps again before it.
+        let longest =
+            self.memory.as_ref().and(self.in_effect.block_size.or(self.in_effect.train_freq));
         match self.in_effect.batch_size {
-            Some(BatchSize::Samples(samples)) => samples,
+            Some(BatchSize::Samples(samples)) => samples + 2 * longest.unwrap_or(0),
             _ => 1,
         }
     }

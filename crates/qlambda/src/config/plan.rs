@@ -14,9 +14,9 @@ use crate::{
         need::Need,
         random::{self, Rng},
         settings::{ActionHead, Approximator, Device, Exploration, Interval},
-        space::Packing,
+        space::{MemorySpec, Packing},
     },
-    learner::{Hardware, Learner, Recorder},
+    learner::{Hardware, Learner, Memories, Recorder},
     parts::{
         qfunction::{Ensemble, ModelSpec},
         replay::Layout,
@@ -160,6 +160,7 @@ pub(super) struct Planner<'a> {
     pub wanted: Settings,
     pub in_effect: Settings,
     pub packing: Packing,
+    pub memory: Option<MemorySpec>,
     pub given_policy: Option<Arc<Policy>>,
     /// A network's, unless it only learns one return.
     pub objectives: Vec<Objective>,
@@ -217,6 +218,7 @@ impl Plan {
                 Vec::new(),
                 spaces.candidates.map(|list| list.field),
             ),
+            memory: None,
             given_policy: None,
             objectives: Vec::new(),
             claimed_bytes: Cell::default(),
@@ -231,6 +233,7 @@ impl Plan {
         let encoder = planner.encoder()?;
         let method = planner.method(encoder.as_ref())?;
         planner.require_structure(&method)?;
+        planner.plan_memory(&method)?;
         let selection = planner.selection(&method)?;
         let sampler = planner.sampler(&method)?;
         let (rate, target_updates) =
@@ -251,7 +254,8 @@ impl Plan {
 
         let (hardware, mut rng) =
             (Hardware::new(planner.workload(&values)), planner.rng("initial weights"));
-        let Planner { packing, in_effect: settings, claimed_bytes, given_policy, .. } = planner;
+        let Planner { packing, in_effect: settings, claimed_bytes, given_policy, memory, .. } =
+            planner;
         let metadata = Metadata {
             duration: settings.duration.clone(),
             ..Metadata::new(spaces, method.backup.is_some(), settings.policy.is_some())
@@ -270,6 +274,7 @@ impl Plan {
                 clips_rewards,
                 q,
                 actor,
+                memories: memory.map(Memories::new),
                 update,
                 selection,
                 stats: Default::default(),

@@ -10,7 +10,7 @@ use crate::{
         space::MAX_PLANNED_ACTIONS,
     },
     parts::replay::{
-        Draw, Episodes, FrameStore, Online, Priorities, Replay, Rollout, Rounds, Sampler,
+        Draw, Episodes, FrameStore, Online, Priorities, Replay, Rollout, Rounds, Sampler, Sequences,
     },
 };
 
@@ -19,6 +19,8 @@ const DEFAULT_CAPACITY: usize = 100_000;
 const FACTORED_BYTES: usize = 1 << 29;
 /// A default replay holds no more than this, which is a million of Atari's frames.
 const DEFAULT_FRAME_BYTES: usize = 7_200_000_000;
+/// The most steps of an episode that a network with memory learns in one piece.
+const SEQUENCE_LENGTH: usize = 512;
 
 impl Planner<'_> {
     /// Planning samples nothing.
@@ -47,7 +49,8 @@ impl Planner<'_> {
                 self.batch_size(if self.is_network() { 32 } else { 1 })?,
             )),
             Source::Rollout => {
-                let steps = take!(self.train_freq, 32) * lanes;
+                let length = take!(self.train_freq, if self.memory.is_some() { 128 } else { 32 });
+                let steps = length * lanes;
                 self.claim_memory(
                     2.0 * steps as f64 * layout.bytes() as f64,
                     "a rollout",
@@ -64,7 +67,16 @@ impl Planner<'_> {
                 );
                 let passes = if self.is_network() { 2 } else { 1 };
                 let rounds = self.rounds(steps, 0, passes * (steps / batch_size))?;
-                Box::new(Rollout::new(layout, rounds, batch_size))
+                match self.memory {
+                    None => Box::new(Rollout::new(layout, rounds, batch_size)),
+                    // The ring also holds the rollout before, over which states are computed anew.
+                    Some(_) => Box::new(self.ring(
+                        3 * steps,
+                        rounds,
+                        batch_size,
+                        Draw::Rollouts(length),
+                    )?),
+                }
             }
             Source::Replay => Box::new(self.replay(lanes, window)?),
             Source::Model => {
@@ -112,6 +124,9 @@ impl Planner<'_> {
         let images = self.has_large_images();
         // The defaults count steps of all environments together.
         let (samples, round, steps_per_update) = match self.wanted.exploration {
+            _ if self.memory.is_some() && window.is_none() => {
+                (256, 256, if images.is_some() { 64 } else { 16 })
+            }
             _ if images.is_some() && window.is_none() => (64, 256, 16),
             _ if images == Some(true) => (32, 4, 4),
             _ if images == Some(false) => (32, 1, 1),
@@ -135,6 +150,13 @@ impl Planner<'_> {
             steps.div_ceil(steps_per_update)
         };
         let rounds = self.rounds(steps, after, default_updates)?;
+        if let Draw::Sequences(length) = draw {
+            ensure!(
+                capacity >= 2 * length * lanes,
+                "with `memory`, `buffer_size` must hold two sequences of each environment, which is {}; raise it, or lower `block_size`",
+                2 * length * lanes
+            );
+        }
         let rows = batch_size as f64 * window.unwrap_or(rounds.updates) as f64;
         self.claim_memory(
             rows * layout.bytes() as f64,
@@ -147,7 +169,8 @@ impl Planner<'_> {
     fn dataset(&mut self, transitions: usize, window: Option<usize>) -> Result<Replay> {
         ensure!(transitions > 0, "the dataset is empty");
         let (batch_size, draw) = match take!(self.batch_size, BatchSize::Samples(64)) {
-            BatchSize::All => (transitions, Draw::Everything),
+            BatchSize::All if self.memory.is_none() => (transitions, Draw::Everything),
+            BatchSize::All => return Err(invalid!("with `memory`, `batch_size` must be a number")),
             BatchSize::Samples(samples) => (samples, self.draw(window)),
         };
         let updates = if matches!(draw, Draw::Block(_)) { 64 } else { 1 };
@@ -168,6 +191,7 @@ impl Planner<'_> {
         if self.task.resumed.is_none() {
             self.claim_memory(replay.bytes(), "the replay buffer", "lower `buffer_size`")?;
         }
+        replay.sequences = self.memory.clone().map(Sequences::new);
         replay.priorities = self.priorities(capacity, draw);
         Ok(replay)
     }
@@ -216,6 +240,9 @@ impl Planner<'_> {
     }
 
     fn draw(&mut self, window: Option<usize>) -> Draw {
+        if self.memory.is_some() {
+            return Draw::Sequences(take!(self.block_size, SEQUENCE_LENGTH));
+        }
         window.map_or_else(|| Draw::Block(take!(self.block_size, 64)), Draw::Window)
     }
 

@@ -12,7 +12,7 @@ use crate::{
             Traces,
         },
     },
-    learner::{self, Outcomes, Planning, TargetSpec, Targets, TdUpdate, Update},
+    learner::{self, Outcomes, Planning, TargetSpec, Targets, TdUpdate, Unrolling, Update},
     parts::{
         features::Encoder,
         qfunction::TargetUpdates,
@@ -42,6 +42,10 @@ impl Planner<'_> {
             );
             return Ok(Box::new(Planning::new(self.replanning(method), learning_rate)));
         };
+        ensure!(
+            !needs_atoms || self.memory.is_none() || method.is_one_step(),
+            "with `memory`, a head that learns distributions needs n_steps = 1"
+        );
         let gradient = match (method.traces, &method.horizon, method.gradient) {
             (_, _, Gradient::Residual) => {
                 self.require(
@@ -66,6 +70,10 @@ impl Planner<'_> {
             gamma: method.gamma,
             is_backward_view: method.traces != Traces::None,
             needs_atoms,
+            unrolling: self
+                .memory
+                .clone()
+                .map(|spec| Unrolling::new(spec, self.task.spaces.candidates)),
             outcomes: method.uses_model.then(|| self.outcomes(method)).transpose()?,
         };
         // Each objective sums a window with its own discount.

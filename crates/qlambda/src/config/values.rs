@@ -50,7 +50,7 @@ fn asks_for_samples(settings: &Settings) -> bool {
 /// What each of a learner's value functions is made from.
 pub(super) enum QFunctionPlan {
     Linear(LinearOptions),
-    Network(NetworkSpec, NetworkOptions),
+    Network(Box<NetworkSpec>, NetworkOptions),
 }
 
 impl QFunctionPlan {
@@ -114,7 +114,8 @@ impl<'a> Planner<'a> {
             match states {
                 _ if self.wanted.features.is_some() || self.extensions.features.is_some() =>
                     Approximator::Linear,
-                _ if !(pictures.is_empty() && self.packing.lists.is_empty()) =>
+                _ if !(pictures.is_empty() && self.packing.lists.is_empty())
+                    || self.wanted.has_memory() =>
                     Approximator::Network,
                 _ if self.decides()
                     && (for_table.is_some()

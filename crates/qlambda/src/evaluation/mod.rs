@@ -15,7 +15,7 @@ use crate::{
         monitor::{Monitor, Poller, Progress},
         random::{self, Seeds},
     },
-    policy::Bridge,
+    policy::{Bridge, Turn},
     task::env::Runner,
 };
 
@@ -142,11 +142,12 @@ impl Policy {
         let (spec, mut result) = (runner.spec.clone(), Evaluation::default());
         let (mut bridge, mut rng) =
             (Bridge::new(self, &spec)?, random::stream(trial.seed, "trial actions"));
-        let mut choose = |observation: &[f32], mask: &[bool], indices: &mut [usize]| {
-            if trial.epsilon == 0.0 || !rng.random_bool(trial.epsilon) {
-                return bridge.choose(observation, mask, indices);
+        let mut choose = |turn: Turn, indices: &mut [usize]| {
+            bridge.choose(Turn { memory: turn.memory, ..turn }, indices)?;
+            if trial.epsilon > 0.0 && rng.random_bool(trial.epsilon) {
+                spec.spaces.draw(turn.observation, turn.mask, &mut rng, indices);
+                bridge.note_action(turn.observation, indices, turn.memory);
             }
-            spec.spaces.draw(observation, mask, &mut rng, indices);
             Ok(())
         };
         let limits = Limits {
@@ -183,6 +184,7 @@ impl Policy {
     ) -> Result<Option<ExactReturns>> {
         trial.check()?;
         if self.spaces().observations.frames().1 > 1
+            || self.has_memory()
             || self.spaces().is_factored()
             || self.metadata.duration.is_some()
         {

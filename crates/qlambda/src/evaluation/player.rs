@@ -8,14 +8,15 @@ use crate::{
         monitor::{Poller, Progress},
         random::Seeds,
     },
+    policy::{Memory, Turn},
     task::env::Runner,
 };
 
 /// Steps after which an episode is stopped if nothing else limits it: two years of minutes.
 pub(super) const DEFAULT_CAP: u64 = 1_000_000;
 
-/// Writes the indices of the action for an observation and its mask.
-pub(crate) type Choose<'a> = dyn FnMut(&[f32], &[bool], &mut [usize]) -> Result<()> + 'a;
+/// Writes the indices of an action.
+pub(crate) type Choose<'a> = dyn FnMut(Turn, &mut [usize]) -> Result<()> + 'a;
 
 /// An episode so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -131,6 +132,7 @@ impl Player<'_> {
         let (entries, count, mut masks_before) =
             (runner.spec.spaces.entries(), runner.spec.spaces.actions.n, Vec::new());
         let (mut actions, mut before) = (vec![0; runner.lanes() * entries], Vec::new());
+        let mut memories = vec![Memory::default(); numbers.len()];
         for _ in 0..self.limits.budget {
             let kind = runner.restart;
             runner
@@ -139,7 +141,10 @@ impl Player<'_> {
             for (lane, action) in actions.chunks_mut(entries).enumerate() {
                 match episodes.get(lane) {
                     Some((_, Status::Playing, _)) => {
-                        choose(runner.observation(lane), runner.mask(lane), action)?
+                        let (observation, mask) = (runner.observation(lane), runner.mask(lane));
+                        let (reward, memory) =
+                            (runner.frames.steps[lane].reward, &mut memories[lane]);
+                        choose(Turn { observation, mask, reward, memory }, action)?
                     }
                     _ => runner.spec.spaces.first_allowed(runner.mask(lane), action),
                 }

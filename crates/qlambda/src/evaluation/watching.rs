@@ -1,7 +1,9 @@
 //! One episode of a policy, step by step, for showing to people.
 
 use crate::{
-    EnvSpec, Environment, Error, Policy, Result, Screen, Trial, policy::Bridge, task::env::Runner,
+    EnvSpec, Environment, Error, Policy, Result, Screen, Trial,
+    policy::{Bridge, Memory, Turn},
+    task::env::Runner,
 };
 
 /// A place in an episode.
@@ -32,6 +34,7 @@ pub struct Showing<'a> {
     earned: f64,
     /// What leads to the next moment, if anything does.
     action: Vec<usize>,
+    memory: Memory,
     is_over: bool,
 }
 
@@ -56,6 +59,7 @@ impl Policy {
             steps: 0,
             earned: 0.0,
             action: Vec::new(),
+            memory: Memory::default(),
             is_over: false,
         })
     }
@@ -79,7 +83,12 @@ impl Showing<'_> {
         if !runner.has_ended(0) {
             let mut bridge = Bridge::new(self.policy, &runner.spec)?;
             self.action.resize(runner.spec.spaces.entries(), 0);
-            bridge.choose(runner.observation(0), runner.mask(0), &mut self.action)?;
+            let (observation, mask, reward) =
+                (runner.observation(0), runner.mask(0), runner.frames.steps[0].reward);
+            bridge.choose(
+                Turn { observation, mask, reward, memory: &mut self.memory },
+                &mut self.action,
+            )?;
             let offered = bridge.values().into_iter().zip(runner.mask(0));
             values = offered.map(|(value, &is_allowed)| value.filter(|_| is_allowed)).collect();
         }

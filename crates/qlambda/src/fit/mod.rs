@@ -5,13 +5,13 @@
 
 mod censoring;
 mod features;
+mod following;
 mod log;
 mod order;
 mod outliers;
 mod regression;
 mod report;
 mod table;
-mod times;
 
 use std::path::PathBuf;
 
@@ -109,8 +109,15 @@ pub fn fit(
     );
     let implied = (settings.features.is_some() || config.extensions.features.is_some())
         .then_some(Approximator::Linear);
-    settings.approximator = settings.approximator.or(implied);
+    settings.approximator = settings
+        .approximator
+        .or(implied)
+        .or(settings.has_memory().then_some(Approximator::Network));
     let (log, approximator) = Log::read(data, options, &settings, gamma)?;
+    ensure!(
+        !settings.has_memory() || log.episodes().len() < log.rows.len(),
+        "`memory` needs rows that follow each other in episodes, but each row of this log stands alone; add a column `episode`"
+    );
     let time: f64 = log.rows.records.iter().map(|record| record.duration).sum();
     if let Err(problem) = check_horizon(gamma, time / log.rows.len() as f64) {
         ensure!(settings.gamma.is_some(), "{problem}");
@@ -139,6 +146,8 @@ pub fn fit(
     };
     let report = FitReport::new(&log, &agent.policy(), approximator, gamma, estimate)?;
     agent.learner_mut().metadata.report = Some((report.clone(), agent.steps()));
+    agent.learner_mut().metadata.order_by =
+        options.order_by.clone().filter(|_| settings.has_memory());
     fitting.save(&mut agent)?;
     Ok(Fit { agent, report })
 }

@@ -1,11 +1,6 @@
 //! Puts a log's rows in order, and finds which follows which.
 
-use super::times::times;
-use crate::{
-    DataTable, Ending, Labels, Result,
-    base::error::{ensure, invalid},
-    task::data::is_placeholder,
-};
+use crate::{DataTable, Ending, Result, base::error::ensure, task::data::times};
 
 /// A row of the table that is a transition.
 #[derive(Clone, Copy)]
@@ -36,7 +31,7 @@ pub(super) fn links(
 ) -> Result<Vec<Link>> {
     let (terminated, truncated, source) =
         (table.flags("terminated")?, table.flags("truncated")?, table.source());
-    let episodes = episodes(table)?;
+    let episodes = table.episodes()?;
     let order = order(table, &episodes, order_by)?;
     let twins =
         features.iter().filter(|_| has_twins).map(|name| table.column(&format!("next_{name}")));
@@ -80,24 +75,6 @@ pub(super) fn links(
         );
     }
     Ok(links)
-}
-
-/// The index of each row's episode.
-fn episodes(table: &DataTable) -> Result<Vec<u32>> {
-    if !table.has("episode") {
-        return Ok(vec![0; table.rows()]);
-    }
-    let (labels, [episodes]) = Labels::of([table.column("episode")?.clone()])
-        .map_err(|problem| invalid!("{}, column `episode`: {problem}", table.source()))?;
-    let is_missing = |&episode: &u32| {
-        episode == Labels::MISSING
-            || matches!(&labels, Labels::Names(names) if is_placeholder(&names[episode as usize]))
-    };
-    episodes
-        .iter()
-        .position(is_missing)
-        .map_or(Ok(()), |row| Err(table.missing(row, "episode")))?;
-    Ok(episodes)
 }
 
 /// The rows by episode, and within each by the column `order_by` or as they stand.

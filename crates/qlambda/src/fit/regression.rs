@@ -2,7 +2,7 @@
 
 use rand::seq::index::sample;
 
-use super::{Fitting, Log};
+use super::{Fitting, Log, following::Follower};
 use crate::{
     Agent, Config, Dataset, Error, Estimate, Goal, Policy, Result, Settings, Stop,
     base::{
@@ -11,7 +11,7 @@ use crate::{
         settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
     },
     parts::replay::{Record, Transition},
-    policy::{DataSupport, PolicyScratch, SupportScratch},
+    policy::{DataSupport, SupportScratch},
 };
 
 const BATCH_SIZE: usize = 128;
@@ -90,7 +90,7 @@ impl Fitting<'_> {
             min_support: Some(support.as_ref().map_or(0.0, |support| support.threshold)),
             // The max seeks out a network's errors, and twins with small steps give it few.
             double: (is_network && bootstraps && chosen.gradient != Some(Gradient::Residual))
-                .then_some(Double::Twin),
+                .then_some(if chosen.has_memory() { Double::Target } else { Double::Twin }),
             learning_rate: Some(if !is_network {
                 1.0
             } else if bootstraps && steps >= 20_000 {
@@ -99,7 +99,7 @@ impl Fitting<'_> {
                 1e-3
             }),
             // It keeps values bounded away from the data, at the price of following trends less well.
-            layer_norm: Some(is_narrow || !bootstraps),
+            layer_norm: Some(is_narrow || !bootstraps || chosen.has_memory()),
             features: self.config.extensions.features.is_none().then_some(FeatureChoice::Scaled),
             ..self.schedule(log, steps)
         };
@@ -138,6 +138,12 @@ impl Fitting<'_> {
             target_update_interval: Some((steps / self.iterations(log)).max(1)),
             ..Settings::default()
         }
+    }
+
+    /// For values that judge the fit, and so must know as much of an episode as its policy does.
+    fn judging_schedule(&self, log: &Log) -> Settings {
+        let Settings { memory, observe_reward, .. } = self.config.chosen();
+        Settings { memory, observe_reward, ..self.schedule(log, self.default_updates(log)) }
     }
 
     fn run(&mut self, stage: &str, agent: &mut Agent, steps: u64) -> Result<()> {
@@ -203,7 +209,7 @@ impl Fitting<'_> {
     fn value_log(&mut self, log: &Log) -> Result<Option<Policy>> {
         let is_cut_short =
             log.rows.records.iter().any(|record| record.last && record.discount * self.gamma > 0.0);
-        let settings = self.schedule(log, self.default_updates(log));
+        let settings = self.judging_schedule(log);
         is_cut_short
             .then(|| self.regress("Valuing the log", "td", &log.supported(None)?, settings))
             .transpose()
@@ -216,25 +222,28 @@ impl Fitting<'_> {
         held_out: &Log,
         log_values: Option<&Policy>,
     ) -> Result<Estimate> {
-        let (actions, mut scratch) = (held_out.spaces.actions.n, PolicyScratch::default());
-        let mut only_choice = |observation: &[f32]| {
-            let chosen = policy
-                .choose(observation, None, &mut scratch)
-                .map_err(Error::user("predicting"))?;
-            Ok::<_, Error>(Vec::from_iter((0..actions).map(|action| action == chosen)))
-        };
+        let only =
+            |chosen| Vec::from_iter((0..held_out.spaces.actions.n).map(|action| action == chosen));
+        let mut follower = Follower::new(policy);
         let followed = held_out.dataset(|transition, rows| {
-            only_choice(transition.next_observation.numbers)
-                .map(|mask| rows.push(Transition { next_mask: Some(&mask), ..transition }))
+            follower.advance(transition)?;
+            let mask = only(follower.best(transition.next_observation.numbers, None)?.0);
+            follower.restart_after(transition);
+            rows.push(Transition { next_mask: Some(&mask), ..transition });
+            Ok(())
         })?;
-        let settings = self.schedule(held_out, self.default_updates(held_out));
+        let settings = self.judging_schedule(held_out);
         let of_policy = self.regress("Valuing the policy", "q-learning", &followed, settings)?;
-        Estimate::new(
-            held_out,
-            self.gamma,
-            |start| of_policy.state_value(start, Some(&only_choice(start)?)),
-            |end| log_values.map_or(Ok(0.0), |values| values.state_value(end, None)),
-        )
+        let mut judge = Follower::new(&of_policy);
+        let start_value =
+            |start: &[f32]| Ok(judge.best(start, Some(&only(follower.best(start, None)?.0)))?.1);
+        let final_value = |mut episode: std::ops::Range<usize>| {
+            let Some(mut judge) = log_values.map(Follower::new) else { return Ok(0.0) };
+            let end = held_out.rows.get(episode.end - 1).next_observation.numbers;
+            episode.try_for_each(|row| judge.advance(held_out.rows.get(row)))?;
+            Ok(judge.best(end, None)?.1)
+        };
+        Estimate::new(held_out, self.gamma, start_value, final_value)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Measures a fitted policy against its log.
 
-use super::Log;
+use std::ops::Range;
+
+use super::{Log, following::Follower};
 use crate::{
     Coverage, Error, Estimate, FitReport, Policy, Result,
     base::{
@@ -14,17 +16,18 @@ use crate::{
 const MAX_EXAMINED: usize = 200_000;
 
 impl Estimate {
+    /// `final_value` gives the log's own value of where an episode with these rows stops.
     pub(super) fn new(
         held_out: &Log,
         gamma: f64,
         mut policy_value: impl FnMut(&[f32]) -> Result<f64>,
-        mut log_value: impl FnMut(&[f32]) -> Result<f64>,
+        mut final_value: impl FnMut(Range<usize>) -> Result<f64>,
     ) -> Result<Self> {
         let (episodes, rows) = (held_out.episodes(), &held_out.rows);
         let share = if held_out.schema.has_costs { -1.0 } else { 1.0 } / episodes.len() as f64;
         let mut estimate = Self { episodes: episodes.len(), policy_value: 0.0, log_value: 0.0 };
         for episode in episodes {
-            let tail = log_value(rows.get(episode.end - 1).next_observation.numbers)?;
+            let tail = final_value(episode.clone())?;
             estimate.policy_value +=
                 share * policy_value(rows.get(episode.start).observation.numbers)?;
             estimate.log_value += share
@@ -50,19 +53,21 @@ impl FitReport {
         let mut coverage: Vec<Coverage> = (0..schema.actions.count()).map(named).collect();
         let stride = log.rows.len().div_ceil(MAX_EXAMINED);
         let share = 1.0 / log.rows.len().div_ceil(stride) as f64;
-        for transition in (0..log.rows.len()).step_by(stride).map(|row| log.rows.get(row)) {
+        let mut follower = Follower::new(policy);
+        for (row, transition) in log.transitions().enumerate() {
+            let chosen = (row % stride == 0)
+                .then(|| follower.best(transition.observation.numbers, None))
+                .transpose()?;
+            follower.advance(transition)?;
+            follower.restart_after(transition);
+            let Some((chosen, _)) = chosen else { continue };
             let allowed = policy
                 .allowed(transition.observation.numbers, None, &mut scratch)
                 .map_err(Error::user("predicting"))?;
             coverage.iter_mut().enumerate().for_each(|(action, entry)| {
                 entry.supported += share * f64::from(crate::base::actions::allows(allowed, action))
             });
-            let (logged, chosen) = (
-                usize::from(transition.record.action),
-                policy
-                    .choose(transition.observation.numbers, None, &mut scratch)
-                    .map_err(Error::user("predicting"))?,
-            );
+            let logged = usize::from(transition.record.action);
             coverage[logged].logged += share;
             coverage[chosen].chosen += share;
             agreement += share * f64::from(logged == chosen);

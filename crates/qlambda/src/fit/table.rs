@@ -170,7 +170,9 @@ impl Fitting<'_> {
             held_out,
             self.gamma,
             |start| Ok(of_policy[lookup.find(start)]),
-            |end| Ok(of_log[lookup.find(end)]),
+            |episode| {
+                Ok(of_log[lookup.find(held_out.rows.get(episode.end - 1).next_observation.numbers)])
+            },
         )
     }
 }

@@ -6,6 +6,7 @@
 mod actor;
 mod diagnostics;
 mod hardware;
+mod memories;
 mod offline;
 mod outcomes;
 mod planning;
@@ -14,6 +15,7 @@ mod selection;
 mod targets;
 mod td;
 mod trials;
+mod unrolling;
 mod update;
 mod values;
 
@@ -22,6 +24,7 @@ use std::sync::Arc;
 pub(crate) use actor::Actor;
 pub(crate) use diagnostics::Recorder;
 pub(crate) use hardware::{Hardware, Workload};
+pub(crate) use memories::Memories;
 pub(crate) use outcomes::Outcomes;
 pub(crate) use planning::Planning;
 use qlambda_nn::{ParameterBuffer, device::Device};
@@ -29,6 +32,7 @@ pub(crate) use replanning::Replanning;
 pub(crate) use selection::Selection;
 pub(crate) use targets::{TargetSpec, Targets};
 pub(crate) use td::{Gradient, TdUpdate};
+pub(crate) use unrolling::Unrolling;
 pub(crate) use update::Update;
 
 use crate::{
@@ -62,6 +66,8 @@ pub(crate) struct Learner {
     pub clips_rewards: bool,
     pub q: Ensemble,
     pub actor: Actor,
+    /// For a network with memory.
+    pub memories: Option<Memories>,
     pub update: Box<dyn Update>,
     /// For a network with several objectives, or with a table beside it.
     pub selection: Option<Selection>,
@@ -83,7 +89,7 @@ pub(crate) struct Scratch {
     unpacked: Vec<f32>,
 }
 
-stateful!(Learner; "updates": updates, "q": q, "actor": actor, "update": update, "selection": selection,
+stateful!(Learner; "updates": updates, "q": q, "actor": actor, "memories": memories, "update": update, "selection": selection,
     "stats": stats, "recorder": recorder;
     if |learner| learner.actor.fits(&learner.packing));
 
@@ -131,17 +137,23 @@ impl Learner {
                     learner.abandon(stream);
                     has_abandoned = true;
                 }
+                if let Some(memories) = &mut learner.memories
+                    && learner.actor.is_between_episodes(stream)
+                {
+                    memories.begin_episode(stream);
+                }
                 learner.actor.arrive(stream, state);
             }
             if has_abandoned {
                 learner.run_due_updates()?;
             }
-            learner.choose(rows(), states)?;
+            learner.recalling(streams, states, |learner, states| learner.choose(rows(), states))?;
             for (row, stream) in rows() {
                 let indices = &mut actions[row * entries..][..entries];
                 learner.actor.take_action(stream, indices);
                 if !learner.recorder.has_forecast(stream) {
-                    learner.predict(states.row(row, &learner.packing, count))?;
+                    let state = states.row(row, &learner.packing, count);
+                    learner.recalling(&[Some(stream)], state, Self::predict)?;
                     let output = if learner.metadata.has_action_values { indices[0] } else { 0 };
                     learner.recorder.begin_forecast(stream, learner.scratch.values[output]);
                 }
@@ -153,37 +165,48 @@ impl Learner {
     /// Gives each of these rows' streams a pending action, unless it has one.
     #[inline]
     fn choose(&mut self, rows: impl Iterator<Item = (usize, usize)>, states: States) -> Result<()> {
+        if !self.actor.request(rows) {
+            return Ok(());
+        }
+        self.choose_requested(states)?;
+        if let Self { memories: Some(memories), q, actor, hardware, .. } = self {
+            let choices = actor.choices();
+            hardware.for_acting(|| memories.take_in(&mut *q.members[0], states.packed, choices));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn choose_requested(&mut self, states: States) -> Result<()> {
         let Self {
             q, actor, update, selection, stats, packing, recorder, hardware, metadata, ..
         } = self;
-        if actor.request(rows) {
-            let step = metadata.steps;
-            let cut = |update: &mut dyn Update, choices: &[Choice]| {
-                for choice in choices.iter().filter(|choice| choice.is_exploring) {
-                    update.sampler().into_iter().for_each(|sampler| sampler.cut(choice.stream));
-                }
-            };
-            if actor.entries > 0 {
-                let decided = actor.decide(
-                    &mut *q.members[0],
-                    packing,
-                    (selection.as_mut(), &stats.0),
-                    states,
-                    step,
-                );
-                let (choices, values) = decided.map_err(failure(step))?;
-                cut(&mut **update, choices);
-                return recorder.require_bounded(values, step);
+        let step = metadata.steps;
+        let cut = |update: &mut dyn Update, choices: &[Choice]| {
+            for choice in choices.iter().filter(|choice| choice.is_exploring) {
+                update.sampler().into_iter().for_each(|sampler| sampler.cut(choice.stream));
             }
-            let values = hardware.for_acting(|| match selection {
-                Some(selection) => actor.predict_candidates(q, selection, &stats.0, states, step),
-                None => actor.predict(q, states.packed, step),
-            });
-            recorder.require_bounded(values.map_err(failure(step))?, step)?;
-            let model = selection.as_ref().map_or(update.count_model(), Selection::model);
-            let choices = actor.choose(q, packing, model, states, step);
-            cut(&mut **update, choices.map_err(failure(step))?);
+        };
+        if actor.entries > 0 {
+            let decided = actor.decide(
+                &mut *q.members[0],
+                packing,
+                (selection.as_mut(), &stats.0),
+                states,
+                step,
+            );
+            let (choices, values) = decided.map_err(failure(step))?;
+            cut(&mut **update, choices);
+            return recorder.require_bounded(values, step);
         }
+        let values = hardware.for_acting(|| match selection {
+            Some(selection) => actor.predict_candidates(q, selection, &stats.0, states, step),
+            None => actor.predict(q, states.packed, step),
+        });
+        recorder.require_bounded(values.map_err(failure(step))?, step)?;
+        let model = selection.as_ref().map_or(update.count_model(), Selection::model);
+        let choices = actor.choose(q, packing, model, states, step);
+        cut(&mut **update, choices.map_err(failure(step))?);
         Ok(())
     }
 
@@ -205,8 +228,8 @@ impl Learner {
             if can_act { ending.discount(discount_over(self.gamma, duration)) } else { 0.0 };
         let record =
             Record { reward, discount, duration, last: ending.ends_episode(), ..Record::default() };
-        self.packed(observations, masks, |learner, packed| {
-            let next = States { observations, packed, masks };
+        self.remember(stream, reward);
+        self.recalled(stream, observations, masks, |learner, next| {
             if learner.actor.chooses_ahead && can_act && (discount > 0.0 || !record.last) {
                 learner.choose([(0, stream)].into_iter(), next)?;
             }
@@ -233,7 +256,10 @@ impl Learner {
             }
             let (transition, discounted_return) =
                 actor.complete(stream, record, next, packing, *gamma);
-            q.update_normalizers(transition.observation, discounted_return);
+            q.update_normalizers(
+                Observed { past: next.packed.past, ..transition.observation },
+                discounted_return,
+            );
             update.push(stream, transition, metadata.steps, stats);
             if let Some(selection) = selection {
                 let observation = match selection.model() {
@@ -385,6 +411,51 @@ impl Learner {
         let result = work(self, packed);
         self.scratch.packed = buffer;
         result
+    }
+
+    /// Does `work` with the `states` of these `streams` and what they remember.
+    #[inline(always)]
+    fn recalling<T>(
+        &mut self,
+        streams: &[Option<usize>],
+        states: States,
+        work: impl FnOnce(&mut Self, States) -> T,
+    ) -> T {
+        let past = self.memories.as_mut().map(|memories| memories.lend_past(streams));
+        let result = work(
+            self,
+            States { packed: Observed { past: past.as_ref(), ..states.packed }, ..states },
+        );
+        self.memories.iter_mut().zip(past).for_each(|(memories, past)| memories.past = past);
+        result
+    }
+
+    /// The two above, for one stream.
+    #[inline(always)]
+    fn recalled<T>(
+        &mut self,
+        stream: usize,
+        observations: &[f32],
+        masks: Mask,
+        work: impl FnOnce(&mut Self, States) -> T,
+    ) -> T {
+        self.packed(observations, masks, |learner, packed| {
+            learner.recalling(&[Some(stream)], States { observations, packed, masks }, work)
+        })
+    }
+
+    /// Adds the action that a stream took, and its `reward`, to what it remembers.
+    #[inline]
+    fn remember(&mut self, stream: usize, reward: f64) {
+        let Some(memories) = &mut self.memories else { return };
+        self.update
+            .sampler()
+            .into_iter()
+            .for_each(|sampler| sampler.note_memory(stream, memories.of(stream)));
+        let (observation, indices) = self.actor.taken(stream);
+        let index = indices.clone().next().unwrap_or(0);
+        let row = self.packing.candidate(observation, self.metadata.spaces.candidates, index);
+        memories.advance(stream, indices, row, reward);
     }
 
     /// Waits for what a device has yet to report, and fails if the device has.

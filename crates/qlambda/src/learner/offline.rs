@@ -3,7 +3,11 @@
 use super::Learner;
 use crate::{
     Dataset,
-    base::{duration::discount_over, settings::Clock},
+    base::{
+        duration::discount_over,
+        settings::Clock,
+        space::{Observed, Past},
+    },
     parts::replay::{Sampler, Transition},
 };
 
@@ -14,6 +18,7 @@ impl Learner {
             (0.0, Default::default());
         let ([low, high], mut bounded, mut mask) =
             (dataset.spaces.observations.bounds(), Vec::new(), None);
+        let mut past = Past::default();
         for row in 0..dataset.len() {
             let Transition { observation, mut record, next_observation, next_mask, .. } =
                 dataset.rows.get(row);
@@ -30,8 +35,20 @@ impl Learner {
             }
             discounted_return = self.gamma * discounted_return + record.reward;
             self.recorder.note_reward(record.reward);
+            if let Some(memories) = &self.memories {
+                past.clear();
+                memories.spec.push_previous(
+                    [record.action.into()],
+                    &[],
+                    record.reward,
+                    &mut past.previous,
+                );
+            }
             self.q.update_normalizers(
-                self.packing.pack(&bounded, None, &mut bounded_buffer),
+                Observed {
+                    past: Some(&past),
+                    ..self.packing.pack(&bounded, None, &mut bounded_buffer)
+                },
                 discounted_return,
             );
             self.update.push(

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use rand::RngExt;
 
-use super::{outcomes::Outcomes, update::Context};
+use super::{Unrolling, outcomes::Outcomes, update::Context};
 use crate::{
     Mdp, UserError,
     base::{
@@ -13,12 +13,13 @@ use crate::{
         need::Need,
         random::{Rng, pick},
         settings::{Correction, Double},
+        space::Observed,
         state::stateful,
     },
     parts::{
         explore::Situation,
         heads::{Atom, Prediction, Term},
-        qfunction::{Ensemble, Levels, Weights},
+        qfunction::{Ensemble, Levels, QFunction, Weights},
         replay::{Batch, Record, Transitions},
         returns::{
             Backup, Horizon, Link, NextStates, Objective, StateValue, cut_by_noise, expectation,
@@ -47,6 +48,8 @@ pub(crate) struct TargetSpec {
     /// Whether the next prediction stands in for the rest of the return, which a trace supplies later.
     pub is_backward_view: bool,
     pub needs_atoms: bool,
+    /// For a network with memory.
+    pub unrolling: Option<Unrolling>,
     /// For `use_model`.
     pub outcomes: Option<Outcomes>,
 }
@@ -55,6 +58,28 @@ impl TargetSpec {
     /// The transitions whose next states are valued: the batch's, or a model's outcomes.
     pub fn next_rows<'a>(&'a self, rows: &'a Transitions) -> &'a Transitions {
         self.outcomes.as_ref().map_or(rows, |outcomes| &outcomes.rows)
+    }
+
+    /// The observations of all of a batch's rows.
+    pub fn observations<'a>(&'a self, rows: &'a Transitions) -> Observed<'a> {
+        Observed {
+            past: self.unrolling.as_ref().map(|unrolling| &unrolling.current),
+            ..rows.observations.view()
+        }
+    }
+
+    /// The observations of [`next_rows`](Self::next_rows), for these `weights` of `q` to predict.
+    fn next_observations<'a>(
+        &'a mut self,
+        q: &mut dyn QFunction,
+        weights: Weights,
+        batch: &'a Batch,
+    ) -> Observed<'a> {
+        match (&mut self.unrolling, &self.outcomes) {
+            (Some(unrolling), _) => unrolling.next(q, weights, batch),
+            (None, Some(outcomes)) => outcomes.rows.next_observations.view(),
+            (None, None) => batch.rows.next_observations.view(),
+        }
     }
 }
 
@@ -201,7 +226,7 @@ impl Targets {
         if self.needs(Need::CurrentValues) {
             context.q.members[evaluating].predict(
                 Weights::Target,
-                rows.observations.view(),
+                self.spec.observations(rows),
                 &mut self.scratch.values,
             )?;
             self.scratch.bonuses.extend(
@@ -215,16 +240,15 @@ impl Targets {
             );
         }
 
-        let next = self.spec.next_rows(rows).next_observations.view();
         if self.spec.double != Double::Off {
-            context.q.members[member].predict(
-                Weights::Online,
-                next,
-                &mut self.scratch.selection_values,
-            )?;
+            let q = &mut *context.q.members[member];
+            let next = self.spec.next_observations(q, Weights::Online, batch);
+            q.predict(Weights::Online, next, &mut self.scratch.selection_values)?;
         }
-        let (q, values) = (&mut context.q.members[evaluating], &mut self.scratch.values);
-        if self.spec.decides {
+        let (q, values) = (&mut *context.q.members[evaluating], &mut self.scratch.values);
+        let (decides, next) =
+            (self.spec.decides, self.spec.next_observations(q, Weights::Target, batch));
+        if decides {
             let next_levels = |row: usize| {
                 if rows.records[row].last { &[][..] } else { rows.get(row + 1).levels }
             };

@@ -69,6 +69,9 @@ impl Update for TdUpdate {
     fn run(&mut self, mut context: Context) -> Result<()> {
         let (step, is_fresh) = (context.step, std::mem::take(&mut self.is_fresh));
         if is_fresh {
+            if let Some(unrolling) = &mut self.targets.spec.unrolling {
+                unrolling.begin(&self.batch, context.packing);
+            }
             self.add_bonuses(&context);
             if context.objectives.is_some() || self.targets.spec.decides {
                 self.batch.rows.link_actions();
@@ -80,9 +83,10 @@ impl Update for TdUpdate {
         for member in self.targets.learning_members(context.q) {
             let Self { batch, targets, scratch: Scratch { gathered, values, terms, .. }, .. } =
                 self;
-            let observations =
-                if gathered.is_empty() { &batch.rows.observations } else { &*gathered }.view();
-            if context.device.is_some() {
+            // A sequence's next observations cannot be enqueued before its first state is known.
+            if context.device.is_some() && !batch.has_sequences() {
+                let observations =
+                    if gathered.is_empty() { &batch.rows.observations } else { &*gathered }.view();
                 // All of an update's predictions then share one wait.
                 if is_fresh {
                     targets.enqueue(&batch.rows, context.q, member);
@@ -93,6 +97,10 @@ impl Update for TdUpdate {
                 targets.compute(batch, member, &mut context).map_err(failure(step))?;
             }
 
+            // Either the samples are gathered and predicted, or all rows are.
+            let is_gathered = !gathered.is_empty();
+            let observations =
+                if is_gathered { gathered.view() } else { targets.spec.observations(&batch.rows) };
             let (q, samples) = (&mut *context.q.members[member], &batch.samples[span.clone()]);
             // The policy's own objective comes first, and only its terms are watched and recorded.
             let (objectives, count) = (context.objectives.as_deref(), targets.spec.objectives);
@@ -105,7 +113,8 @@ impl Update for TdUpdate {
                 q.rescale(objective, targets.returns_of(objective), samples);
             }
             if targets.spec.decides {
-                let taken = |index: usize| batch.rows.get(samples[index]);
+                let taken =
+                    |index: usize| batch.rows.get(if is_gathered { samples[index] } else { index });
                 q.decide(
                     Weights::Online,
                     observations,
@@ -132,10 +141,11 @@ impl Update for TdUpdate {
                         0
                     };
                     let (target, weight) = (returns[row], share * batch.sample_weight(index));
+                    let predicted = if is_gathered { index } else { row };
                     let td_error = target
-                        - values[(index * count + objective) * targets.spec.outputs + action];
+                        - values[(predicted * count + objective) * targets.spec.outputs + action];
                     Term {
-                        row: index,
+                        row: predicted,
                         objective,
                         action,
                         target,
@@ -227,7 +237,7 @@ impl TdUpdate {
     fn gather(&mut self, span: Range<usize>) {
         let (batch, is_residual) = (&self.batch, self.gradient == Gradient::Residual);
         self.scratch.gathered.clear();
-        if is_residual || !batch.is_learned_whole() {
+        if is_residual || !(batch.is_learned_whole() || batch.has_sequences()) {
             batch.samples[span]
                 .iter()
                 .for_each(|&row| self.scratch.gathered.push(batch.rows.get(row).observation));

@@ -29,8 +29,7 @@ pub(super) fn decide<'g>(
     };
     let Some(Structure::Factored { factors, .. }) = &model.readout.structure else {
         let outputs = network::forward(&model.network, &model.input, observed, &mut |_, _| None);
-        let list =
-            spaces.lists().iter().position(|&list| Some(list) == spaces.candidates).unwrap_or(0);
+        let list = spaces.candidate_list().unwrap_or(0);
         let is_present = observed.lists[list].presence.sum(2).cast::<bool>();
         let allowed = observed.mask.map_or(is_present, |mask| is_present.op("And", &[mask]));
         let advantages = outputs[1 + list].pick([objective]).sum(2) * graph.scalar(CANDIDATE_SCALE);

@@ -149,6 +149,11 @@ impl Tensor<'_> {
         self.with("Gather", &[entries], vec![Attribute::int("axis", -1)])
     }
 
+    /// From `[batch, rows, width]`, the row of each of `[batch]` indices.
+    pub fn pick_row(self, indices: Self) -> Self {
+        self.with("GatherND", &[indices.rows_of(&[1])], vec![Attribute::int("batch_dims", 1)])
+    }
+
     pub fn transpose(self, order: &[i64]) -> Self {
         self.with("Transpose", &[], vec![Attribute::ints("perm", order)])
     }

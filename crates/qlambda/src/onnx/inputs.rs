@@ -3,6 +3,7 @@
 use super::{
     graph::{Element, Graph, Tensor},
     lists::List,
+    memory::{self, Memory},
     numbers, proto,
 };
 use crate::{
@@ -21,6 +22,7 @@ pub(super) struct Observed<'g> {
     /// `[batch, action]`
     pub mask: Option<Tensor<'g>>,
     pub lists: Vec<List<'g>>,
+    pub memory: Option<Memory<'g>>,
 }
 
 impl<'g> Observed<'g> {
@@ -38,7 +40,7 @@ impl Policy {
         let (spaces, mut parts, mut rows) = (self.spaces(), Vec::new(), Vec::new());
         let (mut masks, mut mask_shapes, lists) = (Vec::new(), Vec::new(), spaces.lists());
         let (frame, frames) = spaces.observations.frames();
-        let (names, mut plain) = (input_names(frame), 0);
+        let (names, mut plain) = (self.input_names(), 0);
         for (index, (name, field)) in names.iter().zip(frame.fields()).enumerate() {
             ensure!(
                 !names[..index].contains(name),
@@ -102,7 +104,19 @@ impl Policy {
         };
         let lists = rows.into_iter().map(list).collect();
         let numbers = (!parts.is_empty()).then(|| graph.concat(&parts).rows_of(&[frames * plain]));
-        Ok(Observed { numbers, mask, lists })
+        Ok(Observed { numbers, mask, lists, memory: None })
+    }
+
+    /// `obs`, or each field's keys joined by dots. A tuple's entries are `obs_0`, `obs_1` and so on.
+    pub(super) fn input_names(&self) -> Vec<String> {
+        let renamed = |name: String| {
+            let key = name.split('.').next().unwrap_or_default();
+            let is_taken = RESERVED_NAMES.contains(&key)
+                || (self.has_memory() && memory::NAMES.contains(&key))
+                || key.bytes().all(|byte| byte.is_ascii_digit());
+            if is_taken { format!("obs_{name}") } else { name }
+        };
+        self.spaces().observations.frames().0.field_names().into_iter().map(renamed).collect()
     }
 
     /// The input `mask`, together with any that is `observed`.
@@ -134,17 +148,6 @@ impl Policy {
             .map(|places| switches.pick(places).cast::<bool>())
             .reduce(|all, one| all.op("And", &[one]))
     }
-}
-
-/// `obs`, or each field's keys joined by dots. A tuple's entries are `obs_0`, `obs_1` and so on.
-pub(super) fn input_names(space: &Space) -> Vec<String> {
-    let renamed = |name: String| {
-        let key = name.split('.').next().unwrap_or_default();
-        let is_taken =
-            RESERVED_NAMES.contains(&key) || key.bytes().all(|byte| byte.is_ascii_digit());
-        if is_taken { format!("obs_{name}") } else { name }
-    };
-    space.field_names().into_iter().map(renamed).collect()
 }
 
 /// From one column for each feature of a log to the observations that it was fitted on.

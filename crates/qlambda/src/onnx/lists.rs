@@ -29,8 +29,13 @@ impl<'g> List<'g> {
 }
 
 /// As [`Input::prepare_rows`]: the row of the observation as a whole, and then each list's rows.
-pub(super) fn rows<'g>(input: &Input, observed: &Observed<'g>) -> Vec<Tensor<'g>> {
-    let (graph, width) = (observed.graph(), input.row_width());
+/// Each ends with the inputs of any `previous` numbers.
+pub(super) fn rows<'g>(
+    input: &Input,
+    observed: &Observed<'g>,
+    previous: Option<Tensor<'g>>,
+) -> Vec<Tensor<'g>> {
+    let (graph, width) = (observed.graph(), input.network_width());
     let held = |numbers: Tensor<'g>, indices: std::ops::Range<usize>| {
         let [low, high] =
             [0, 1].map(|end| graph.vector(indices.clone().map(|index| input.range(index)[end])));
@@ -58,7 +63,14 @@ pub(super) fn rows<'g>(input: &Input, observed: &Observed<'g>) -> Vec<Tensor<'g>
         let inputs = numbers(input, list.rows, 0..input.columns.len()).expect("a row has numbers");
         whole + place(graph.concat(&[list.presence, inputs]), 1 + input.width)
     });
-    [whole].into_iter().chain(own).collect()
+    let rows = Vec::from_iter([whole].into_iter().chain(own));
+    match previous.zip(input.previous.as_ref()) {
+        Some((previous, input)) => {
+            let previous = place(previous, input.width).rows_of(&[1, width]);
+            rows.into_iter().map(|rows| rows + previous).collect()
+        }
+        None => rows,
+    }
 }
 
 /// [`Op::Pool`](qlambda_nn::Op::Pool) on results of that form, each `width` wide.

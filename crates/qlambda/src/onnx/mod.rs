@@ -6,13 +6,15 @@ mod inputs;
 mod known_states;
 mod linear;
 mod lists;
+mod memory;
 mod network;
 mod proto;
 
 use std::path::Path;
 
 use graph::{Graph, Tensor};
-use inputs::{Observed, encode_features, input_names};
+use inputs::{Observed, encode_features};
+use memory::Memory;
 use prost::Message;
 
 use crate::{
@@ -32,7 +34,8 @@ const MAX_BYTES: usize = i32::MAX as usize;
 
 impl Policy {
     /// Writes an ONNX model that takes a batch of observations, and a `mask` if it was trained
-    /// with one. It gives `q_values` and `action`.
+    /// with one. It gives `q_values` and `action`. With memory it also takes `state`, and perhaps `reward`,
+    /// and gives `next_state`.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
         require_ending(path.as_ref(), &["onnx"])?;
         replace_file(path.as_ref(), &self.to_onnx()?)
@@ -66,14 +69,17 @@ impl Policy {
 
     fn build(&self, graph: &Graph) -> Result<()> {
         let actions = self.spaces().actions.n;
-        let observed = match self.fitted_schema() {
+        let mut observed = match self.fitted_schema() {
             Some(schema) => Observed {
                 numbers: Some(encode_features(graph, schema)),
                 mask: self.mask_input(graph, None),
                 lists: Vec::new(),
+                memory: None,
             },
             None => self.read_fields(graph)?,
         };
+        let has_costs = self.schema().is_some_and(Schema::has_costs);
+        observed.memory = self.memory().map(|spec| Memory::new(graph, spec, has_costs));
         if let Model::Network(model) = &self.models[0]
             && model.readout.structure.is_some()
         {
@@ -83,6 +89,7 @@ impl Policy {
                 &[if self.spaces().is_factored() { actions } else { 0 }],
             );
             self.write_action(&indices);
+            self.write_next_state(&observed, &indices);
             return Ok(());
         }
         let allowed = match &self.metadata.support {
@@ -95,18 +102,20 @@ impl Policy {
         if let Some(known) = &self.known {
             members[0] = known_states::values(known, observed.flat(), &members[0]);
         }
-        let sign = if self.schema().is_some_and(Schema::has_costs) { -1.0 } else { 1.0 };
+        let sign = if has_costs { -1.0 } else { 1.0 };
         let total = sum(members.iter().map(Values::total));
         (total * graph.float(sign / members.len() as f64)).output::<f32>("q_values", &[actions]);
         let advantages = sum(members.iter().map(|member| member.advantages(allowed)));
-        self.write_action(&[masked(advantages, allowed).best()]);
+        let best = [masked(advantages, allowed).best()];
+        self.write_action(&best);
+        self.write_next_state(&observed, &best);
         Ok(())
     }
 
     /// The inputs of an exported model that stand for strings. Each takes what
     /// [`encode_text`](crate::encode_text) gives.
     pub fn text_inputs(&self) -> Vec<String> {
-        let names = input_names(self.spaces().observations.frames().0).into_iter();
+        let names = self.input_names().into_iter();
         names
             .zip(&self.spaces().element_types)
             .filter(|(_, kind)| *kind == "str")

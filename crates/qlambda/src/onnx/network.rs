@@ -139,9 +139,17 @@ pub(super) fn forward<'g>(
     let sources = packing
         .frame_starts()
         .flat_map(|frame| packing.spans.iter().cloned().flatten().map(move |at| frame + at));
+    let previous = input.previous.as_ref().zip(observed.memory.as_ref());
+    let previous = previous
+        .and_then(|(input, memory)| numbers(input, memory.previous, 0..input.columns.len()));
     let vectors = match observed.numbers {
-        Some(flat) if observed.lists.is_empty() => Vec::from_iter(numbers(input, flat, sources)),
-        _ => lists::rows(input, observed),
+        Some(flat) if observed.lists.is_empty() => {
+            match (numbers(input, flat, sources), previous) {
+                (Some(own), Some(previous)) => vec![graph.concat(&[own, previous])],
+                (own, previous) => Vec::from_iter(own.or(previous)),
+            }
+        }
+        _ => lists::rows(input, observed, previous),
     };
     let mut images = observed.numbers.into_iter().flat_map(|flat| images(input, flat));
     let (arrays, mut results) = (network.to_arrays(), Vec::<Vec<Tensor>>::new());
@@ -173,6 +181,18 @@ pub(super) fn forward<'g>(
             Op::Relu => each(&|input| input.op("Relu", &[])),
             Op::Flatten => vec![channels_last(inputs[0]).rows_of(shape)],
             Op::Concat => vec![graph.concat(&inputs)],
+            Op::Add => {
+                let (left, right) = inputs.split_at(inputs.len() / 2);
+                left.iter().zip(right).map(|(&left, &right)| left + right).collect()
+            }
+            Op::Recurrence => {
+                let memory = observed.memory.as_ref().expect("a recurrence has its state");
+                let state = memory.step(inputs[0].rows_of(shape), shape[0]);
+                vec![
+                    if inputs.len() == 1 { state } else { state.rows_of(&[1, shape[0]]) };
+                    inputs.len()
+                ]
+            }
             Op::Pool { keeps_rows: true } => lists::pool(&inputs, observed, shape[0]),
             Op::Pool { keeps_rows: false } => {
                 vec![lists::pool(&inputs, observed, shape[0])[0].rows_of(shape)]

@@ -3,11 +3,24 @@
 
 use std::borrow::Cow;
 
-use super::{Policy, PolicyScratch, parts::find_features};
+use super::{Memory, Policy, PolicyScratch, parts::find_features};
 use crate::{
     EnvSpec, Environment, Error, Result, Shaping, StatePolicy,
-    base::{actions::mix_uniform, error::invalid},
+    base::{
+        actions::mix_uniform,
+        error::{ensure, invalid},
+    },
 };
+
+/// Where an action is due in an episode of the environment's.
+pub(crate) struct Turn<'a> {
+    /// These two are checked.
+    pub observation: &'a [f32],
+    pub mask: &'a [bool],
+    /// Of the step before, if there was one.
+    pub reward: f64,
+    pub memory: &'a mut Memory,
+}
 
 pub(crate) struct Bridge<'a> {
     /// It is a copy where the environment's lists have other capacities.
@@ -58,15 +71,21 @@ impl<'a> Bridge<'a> {
         })
     }
 
-    /// Writes the policy's action, for a checked observation and mask of the environment's.
+    /// Writes the policy's action.
     pub fn choose(
         &mut self,
-        observation: &[f32],
-        mask: &[bool],
+        Turn { observation, mask, reward, memory }: Turn,
         indices: &mut [usize],
     ) -> Result<()> {
+        self.policy.note_reward(reward, memory);
         let Some(schema) = self.policy.schema() else {
-            return self.policy.choose_indices(observation, Some(mask), &mut self.scratch, indices);
+            return self.policy.choose_indices(
+                observation,
+                Some(mask),
+                memory,
+                &mut self.scratch,
+                indices,
+            );
         };
         self.observation.clear();
         for frame in observation.chunks(self.spec.spaces.observations.frames().0.width()) {
@@ -83,11 +102,21 @@ impl<'a> Bridge<'a> {
         self.policy.choose_indices(
             &self.observation,
             Some(&self.mask),
+            memory,
             &mut self.scratch,
             indices,
         )?;
         indices[0] = self.actions[indices[0]];
         Ok(())
+    }
+
+    /// Tells the policy that another action was taken than its last choice, unless it does not know that one.
+    pub fn note_action(&self, observation: &[f32], indices: &[usize], memory: &mut Memory) {
+        if self.policy.schema().is_none() {
+            self.policy.note_action(observation, indices, memory);
+        } else if let Some(own) = self.actions.iter().position(|&action| action == indices[0]) {
+            self.policy.note_action(&self.observation, &[own], memory);
+        }
     }
 
     /// The values behind the last choice, by the environment's actions.
@@ -107,8 +136,14 @@ impl<'a> Bridge<'a> {
         let mut choose = |state| {
             model.write_mask(state, &mut mask);
             let (observation, mut index) = ([numbering.number(state) as f32], [0]);
+            let turn = Turn {
+                observation: &observation,
+                mask: &mask,
+                reward: 0.0,
+                memory: &mut Memory::default(),
+            };
             mask.contains(&true)
-                .then(|| self.choose(&observation, &mask, &mut index).map(|()| index[0]))
+                .then(|| self.choose(turn, &mut index).map(|()| index[0]))
                 .transpose()
         };
         let actions: Vec<_> = (0..model.states()).map(&mut choose).collect::<Result<_>>()?;
@@ -138,6 +173,10 @@ impl Policy {
     /// What it does in each state of `mdp`, for [`solve`](crate::solve) to evaluate.
     pub fn in_model(&self, mdp: &crate::Mdp) -> Result<StatePolicy> {
         self.require_single_frames("a model's state")?;
+        ensure!(
+            !self.has_memory(),
+            "this policy has `memory`, so a model's state does not decide its action; evaluate it in episodes"
+        );
         let spec = EnvSpec { schema: Some(mdp.schema().into()), ..EnvSpec::new(mdp.spaces()) };
         Bridge::new(self, &spec)?.in_model(mdp, 0.0)
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Policy, PolicyScratch};
+use super::{Policy, PolicyScratch, episodes::Episodes};
 use crate::{
     DataTable, Result, Space, Spaces, TableWriter,
     base::{
@@ -164,9 +164,10 @@ impl Policy {
             .iter()
             .map(|name| Ok((name, states.numbers(name)?)))
             .collect::<Result<Vec<_>>>()?;
+        let (mut episodes, logged) = (Episodes::new(self, states)?, self.spaces().action_columns());
         super::predict::write_header(
             states,
-            self.spaces().action_columns().into_iter().chain(["values".into()]).collect(),
+            logged.iter().cloned().chain(["values".into()]).collect(),
             out,
         )?;
         let (mut resized, mut scratch) = (self.clone(), PolicyScratch::default());
@@ -208,7 +209,23 @@ impl Policy {
             spaces
                 .check_choice(&observation, Some(&mask))
                 .map_err(|problem| states.error(row, "mask", problem))?;
-            resized.choose_indices(&observation, Some(&mask), &mut scratch, &mut indices)?;
+            let mut memory = episodes.memory_at(self, row)?;
+            resized.choose_indices(
+                &observation,
+                Some(&mask),
+                &mut memory,
+                &mut scratch,
+                &mut indices,
+            )?;
+            let read = |texts: &[String]| {
+                spaces.encode(
+                    &texts
+                        .iter()
+                        .map(|text| text.trim().parse().ok())
+                        .collect::<Option<Vec<_>>>()?,
+                )
+            };
+            episodes.keep(&resized, (row, &observation), memory, &logged, read)?;
             let values = Value::from_iter(
                 scratch.values.iter().zip(&mask).map(|(&value, &counts)| counts.then_some(value)),
             );

@@ -18,7 +18,7 @@ use crate::{
     base::{
         error::{ensure, invalid},
         layout::{LAST_POLICY_FILE, POLICY_FILE, require_known_format},
-        state::{Array, State, join},
+        state::{Array, State, join, misfit},
     },
     migration,
     parts::qfunction::Model,
@@ -110,11 +110,12 @@ impl Policy {
                 metadata.outputs(),
             )
         };
-        Ok(Self {
-            models: (0..count).map(model).collect::<Result<_>>()?,
-            metadata,
-            known: known.map(Into::into),
-        })
+        let models: Vec<Model> = (0..count).map(model).collect::<Result<_>>()?;
+        let mut memories = models.iter().filter_map(Model::memory);
+        if memories.any(|memory| count > 1 || !memory.fits(&metadata.spaces)) {
+            return Err(misfit(name));
+        }
+        Ok(Self { models, metadata, known: known.map(Into::into) })
     }
 }
 

@@ -29,6 +29,9 @@ pub(crate) struct Metadata {
     /// The setting `duration`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration: Option<String>,
+    /// For a policy with memory, the column that ordered the rows of its log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order_by: Option<String>,
     /// The user's names, if the data or the model came from a table.
     pub schema: Option<Arc<Schema>>,
     /// What a fit found, and `steps` at that time.
@@ -53,6 +56,7 @@ impl Metadata {
             steps,
             gamma: None,
             duration: None,
+            order_by: None,
             schema,
             report,
             support,

@@ -4,9 +4,11 @@ mod actor;
 mod bridge;
 mod checks;
 mod columns;
+mod episodes;
 mod extensions;
 mod file;
 mod known_states;
+mod memory;
 mod metadata;
 mod parts;
 mod predict;
@@ -14,7 +16,7 @@ mod report;
 mod support;
 
 pub use actor::Actor;
-pub(crate) use bridge::Bridge;
+pub(crate) use bridge::{Bridge, Turn};
 pub(crate) use checks::{
     check_batch, check_choice, check_situation, require_action_values, require_entries,
     require_one_number,
@@ -22,6 +24,7 @@ pub(crate) use checks::{
 pub use columns::Columns;
 pub use extensions::Extensions;
 pub(crate) use known_states::KnownStates;
+pub(crate) use memory::{Memory, require_no_memory};
 pub(crate) use metadata::Metadata;
 pub use report::{Coverage, Estimate, FitReport};
 pub(crate) use support::{DataSupport, SHARE_OF_COMMONEST, SupportScratch};
@@ -31,6 +34,7 @@ use crate::{
     base::{
         actions::{Mask, best_action},
         error::ensure,
+        space::Past,
     },
     parts::qfunction::{Model, ModelScratch, predict_mean},
 };
@@ -47,9 +51,11 @@ pub struct Policy {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PolicyScratch {
     model: ModelScratch,
-    values: Vec<f64>,
+    /// Those of the last prediction.
+    pub values: Vec<f64>,
     spare: Vec<f64>,
     support: SupportScratch,
+    past: Past,
 }
 
 impl Policy {
@@ -112,11 +118,13 @@ impl Policy {
 
     /// The best allowed action for one observation, in the action space's own numbering.
     pub fn act(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<i64> {
+        self.require_stacks_alone(observation)?;
         self.actor().act(observation, mask)
     }
 
     /// The best allowed action as the environment takes it: a number for each entry, or the one number.
     pub fn act_entries(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<Vec<f64>> {
+        self.require_stacks_alone(observation)?;
         self.actor().act_entries(observation, mask).map(<[f64]>::to_vec)
     }
 
@@ -135,6 +143,7 @@ impl Policy {
     /// whose entries are valued after the best allowed earlier ones, and to candidates.
     pub fn q_values_under(&self, observations: &[f32], masks: Option<&[bool]>) -> Result<Vec<f64>> {
         self.require_action_values()?;
+        require_no_memory(self.has_memory())?;
         check_batch(self.spaces(), observations, masks)?;
         let scratch = &mut PolicyScratch::default();
         self.values(observations, masks, scratch)
@@ -155,12 +164,13 @@ impl Policy {
             !(*has_action_values && *follows_given),
             "these are the action values of a given policy, and only the agent holds that policy; load the agent for its state values"
         );
+        require_no_memory(self.has_memory())?;
         check_situation(spaces, false, observation, None)?;
         let mask = mask.or(self.metadata.known_mask(observation));
         check_situation(spaces, *masked && *has_action_values, observation, mask)?;
         let scratch = &mut PolicyScratch::default();
         let best = self
-            .choose(observation, mask.filter(|_| *has_action_values), scratch)
+            .choose(observation, mask.filter(|_| *has_action_values), &Memory::default(), scratch)
             .map_err(Error::user("predicting"))?;
         Ok(scratch.values[best])
     }
@@ -173,15 +183,26 @@ impl Policy {
     /// The index of the best action, and its value, for an observation that comes with no mask.
     /// A discrete state takes the one that it had in training.
     pub fn outlook(&self, observation: &[f32]) -> Result<(usize, f64)> {
-        check_situation(self.spaces(), false, observation, None)?;
+        self.require_stacks_alone(observation)?;
         let mask = self.metadata.known_mask(observation);
         let scratch = &mut PolicyScratch::default();
-        let best = self.choose(observation, mask.filter(|_| self.has_action_values()), scratch);
+        let best = self.choose(
+            observation,
+            mask.filter(|_| self.has_action_values()),
+            &Memory::default(),
+            scratch,
+        );
         best.map(|best| (best, scratch.values[best])).map_err(Error::user("predicting"))
     }
 
     pub(crate) fn require_action_values(&self) -> Result<()> {
         require_action_values(self.metadata.has_action_values)
+    }
+
+    /// For a question with no episode behind it.
+    fn require_stacks_alone(&self, observation: &[f32]) -> Result<()> {
+        require_no_memory(self.has_memory())?;
+        check_situation(self.spaces(), false, observation, None)
     }
 
     fn require_single_frames(&self, given: &str) -> Result<()> {
@@ -205,20 +226,22 @@ impl Policy {
         })
     }
 
-    /// Writes the action for one checked observation.
+    /// Writes the action for one checked observation, and adds both to `memory`.
     pub(crate) fn choose_indices(
         &self,
         observation: &[f32],
         mask: Mask,
+        memory: &mut Memory,
         scratch: &mut PolicyScratch,
         indices: &mut [usize],
     ) -> Result<()> {
-        indices[0] = self.choose(observation, mask, scratch).map_err(Error::user("predicting"))?;
+        indices[0] =
+            self.choose(observation, mask, memory, scratch).map_err(Error::user("predicting"))?;
         if self.spaces().is_factored() {
-            best_indices(self.spaces(), &scratch.values, mask, indices)
-        } else {
-            Ok(())
+            best_indices(self.spaces(), &scratch.values, mask, indices)?;
         }
+        self.remember(observation, indices, memory, scratch);
+        Ok(())
     }
 
     /// The index of the best allowed value for one checked observation. Its values are left in `scratch`.
@@ -226,8 +249,13 @@ impl Policy {
         &self,
         observation: &[f32],
         mask: Mask,
+        memory: &Memory,
         scratch: &mut PolicyScratch,
     ) -> Result<usize, UserError> {
+        if let Some(spec) = self.memory() {
+            scratch.past.clear();
+            scratch.past.push(spec, &memory.numbers);
+        }
         self.values(observation, mask, scratch)?;
         let mut mask = mask;
         if let Some(support) = &self.metadata.support {
@@ -236,16 +264,17 @@ impl Policy {
         Ok(best_action(&scratch.values, mask))
     }
 
-    /// The values of checked observations.
+    /// The values of checked observations. A policy with memory is asked through [`choose`](Self::choose).
     pub(crate) fn values<'s>(
         &self,
         observations: &[f32],
         masks: Mask,
         scratch: &'s mut PolicyScratch,
     ) -> Result<&'s [f64], UserError> {
-        let PolicyScratch { model, values, spare, .. } = scratch;
+        let PolicyScratch { model, values, spare, past, .. } = scratch;
+        let past = self.has_memory().then_some(&*past);
         predict_mean(self.models.len(), values, spare, |index, values| {
-            self.models[index].predict(observations, masks, model, values)
+            self.models[index].predict(observations, masks, past, model, values)
         })?;
         self.known.iter().for_each(|known| known.overwrite(observations, values));
         Ok(values)

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Policy, PolicyScratch};
+use super::{Policy, PolicyScratch, episodes::Episodes};
 use crate::{
-    DataTable, Error, Labels, Result, Schema, Space, TableWriter,
+    DataTable, Labels, Result, Schema, Space, TableWriter,
     base::error::ensure,
     parts::{
         features::Encoder,
@@ -36,6 +36,9 @@ impl Policy {
 
     /// Writes each row of `states` again, with its action and each action's value. Gives the
     /// number of rows that a table had never seen, and so took the nearest state's values for.
+    ///
+    /// A policy with memory follows each `episode` in the order of its rows, and remembers the table's `action` where
+    /// there is one.
     pub fn predict(&self, states: &DataTable, out: &mut TableWriter) -> Result<usize> {
         self.require_action_values()?;
         self.require_single_frames("a table's row")?;
@@ -58,6 +61,7 @@ impl Policy {
         let added: Vec<String> = std::iter::once("action".into())
             .chain(names().map(|name| format!("{word}_{name}")))
             .collect();
+        let (mut episodes, logged) = (Episodes::new(self, states)?, ["action".into()]);
         write_header(states, added, out)?;
         for (row, observation) in observations.chunks(schema.width()).enumerate() {
             let known = self.metadata.known_mask(observation);
@@ -68,9 +72,11 @@ impl Policy {
             self.spaces()
                 .check_choice(observation, Some(&mask))
                 .map_err(|problem| states.error(row, "mask", problem))?;
-            let action = self
-                .choose(observation, Some(&mask), &mut scratch)
-                .map_err(Error::user("predicting"))?;
+            let (mut memory, mut action) = (episodes.memory_at(self, row)?, [0]);
+            self.choose_indices(observation, Some(&mask), &mut memory, &mut scratch, &mut action)?;
+            episodes.keep(self, (row, observation), memory, &logged, |texts| {
+                Some(vec![schema.actions.find(&texts[0])?])
+            })?;
             let shown = |(&value, &counts): (&f64, &bool)| {
                 if counts { format!("{:?}", sign * value + 0.0) } else { String::new() }.into()
             };
@@ -79,7 +85,7 @@ impl Policy {
                 states
                     .columns()
                     .map(|(_, cells)| cells.text(row))
-                    .chain([schema.actions.text(action)])
+                    .chain([schema.actions.text(action[0])])
                     .chain(values),
             )?;
         }

@@ -72,7 +72,7 @@ impl DataSupport {
         mask: Mask,
         scratch: &'s mut SupportScratch,
     ) -> Result<&'s [bool], UserError> {
-        self.model.predict(observation, None, &mut scratch.model, &mut scratch.scores)?;
+        self.model.predict(observation, None, None, &mut scratch.model, &mut scratch.scores)?;
         self.filter(&mut scratch.scores, mask, &mut scratch.allowed);
         Ok(&scratch.allowed)
     }

@@ -179,7 +179,7 @@ impl Tower<'_> {
                 delta.assign_rows(shape, &deltas[rows.start * map.lines..]);
                 step.backward(kernels, patches, normalized, delta, Epilogue::Add, gradient);
                 if let Some(input) = input {
-                    step.propagate(kernels, parameters, patches, delta.view(), patch_deltas);
+                    step.propagate(kernels, parameters, Some(patches), delta.view(), patch_deltas);
                     map.windows(input, rows).scatter(isa, patch_deltas.view(), &mut input_deltas);
                 }
             }

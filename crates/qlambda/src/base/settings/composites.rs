@@ -83,10 +83,43 @@ count_or! {
     }
 }
 
+/// Whether a network has a recurrent state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// It has none.
+    Off,
+    /// It has one of the default width.
+    On,
+    /// It has one of this width.
+    Width(usize),
+}
+
+impl Setting for Memory {
+    fn expected() -> String {
+        "true, false or a width".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let switch = |is_on| if is_on { Self::On } else { Self::Off };
+        usize::from_value(value).map(Self::Width).or_else(|| bool::from_value(value).map(switch))
+    }
+
+    fn to_value(&self) -> Value {
+        match self {
+            Self::Width(width) => width.to_value(),
+            _ => (*self == Self::On).into(),
+        }
+    }
+}
+
 /// How `gamma` is written: a number, or "auto".
 pub(super) struct Gamma(f64);
 
 impl super::Settings {
+    pub(crate) fn has_memory(&self) -> bool {
+        self.memory.is_some_and(|memory| memory != Memory::Off)
+    }
+
     /// The value of `gamma` that files and commands write as "auto".
     pub const AUTO_GAMMA: f64 = f64::NEG_INFINITY;
 }

@@ -51,6 +51,11 @@ settings! {
         channel_order: ChannelOrder, Any, needs "a `Box` of three or four dimensions that is an image in that order, at least 5 pixels high and wide";
         /// The latest observations of an episode that the agent sees together, oldest first.
         frame_stack: usize, Within(1.0, 256.0), needs "a source other than \"dataset\"";
+        /// Gives a network a recurrent state, which it feeds with each observation and the action before it.
+        /// The default width is 128, and any other is rounded up to a multiple of 32.
+        memory: Memory, Within(16.0, 8192.0), needs NETWORK;
+        /// Feeds that state each reward too. The policy then needs the rewards wherever it acts.
+        observe_reward: bool, Any, needs "`memory`";
         /// The policy has the running mean of the weights over about this many updates, which
         /// steadies it. With 0 it has the latest.
         average_updates: u64, Within(0.0, 1e6), needs NETWORK;

@@ -31,6 +31,11 @@ impl ListField {
             .filter(move |&(at, _)| !self.is_array || allows(mask, at))
     }
 
+    /// The numbers of the row with this index.
+    pub fn row(self, observation: &[f32], index: usize) -> &[f32] {
+        &observation[self.start + usize::from(!self.is_array) + index * self.width..][..self.width]
+    }
+
     /// Rows from this one on are absent.
     pub fn count(self, observation: &[f32]) -> usize {
         if self.is_array { self.capacity } else { observation[self.start] as usize }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{ListField, MASK_KEY, Picture, Space};
+use super::{ListField, MASK_KEY, Past, Picture, Space};
 use crate::base::actions::Mask;
 
 /// One packed observation or several: `numbers` is `[row, number]`, and `pixels` is `[row, byte]`.
@@ -13,6 +13,8 @@ use crate::base::actions::Mask;
 pub(crate) struct Observed<'a> {
     pub numbers: &'a [f32],
     pub pixels: &'a [u8],
+    /// For a network with memory. It is of all these rows together, so a part of them has none.
+    pub past: Option<&'a Past>,
 }
 
 /// Packed observations that own their memory.
@@ -49,7 +51,7 @@ pub(crate) fn hash_observation(observation: &[f32]) -> u64 {
 
 impl<'a> From<&'a [f32]> for Observed<'a> {
     fn from(numbers: &'a [f32]) -> Self {
-        Self { numbers, pixels: &[] }
+        Self { numbers, ..Self::default() }
     }
 }
 
@@ -69,6 +71,7 @@ impl Observed<'_> {
         Self {
             numbers: &self.numbers[rows.start * numbers..rows.end * numbers],
             pixels: &self.pixels[rows.start * bytes..rows.end * bytes],
+            past: None,
         }
     }
 }
@@ -76,7 +79,7 @@ impl Observed<'_> {
 impl Observations {
     #[inline(always)]
     pub fn view(&self) -> Observed<'_> {
-        Observed { numbers: &self.numbers, pixels: &self.pixels }
+        Observed { numbers: &self.numbers, pixels: &self.pixels, past: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,7 +93,7 @@ impl Observations {
 
     /// Most observations are a few numbers, for which calling `memcpy` costs more than the copy.
     #[inline(always)]
-    pub fn push(&mut self, Observed { numbers, pixels }: Observed) {
+    pub fn push(&mut self, Observed { numbers, pixels, .. }: Observed) {
         if !pixels.is_empty() {
             self.pixels.extend_from_slice(pixels);
         }
@@ -169,7 +172,25 @@ impl Packing {
         plain
     }
 
-    /// The observations, up to `size` at a time.
+    /// The numbers of the row that `index` picks from one observation's `candidates`, if there are any.
+    pub fn candidate<'a>(
+        &self,
+        mut packed: Observed<'a>,
+        candidates: Option<ListField>,
+        index: usize,
+    ) -> &'a [f32] {
+        let mut picked = &[][..];
+        self.split_first(&mut packed.numbers, |list, rows| {
+            if Some(self.lists[list]) == candidates {
+                let row =
+                    rows.chunks(1 + self.lists[list].width).find(|row| row[0] as usize == index);
+                picked = row.map_or(picked, |row| &row[1..]);
+            }
+        });
+        picked
+    }
+
+    /// The observations, up to `size` at a time. Those with a past must be taken all at once.
     #[inline]
     pub fn chunks<'a>(
         &self,
@@ -192,7 +213,11 @@ impl Packing {
             let pixels = rest
                 .pixels
                 .split_off(..size.saturating_mul(self.pixel_bytes).min(rest.pixels.len()))?;
-            (numbers.len() + pixels.len() > 0).then_some(Observed { numbers, pixels })
+            (numbers.len() + pixels.len() > 0).then_some(Observed {
+                numbers,
+                pixels,
+                past: rest.past,
+            })
         })
     }
 

@@ -120,6 +120,24 @@ impl Spaces {
         }
     }
 
+    /// The reverse of [`decode`](Self::decode). An entry that was cut from a range takes the nearest level.
+    pub(crate) fn encode(&self, values: &[f64]) -> Option<Vec<usize>> {
+        let Some(grid) = &self.grid else {
+            let number = values.first().filter(|number| number.fract() == 0.0)?;
+            return Some(vec![self.actions.index(*number as i64)?]);
+        };
+        let level = |(levels, value): (&Vec<f64>, &f64)| {
+            let distance = |&level: &usize| (levels[level] - value).abs();
+            let nearest = (0..levels.len()).min_by(|a, b| distance(a).total_cmp(&distance(b)));
+            nearest.filter(|level| distance(level) == 0.0 || (grid.is_binned && value.is_finite()))
+        };
+        let levels: Vec<usize> =
+            grid.levels.iter().zip(values).map(level).collect::<Option<_>>()?;
+        let combination =
+            || levels.iter().zip(grid.sizes()).fold(0, |index, (level, size)| index * size + level);
+        Some(if grid.is_factored { levels } else { vec![combination()] })
+    }
+
     /// Which level each entry has in the combination of this index.
     fn action_levels(&self, index: usize) -> Vec<usize> {
         let mut levels = Vec::from_iter(self.grid.iter().flat_map(|grid| grid.levels_of(index)));
@@ -152,6 +170,11 @@ impl Spaces {
     /// Every `Sequence`, and the candidates.
     pub(crate) fn lists(&self) -> Vec<ListField> {
         self.observations.lists(self.candidates.map(|list| list.field))
+    }
+
+    /// The place of the candidates among those.
+    pub(crate) fn candidate_list(&self) -> Option<usize> {
+        self.lists().iter().position(|&list| Some(list) == self.candidates)
     }
 
     /// The most rows of each list in an observation: of every `Sequence`, and of the candidates.

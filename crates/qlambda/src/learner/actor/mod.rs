@@ -108,6 +108,24 @@ impl Actor {
         self.streams.get(stream).is_some_and(|stream| stream.taken.is_some())
     }
 
+    pub fn is_between_episodes(&self, stream: usize) -> bool {
+        self.streams[stream].observation.is_empty()
+    }
+
+    /// The observation of a stream that awaits an outcome, and the indices of its action.
+    pub fn taken(&self, stream: usize) -> (Observed<'_>, impl Iterator<Item = usize> + Clone) {
+        let Stream { observation, taken, levels, .. } = &self.streams[stream];
+        (
+            observation.view(),
+            levels.iter().map(|&level| level.into()).chain(taken.filter(|_| levels.is_empty())),
+        )
+    }
+
+    /// Those of the latest [`request`](Self::request).
+    pub fn choices(&self) -> &[Choice] {
+        &self.choices
+    }
+
     pub fn observation_differs(&self, stream: usize, observation: Observed) -> bool {
         let stands = self.streams.get(stream).map(|stream| &stream.observation);
         stands.is_some_and(|stands| !stands.is_empty() && stands.view() != observation)

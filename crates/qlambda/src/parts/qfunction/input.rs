@@ -8,7 +8,7 @@ use crate::{
     Discrete, Result, Space,
     base::{
         moments::{Moments, WinsorizedMoments},
-        space::{ListField, Observed, Packing},
+        space::{ListField, MemorySpec, Observed, Packing},
         state::{List, Part, State, Stateful, join},
     },
 };
@@ -45,6 +45,8 @@ pub(crate) struct InputSpec {
     /// The index of the field whose rows are the actions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub candidates: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemorySpec>,
 }
 
 /// The column for each number of a field, if the numbers can be taken as codes.
@@ -79,6 +81,8 @@ pub(crate) struct Input {
     pub pixels: Option<PixelMoments>,
     /// What prepares the rows of each list.
     pub lists: List<Input>,
+    /// With memory, what prepares the last action and reward.
+    pub previous: Option<Box<Input>>,
     /// Where there are lists, the lowest and the highest that each plain number and then each list's size has been.
     pub seen: [Vec<f32>; 2],
 }
@@ -89,6 +93,9 @@ pub(super) struct Prepared {
     /// `[row, input]`, unless those are the observations' own numbers.
     pub numbers: Vec<f32>,
     pub rows: Rows,
+    /// With memory, `[step, input]` of the previous numbers, and `[row, input]` of all.
+    pub previous: Vec<f32>,
+    pub joined: Vec<f32>,
 }
 
 #[derive(Clone, Copy)]
@@ -180,7 +187,7 @@ impl Input {
             let mut input = Self::new(
                 &row,
                 &Packing::new(&row, Vec::new(), None),
-                &InputSpec { candidates: None, ..spec.clone() },
+                &InputSpec { candidates: None, memory: None, ..spec.clone() },
             );
             input.columns.resize(list.width, Column::Scaled(1.0));
             input
@@ -201,6 +208,10 @@ impl Input {
                 ]
             }),
             lists: List(packing.lists.iter().map(list).collect()),
+            previous: spec
+                .memory
+                .as_ref()
+                .map(|memory| Box::new(Self::for_previous(memory, spec.grades))),
         }
     }
 
@@ -217,6 +228,9 @@ impl Input {
         }
         if !self.lists.is_empty() {
             self.update_lists(observation.numbers);
+        }
+        if let (Some(input), Some(past)) = (&mut self.previous, observation.past) {
+            input.update_moments(past.previous[..].into());
         }
     }
 
@@ -247,7 +261,18 @@ impl Input {
         } else if !self.columns.is_empty() {
             self.prepare(observations.numbers, &mut prepared.numbers);
         }
+        if let Some(past) = observations.past {
+            self.join_previous(
+                self.is_raw().then_some(observations.numbers),
+                &past.previous,
+                prepared,
+            );
+        }
         self.inputs(observations, prepared)
+    }
+
+    fn is_raw(&self) -> bool {
+        self.columns.is_empty() && self.lists.is_empty()
     }
 
     /// From `[row, column]` to `[row, input]`.
@@ -310,8 +335,11 @@ impl Input {
         observations: Observed<'a>,
         prepared: &'a Prepared,
     ) -> Inputs<'a> {
-        let is_raw = self.columns.is_empty() && self.lists.is_empty();
-        let vectors = if is_raw { observations.numbers } else { &prepared.numbers };
+        let (vectors, sequences, states) = match observations.past {
+            Some(past) => (&prepared.joined[..], &past.lengths[..], &past.states[..]),
+            None if self.is_raw() => (observations.numbers, &[][..], &[][..]),
+            None => (&prepared.numbers[..], &[][..], &[][..]),
+        };
         let standardization = self.pixels.as_ref().map(|PixelMoments { means, scales, .. }| {
             Standardization { means, scales, limit: MAX_STANDARD_SCORE as f32 }
         });
@@ -319,6 +347,8 @@ impl Input {
             vectors,
             pixels: observations.pixels,
             groups: &prepared.rows.groups,
+            sequences,
+            states,
             standardization,
         }
     }
@@ -345,6 +375,7 @@ impl Stateful for Input {
         self.seen[0].save(&join(name, "lowest"), state);
         self.seen[1].save(&join(name, "highest"), state);
         self.lists.save(&join(name, "lists"), state);
+        self.previous.save(&join(name, "previous"), state);
         self.pixels.save(&join(name, "pixels"), state);
     }
 
@@ -370,6 +401,7 @@ impl Stateful for Input {
         self.seen[0].load(&join(name, "lowest"), state)?;
         self.seen[1].load(&join(name, "highest"), state)?;
         self.lists.load(&join(name, "lists"), state)?;
+        self.previous.load(&join(name, "previous"), state)?;
         self.pixels.load(&join(name, "pixels"), state)
     }
 }

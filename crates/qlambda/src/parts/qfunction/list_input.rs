@@ -33,7 +33,7 @@ pub(crate) const SIZE_SCALE: f32 = 0.5;
 pub(crate) const USUAL_SIZE: f32 = 8.0;
 
 impl Input {
-    /// All inputs of one of the network's rows.
+    /// The inputs that the observation gives to one of the network's rows.
     pub fn row_width(&self) -> usize {
         self.width + self.lists.iter().map(|list| 2 + list.width).sum::<usize>()
     }
@@ -66,7 +66,7 @@ impl Input {
     pub(super) fn prepare_rows(
         &self,
         mut packed: &[f32],
-        Prepared { numbers, rows }: &mut Prepared,
+        Prepared { numbers, rows, .. }: &mut Prepared,
     ) {
         let Rows { groups, candidates, indices, parts, counts, copied } = rows;
         parts.resize_with(1 + self.lists.len(), Default::default);

@@ -11,6 +11,7 @@ mod network_model;
 mod noise;
 mod parameters;
 mod pixel_moments;
+mod previous_input;
 mod rescaling;
 mod sparse_trace;
 mod view;
@@ -94,6 +95,11 @@ pub(crate) trait QFunction: Stateful + Send {
         _values: &mut Vec<f64>,
     ) {
         unreachable!("the plan gives such actions a network")
+    }
+
+    /// For a network with memory: writes its state after each sequence, `[sequence, state]`.
+    fn unroll(&mut self, _weights: Weights, _observations: Observed, _states: &mut Vec<f32>) {
+        unreachable!("the plan gives memory only to a network")
     }
 
     /// The head's outputs in the last prediction, if there is a head.

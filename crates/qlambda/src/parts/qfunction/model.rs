@@ -10,7 +10,7 @@ use crate::{
     Result, Space, UserError,
     base::{
         actions::Mask,
-        space::{Observations, Packing},
+        space::{MemorySpec, Observations, Observed, Packing, Past},
         state::{State, Stateful, join, misfit},
     },
     parts::features::{Active, Encoder},
@@ -55,11 +55,12 @@ pub(crate) struct ModelScratch {
 
 impl Model {
     /// From checked observations of `[row, number]` to values of `[row, action]`. Only factored actions and
-    /// candidates have values that depend on the `masks`.
+    /// candidates have values that depend on the `masks`, and only a model with [`memory`](Self::memory) takes a `past`.
     pub fn predict(
         &self,
         observations: &[f32],
         masks: Mask,
+        past: Option<&Past>,
         scratch: &mut ModelScratch,
         values: &mut Vec<f64>,
     ) -> Result<(), UserError> {
@@ -67,7 +68,8 @@ impl Model {
             Self::Linear(model) => model.predict(observations, &mut scratch.active, values),
             Self::Network(model) => {
                 let ModelScratch { packed, network: scratch, pairs, .. } = scratch;
-                let packed = model.input.packing.pack(observations, masks, packed);
+                let packed =
+                    Observed { past, ..model.input.packing.pack(observations, masks, packed) };
                 if model.readout.structure.is_none() {
                     return model.predict(&model.network, packed, Purpose::Values, scratch, values);
                 }
@@ -77,6 +79,17 @@ impl Model {
                 });
                 Ok(())
             }
+        }
+    }
+
+    pub fn memory(&self) -> Option<&MemorySpec> {
+        if let Self::Network(model) = self { model.input.spec.memory.as_ref() } else { None }
+    }
+
+    /// Writes its state after each sequence of the last prediction.
+    pub fn last_states(&self, scratch: &mut ModelScratch, states: &mut Vec<f32>) {
+        if let Self::Network(model) = self {
+            model.network.last_states(&mut scratch.network.workspace, states);
         }
     }
 

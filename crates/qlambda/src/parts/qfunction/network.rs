@@ -248,6 +248,11 @@ impl QFunction for NetworkQ {
         model.decide(network, observations, (levels, purpose), scratch, values);
     }
 
+    fn unroll(&mut self, weights: Weights, observations: Observed, states: &mut Vec<f32>) {
+        let (model, network, _, scratch) = self.predictor(weights);
+        model.unroll(network, observations, scratch, states);
+    }
+
     fn prediction(&self) -> Option<Prediction<'_>> {
         Some(self.online.readout.prediction(&self.scratch.outputs, &self.online.scales.0))
     }

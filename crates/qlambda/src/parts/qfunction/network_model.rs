@@ -53,11 +53,14 @@ impl NetworkSpec {
         let inputs = || {
             let images = self.pictures.iter().map(|picture| Op::Image(picture.image));
             images.chain(
-                Some(self.input(space).row_width()).filter(|&width| width > 0).map(Op::Vector),
+                Some(self.input(space).network_width()).filter(|&width| width > 0).map(Op::Vector),
             )
         };
         let fits = |graph: &Graph| {
-            graph.outputs() == self.readout.network_outputs() && graph.inputs().eq(inputs())
+            graph.outputs() == self.readout.network_outputs()
+                && graph.state_width()
+                    == self.input.memory.as_ref().map_or(0, |memory| memory.state_width)
+                && graph.inputs().eq(inputs())
         };
         self.pictures.is_sorted_by(|a, b| a.start < b.start)
             && self.pictures.iter().all(|picture| picture.is_in(space))
@@ -221,6 +224,7 @@ impl NetworkModel {
     fn parts<'a>(&self, all: Observed<'a>, purpose: Purpose) -> impl Iterator<Item = Observed<'a>> {
         let is_cached = self.input.packing.pixel_bytes > 0 || self.network.device().is_none();
         let at_once = match purpose {
+            _ if all.past.is_some() => usize::MAX,
             Purpose::Values if !self.input.lists.is_empty() => LISTS_AT_ONCE,
             Purpose::Values if is_cached => ROWS_AT_ONCE,
             _ => usize::MAX,
@@ -302,6 +306,21 @@ impl NetworkModel {
             );
         }
         readout.forward(outputs, &self.scales.0, values);
+    }
+
+    /// As [`QFunction::unroll`](super::QFunction::unroll), with `network`.
+    pub(super) fn unroll(
+        &self,
+        network: &Network,
+        observations: Observed,
+        scratch: &mut Scratch,
+        states: &mut Vec<f32>,
+    ) {
+        let inputs = self.input.apply(observations, &mut scratch.prepared);
+        if network.enqueue_forward(inputs, &mut scratch.workspace).is_none() {
+            network.forward(inputs, &mut scratch.workspace);
+        }
+        network.last_states(&mut scratch.workspace, states);
     }
 
     /// How many values a state has.

@@ -3,16 +3,18 @@
 use rand::seq::SliceRandom;
 
 use super::{Layout, Record, Stored, Transition, Transitions};
-use crate::base::{random::Rng, state::stateful};
+use crate::base::{random::Rng, space::Past, state::stateful};
 
 /// It is part of a run's state, so a long round of updates can be stopped in the middle.
 pub(crate) struct Batch {
     /// Stretches of consecutive transitions. Each ends with a record marked `last`.
     pub rows: Transitions,
-    /// The rows that are learned. The others only supply rewards to n-step returns.
+    /// The rows that are learned. The others only supply rewards to n-step returns, or lead up to a sequence.
     pub samples: Vec<usize>,
     /// Each sample's importance weight; empty if rows were not drawn by priority.
     pub weights: Vec<f64>,
+    /// For a network with memory, the first step of each stretch.
+    pub past: Past,
     /// The stream that an online batch came from.
     pub stream: usize,
     pub rng: Rng,
@@ -35,6 +37,7 @@ impl Batch {
             rows,
             samples,
             weights: Vec::new(),
+            past: Past::default(),
             stream: 0,
             rng,
             merges_windows,
@@ -58,6 +61,7 @@ impl Batch {
         self.rows.clear();
         self.samples.clear();
         self.weights.clear();
+        self.past.clear();
         (self.updates_left, self.cursor) = (0, 0);
     }
 
@@ -99,6 +103,28 @@ impl Batch {
         self.rows.cut();
     }
 
+    /// As [`add_stretch`](Self::add_stretch), but the first `lead_in` rows are no samples.
+    pub fn add_sequence(
+        &mut self,
+        from: &impl Stored,
+        rows: impl Iterator<Item = usize>,
+        lead_in: usize,
+    ) {
+        let first = self.samples.len();
+        self.add_stretch(from, rows);
+        self.samples.drain(first..self.samples.len().min(first + lead_in));
+    }
+
+    pub fn has_sequences(&self) -> bool {
+        !self.past.lengths.is_empty()
+    }
+
+    /// Plans one update of all sequences, in which a sample counts as one of `usual_size`.
+    pub fn learn_at_once(&mut self, usual_size: usize) {
+        self.updates_left = usize::from(!self.samples.is_empty());
+        (self.samples_per_update, self.shuffled) = (usual_size, false);
+    }
+
     /// Plans one pass over the samples in their order.
     pub fn learn_in_order(&mut self, samples_per_update: usize) {
         self.updates_left = self.samples.len().div_ceil(samples_per_update);
@@ -130,7 +156,8 @@ impl Batch {
             self.cursor = 0;
         }
         let start = self.cursor;
-        self.cursor = self.samples.len().min(start + self.samples_per_update);
+        let size = if self.has_sequences() { self.samples.len() } else { self.samples_per_update };
+        self.cursor = self.samples.len().min(start + size);
         self.updates_left -= 1;
         start..self.cursor
     }

@@ -9,6 +9,7 @@ mod online;
 mod priorities;
 mod ring;
 mod rollout;
+mod sequences;
 mod transitions;
 
 use std::collections::VecDeque;
@@ -22,6 +23,7 @@ pub(crate) use online::Online;
 pub(crate) use priorities::Priorities;
 pub(crate) use ring::{Draw, Replay};
 pub(crate) use rollout::Rollout;
+pub(crate) use sequences::Sequences;
 pub(crate) use transitions::{Layout, Record, Stored, Transition, Transitions};
 
 use crate::{
@@ -33,6 +35,9 @@ use crate::{
 pub(crate) trait Sampler: Stateful + Send {
     /// Takes the newest transition of a stream. `steps` counts it.
     fn push(&mut self, stream: usize, transition: Transition, steps: u64);
+
+    /// Comes before each [`push`](Self::push) for a network with memory, with the one that it acted on.
+    fn note_memory(&mut self, _stream: usize, _memory: &[f32]) {}
 
     /// Ends a stream's episode after its newest transition, as a truncation would.
     fn cut(&mut self, stream: usize);

@@ -5,7 +5,8 @@ use std::iter::successors;
 use rand::RngExt;
 
 use super::{
-    Batch, FrameStore, Layout, Priorities, Rounds, Sampler, Stored, Transition, Transitions,
+    Batch, FrameStore, Layout, Priorities, Rounds, Sampler, Sequences, Stored, Transition,
+    Transitions,
 };
 use crate::{
     Result,
@@ -24,6 +25,10 @@ pub(crate) enum Draw {
     /// Up to this many consecutive samples. A whole round's are drawn at once, and their returns
     /// are then kept until its end, as in DQN(λ).
     Block(usize),
+    /// A piece of an episode, of up to this many samples. An update takes whole ones.
+    Sequences(usize),
+    /// The same, of the steps since the last round only.
+    Rollouts(usize),
     /// Every transition in order, as one update.
     Everything,
 }
@@ -45,11 +50,12 @@ pub(crate) struct Replay {
     newest: List<Option<u64>>,
     owed_updates: usize,
     pub priorities: Option<Priorities>,
+    pub sequences: Option<Sequences>,
     drawn: Vec<usize>,
 }
 
 stateful!(Replay; "rows": stored, "frames": frames, "gaps": gaps, "written": written, "newest": newest,
-    "owed_updates": owed_updates, "priorities": priorities; if |replay| replay.is_consistent());
+    "owed_updates": owed_updates, "priorities": priorities, "sequences": sequences; if |replay| replay.is_consistent());
 
 impl Replay {
     pub fn new(
@@ -74,6 +80,7 @@ impl Replay {
             newest,
             owed_updates: 0,
             priorities: None,
+            sequences: None,
             drawn: Vec::new(),
         }
     }
@@ -115,6 +122,30 @@ impl Replay {
             gap => Some((slot + gap as usize) % self.capacity),
         })
     }
+
+    /// Fills `batch` with whole pieces, and gives how many of the owed updates that counts for. Long
+    /// pieces count for several, so a round's cost does not depend on the length of episodes.
+    fn draw_sequences(&self, sequences: &mut Sequences, length: usize, batch: &mut Batch) -> usize {
+        let stored = self.written - self.stored.len() as u64..self.written;
+        let paid = (sequences.overdrawn / self.batch_size).min(self.owed_updates);
+        sequences.overdrawn -= paid * self.batch_size;
+        if paid == self.owed_updates {
+            return paid;
+        }
+        while batch.samples.len() < self.batch_size {
+            let Some(drawn) = sequences.draw(stored.clone(), &mut batch.rng) else { break };
+            let mut has_ended = false;
+            let goes_on =
+                |&slot: &usize| !std::mem::replace(&mut has_ended, self.stored.records[slot].last);
+            let slots =
+                self.chain(self.slot(drawn.first)).take(drawn.lead_in.saturating_add(length));
+            batch.past.push(drawn.spec, drawn.memory);
+            batch.add_sequence(self, slots.take_while(goes_on), drawn.lead_in);
+        }
+        batch.learn_at_once(self.batch_size);
+        sequences.overdrawn += batch.rows.len().saturating_sub(self.batch_size);
+        paid + 1
+    }
 }
 
 impl Stored for Replay {
@@ -153,6 +184,14 @@ impl Sampler for Replay {
         }
         let slot = self.slot(self.written);
         self.priorities.iter_mut().for_each(|priorities| priorities.insert(slot));
+        if let (Some(sequences), Draw::Sequences(length) | Draw::Rollouts(length)) =
+            (&mut self.sequences, self.draw)
+        {
+            sequences.push(stream, self.written, length);
+            if transition.record.last {
+                sequences.end_episode(stream);
+            }
+        }
         *self.newest.of(stream) = Some(self.written);
         self.written += 1;
         if self.rounds.is_due(steps) {
@@ -160,7 +199,12 @@ impl Sampler for Replay {
         }
     }
 
+    fn note_memory(&mut self, stream: usize, memory: &[f32]) {
+        self.sequences.iter_mut().for_each(|sequences| sequences.note_memory(stream, memory));
+    }
+
     fn cut(&mut self, stream: usize) {
+        self.sequences.iter_mut().for_each(|sequences| sequences.end_episode(stream));
         if let Some(newest) = self.newest_of(stream) {
             let slot = self.slot(newest);
             self.stored.records[slot].last = true;
@@ -198,6 +242,15 @@ impl Sampler for Replay {
                     batch.add_stretch(self, self.chain(first).take(length.min(wanted)));
                 }
                 batch.learn_shuffled(self.batch_size, updates);
+            }
+            Draw::Sequences(length) | Draw::Rollouts(length) => {
+                let mut sequences =
+                    self.sequences.take().expect("the plan gives these draws their sequences");
+                updates = self.draw_sequences(&mut sequences, length, batch);
+                if updates == self.owed_updates && self.draw == Draw::Rollouts(length) {
+                    sequences.retire_all();
+                }
+                self.sequences = Some(sequences);
             }
             Draw::Everything => {
                 batch.add_stretch(self, 0..stored);

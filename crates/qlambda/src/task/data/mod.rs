@@ -2,11 +2,13 @@
 
 mod cells;
 mod endings;
+mod episodes;
 mod labels;
 mod read_csv;
 mod read_npz;
 mod schema;
 mod spelling;
+mod times;
 mod write;
 
 use std::collections::HashMap;
@@ -17,6 +19,7 @@ pub use labels::Labels;
 pub(crate) use schema::Feature;
 pub use schema::Schema;
 pub(crate) use spelling::is_placeholder;
+pub(crate) use times::times;
 pub use write::TableWriter;
 
 use crate::{

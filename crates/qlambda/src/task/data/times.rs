@@ -7,7 +7,7 @@ use chrono::{DateTime, NaiveDateTime};
 use crate::{Cells, DataTable, Result};
 
 /// Numbers that order the rows as the column does.
-pub(super) fn times(table: &DataTable, name: &str) -> Result<Vec<f64>> {
+pub(crate) fn times(table: &DataTable, name: &str) -> Result<Vec<f64>> {
     let cells = table.column(name)?;
     let numbers = table.numbers(name);
     let times = match cells {

@@ -1,0 +1,76 @@
+"""What a policy carries from one step of an episode to the next: frames, and its memory."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qlambda import _native
+
+if TYPE_CHECKING:
+    from qlambda._policy import Policy
+
+Floats = NDArray[np.float32]
+# `[row, frame, number]` if frames are stacked, and then `[row, number]` if there is memory.
+State = tuple[Floats, ...]
+
+
+class Step(NamedTuple):
+    action: Any
+    state: State | None
+    values: NDArray[np.float64] | None
+
+
+def carried(
+    state: State | None, episode_start: ArrayLike | None, frames: Floats, depth: int, width: int
+) -> tuple[Floats, Floats]:
+    """New stacks that end with `frames`, and a copy of the memories that go with them."""
+    rows = len(frames)
+    stacks = np.zeros((rows, depth, frames.shape[1]), np.float32)
+    memory = np.zeros((rows, width), np.float32)
+    parts = [stacks] * (depth > 1) + [memory] * (width > 0)
+    if state is not None and parts:
+        if [np.shape(given) for given in state] != [part.shape for part in parts]:
+            raise ValueError(
+                "`state` is from a batch of another size, or from another policy; "
+                "pass None to begin anew"
+            )
+        for part, given in zip(parts, state, strict=True):
+            part[:] = given
+    starts = np.full(rows, state is None)
+    if episode_start is not None and parts:
+        if np.size(episode_start) not in (1, rows):
+            raise ValueError(f"`episode_start` must have one flag for each of {rows} observations")
+        starts |= np.asarray(episode_start, np.bool_).reshape(-1)
+        memory[starts] = 0
+    _native.push_frames(stacks.reshape(rows, depth * frames.shape[1]), frames, starts.tolist())
+    return stacks, memory
+
+
+class Player:
+    """Follows one episode, and holds the policy's memory or its stack of frames.
+
+    `Policy.start` makes one. Start another for each episode.
+    """
+
+    def __init__(self, policy: "Policy") -> None:
+        """Use `Policy.start`."""
+        self._policy, self._last = policy, Step(None, None, None)
+
+    def act(
+        self, obs: Any, reward: SupportsFloat | None = None, mask: ArrayLike | None = None
+    ) -> Any:
+        """The best action that `mask` allows, after all that it has seen in this episode.
+
+        `obs` is one observation as the environment gives it. `reward` is that of the last action,
+        which only a policy with `observe_reward` needs.
+        """
+        number = None if reward is None else float(reward)
+        self._last = self._policy._step(obs, self._last.state, None, True, mask, number)
+        return self._last.action
+
+    @property
+    def q_values(self) -> NDArray[np.float64] | None:
+        """The values behind its last action, or None before the first."""
+        values = self._last.values
+        return None if values is None else self._policy._signed(values)
