@@ -28,7 +28,13 @@ class Cue(gym.Env):
     def step(self, action):
         self.time += 1
         ends = self.time > self.due_at
-        return self.observations[self.time], ends * (2.0 * (action == self.cue) - 1), ends, False, {}
+        return (
+            self.observations[self.time],
+            ends * (2.0 * (action == self.cue) - 1),
+            ends,
+            False,
+            {},
+        )
 
 
 class Bandit(gym.Env):

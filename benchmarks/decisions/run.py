@@ -6,9 +6,9 @@ Each task has no setting but the name of its candidates. Policies are scored on 
 import statistics
 import sys
 import time
-from pathlib import Path
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import qlambda

@@ -7,8 +7,8 @@ fresh episodes and with the luck of the rewards left out.
 import statistics
 import sys
 import time
-from pathlib import Path
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import qlambda
 from set_aside import SET_ASIDE

@@ -73,4 +73,9 @@ class Player:
     def q_values(self) -> NDArray[np.float64] | None:
         """The values behind its last action, or None before the first."""
         values = self._last.values
-        return None if values is None else self._policy._signed(values)
+        if values is None:
+            return None
+        # A list has room for more candidates than it has.
+        candidates = self._policy._spaces.actions.candidates
+        is_list = candidates and not candidates["is_array"]
+        return self._policy._signed(values[np.isfinite(values)] if is_list else values)

@@ -114,6 +114,7 @@ RUNS = {
         noise(LISTS, masked=True),
         {**BLOCKS, "net_arch": [6, 5], "candidates": "rows"},
     ),
+    "auto-memory": ("auto", POLE, {**BLOCKS, "memory": 32, "observe_reward": True}),
     "auto-timed-table": ("auto", noise(*OFFSET), {"duration": "hours"}),
     "mdp-file": ("q-learning", {"env": "machine.csv", "env_args": {"max_episode_steps": 17}}, {}),
     "q-learning-offsets": ("q-learning", noise(*OFFSET), {"count_bonus": 0.3, "n_envs": 3}),
@@ -269,6 +270,11 @@ def values(name, actor):
     value = actor.state_values if name.startswith("td") else actor.q_values
     space, frames = observed_by(name)
     stacks = [[draw(space, rng) for _ in range(frames)] for _ in range(3)]
+    if name == "auto-memory":
+        player = actor.start()
+        for (obs,) in stacks:
+            player.act(obs, reward=1)
+        return player.q_values.tolist()
     return np.ravel([value(stack if frames > 1 else stack[0]) for stack in stacks]).tolist()
 
 

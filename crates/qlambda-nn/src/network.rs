@@ -6,6 +6,7 @@ use crate::{
     Error, Graph, Inputs, Isa, NamedArray, ParameterBuffer, cpu,
     device::{Change, Device, Handle, Pending, Remote},
     matrix::LANES,
+    program::Activation,
 };
 
 /// Is called at the start and after each branch, with the count of branches so far and the latest one's
@@ -156,6 +157,15 @@ impl Network {
                 layer.weight_positions(&[first + input]).for_each(|at| stored[at] *= factor);
             }
         });
+    }
+
+    /// Zeroes the layer that reads the state of a recurrence, so that the network starts as if it had none.
+    pub fn silence_recurrence(&mut self) {
+        let steps = self.graph.program().steps.iter();
+        for step in steps.filter(|step| step.activation == Activation::SkipRelu) {
+            self.parameters
+                .edit(|stored| stored[step.first_weight()..step.bias_positions().end].fill(0.0));
+        }
     }
 
     /// Makes factorised noise: fills each dense layer's weights in `buffer` with the products of one

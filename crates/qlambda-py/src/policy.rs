@@ -148,6 +148,7 @@ impl Policy {
     }
 
     fn act(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<i64>> {
+        self.0.require_no_memory().map_err(to_python)?;
         let (observations, masks, mut actor) =
             (observations.as_slice()?, mask_slice(&masks)?, self.0.actor());
         py.detach(|| {

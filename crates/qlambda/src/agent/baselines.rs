@@ -103,31 +103,31 @@ impl Baselines {
         let share = budget / (3 + actions.min(MAX_FIXED_ACTIONS) as u64);
         let cap = (share / MIN_EPISODES).max(1);
         let (predicted, excess) = Default::default();
-        let (record, running) = (Record::new(policy).filter(|_| checks_values), vec![None; MAX_EPISODES]);
+        let (record, running) =
+            (Record::new(policy).filter(|_| checks_values), vec![None; MAX_EPISODES]);
         let mut forecasts = Forecasts { policy, monitor, record, running, predicted, excess };
-        let mut play =
-            |choose: &mut Choose, budget, episodes| {
-                let limits = Limits {
-                    max_steps: Some(cap),
-                    budget,
-                    endless_episodes: usize::MAX,
-                    early_cutoff: None,
-                };
-                let progress = Progress { steps: policy.steps(), ..Progress::default() };
-                let (poller, mut result) = (Poller::new(&mut forecasts), Evaluation::default());
-                let mut player = Player {
-                    runner,
-                    needs_mask: policy.needs_mask(),
-                    limits,
-reports_steps: checks_values,
-                    poller,
-                    progress,
-                };
-                player.play(choose, seeds, episodes, &mut result)?;
-                forecasts.running.clear();
-                forecasts.record.iter_mut().for_each(Record::end_rule);
-                Ok::<_, Error>(result)
+        let mut play = |choose: &mut Choose, budget, episodes| {
+            let limits = Limits {
+                max_steps: Some(cap),
+                budget,
+                endless_episodes: usize::MAX,
+                early_cutoff: None,
             };
+            let progress = Progress { steps: policy.steps(), ..Progress::default() };
+            let (poller, mut result) = (Poller::new(&mut forecasts), Evaluation::default());
+            let mut player = Player {
+                runner,
+                needs_mask: policy.needs_mask(),
+                limits,
+                reports_steps: checks_values,
+                poller,
+                progress,
+            };
+            player.play(choose, seeds, episodes, &mut result)?;
+            forecasts.running.clear();
+            forecasts.record.iter_mut().for_each(Record::end_rule);
+            Ok::<_, Error>(result)
+        };
 
         // Each action that is one number is a rule, and of factored ones those that the policy takes.
         let singles =
@@ -138,7 +138,7 @@ reports_steps: checks_values,
             *taken.entry(indices.to_vec()).or_default() += 1;
             Ok(())
         };
-let own = play(&mut greedy, 2 * share, MAX_EPISODES)?;
+        let own = play(&mut greedy, 2 * share, MAX_EPISODES)?;
 
         let mut rng = random::stream(0, "diagnosis");
         // A rule that takes one action takes a random level where its own is not allowed.

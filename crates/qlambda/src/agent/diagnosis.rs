@@ -61,7 +61,7 @@ impl FindingKind {
                 "That may be the best there is. If not, check that the observation shows when another action pays, then train longer."
             }
             Self::NeedsMemory => {
-                "Set memory = true, and also observe_reward = true if it is the rewards that show it."
+                "Show what is missing, such as speeds or the time left, or set memory = true. If only the rewards show it, also set observe_reward = true."
             }
             Self::ValuesDisagree => {
                 "Train longer. If that does not help, give `gamma` a number, and check that the observation hides nothing that matters."

@@ -51,18 +51,32 @@ impl<'a> Record<'a> {
     pub fn new(policy: &'a Policy) -> Option<Self> {
         let spaces = policy.spaces();
         let fits = spaces.columns().is_none() && spaces.observations.width() <= MAX_WIDTH;
-        fits.then(|| Self { policy, running: Vec::new(), pieces: Vec::new(), targets: Moments::default() })
+        fits.then(|| Self {
+            policy,
+            running: Vec::new(),
+            pieces: Vec::new(),
+            targets: Moments::default(),
+        })
     }
 
-    pub fn add(&mut self, episode: usize, Played { sample, indices, duration, .. }: Played) -> Result<()> {
+    pub fn add(
+        &mut self,
+        episode: usize,
+        Played { sample, indices, duration, .. }: Played,
+    ) -> Result<()> {
         let (policy, gamma) = (self.policy, self.policy.gamma().unwrap_or(1.0));
         let next_mask = sample.next_mask.filter(|mask| mask.contains(&true));
         let discount = sample.ending.discount(discount_over(gamma, duration.unwrap_or(1.0)));
-        let target = sample.reward + discount * best_value(&policy.q_values(sample.next_observation)?, next_mask);
+        let target = sample.reward
+            + discount * best_value(&policy.q_values(sample.next_observation)?, next_mask);
         let td_error = target - policy.q_values(sample.observation)?[indices[0]];
         self.running.resize_with(self.running.len().max(episode + 1), Default::default);
         let (steps, last_reward) = &mut self.running[episode];
-        steps.push(Step { seen: [sample.observation, &[*last_reward]].concat(), action: indices[0], td_error });
+        steps.push(Step {
+            seen: [sample.observation, &[*last_reward]].concat(),
+            action: indices[0],
+            td_error,
+        });
         *last_reward = if sample.ending.ends_episode() { 0.0 } else { sample.reward as f32 };
         self.targets.add(target);
         if sample.ending.ends_episode() || steps.len() == MAX_PIECE {
@@ -85,7 +99,9 @@ impl<'a> Record<'a> {
         if (errors.count as usize) < MIN_STEPS || !(0.0..1.0).contains(&least_gain) {
             return Ok(None);
         }
-        let (width, score) = (self.policy.spaces().observations.width(), |step: &Step| (step.td_error - errors.mean) / errors.scale());
+        let (width, score) = (self.policy.spaces().observations.width(), |step: &Step| {
+            (step.td_error - errors.mean) / errors.scale()
+        });
         let plain = self.held_out_errors(width, score)?;
         let steps = self.held_out().map(Vec::len).sum::<usize>() as f64;
         // A network that has only fitted noise is no fair rival.
@@ -109,10 +125,13 @@ impl<'a> Record<'a> {
     /// Gives the sum of squared errors for each piece that is held out.
     fn held_out_errors(&self, width: usize, score: impl Fn(&Step) -> f64) -> Result<Vec<f64>> {
         let Spaces { observations, actions, .. } = self.policy.spaces();
-        let (has_past, mut parts) = (width > observations.width(), vec![("seen".into(), observations.clone())]);
+        let (has_past, mut parts) =
+            (width > observations.width(), vec![("seen".into(), observations.clone())]);
         parts.extend(has_past.then(|| ("reward".into(), Space::vector(&[f32::MIN], &[f32::MAX]))));
         let mut dataset = Dataset::new(Spaces::new(Space::Parts(parts), actions.n))?;
-        for (_, piece) in self.pieces.iter().enumerate().filter(|(index, _)| index % PIECES_PER_TEST > 0) {
+        for (_, piece) in
+            self.pieces.iter().enumerate().filter(|(index, _)| index % PIECES_PER_TEST > 0)
+        {
             for (index, step) in piece.iter().enumerate() {
                 let next = piece.get(index + 1);
                 dataset.push(Sample {
@@ -127,7 +146,8 @@ impl<'a> Record<'a> {
         }
         let updates = (self.policy.steps() / STEPS_PER_UPDATE).min(MAX_UPDATES);
         let own = if has_past { "memory = 64\nbatch_size = 128" } else { "batch_size = 64" };
-        let inherited = format!("{SETTINGS}\n{own}\nlearning_rate_steps = {updates}").parse::<Config>()?;
+        let inherited =
+            format!("{SETTINGS}\n{own}\nlearning_rate_steps = {updates}").parse::<Config>()?;
         let config = Config { inherited: inherited.settings, ..Config::new("q-learning") };
         let mut agent = Agent::for_dataset(&dataset, &config)?;
         agent.train(Goal::steps(updates), &mut ())?;

@@ -81,7 +81,9 @@ impl Planner<'_> {
         let table = (tabulates && counts).then(|| self.replanning(method));
         let mut objectives = Objectives::new(list);
         objectives.drift = is_factored.then(Default::default);
-        Ok(Some(Selection::new(objectives, table, self.task.spaces.actions.n)))
+        let mut selection = Selection::new(objectives, table, self.task.spaces.actions.n);
+        selection.has_memory = self.memory.is_some();
+        Ok(Some(selection))
     }
 
     pub(super) fn objective_count(&self) -> usize {

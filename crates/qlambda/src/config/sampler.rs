@@ -15,8 +15,8 @@ use crate::{
 };
 
 const DEFAULT_CAPACITY: usize = 100_000;
-/// With factored actions, a default replay is up to ten times as long while it takes no more than this.
-const FACTORED_BYTES: usize = 1 << 29;
+/// With factored actions or memory, a default replay is up to ten times as long while it takes no more than this.
+const LONGER_BYTES: usize = 1 << 29;
 /// A default replay holds no more than this, which is a million of Atari's frames.
 const DEFAULT_FRAME_BYTES: usize = 7_200_000_000;
 /// The most steps of an episode that a network with memory learns in one piece.
@@ -116,17 +116,21 @@ impl Planner<'_> {
                 Some(self.wanted.buffer_size.unwrap_or(DEFAULT_CAPACITY).min(most));
         }
         let crowding = self.crowding().filter(|_| window.is_none());
-        let longer = |crowding: f64| {
-            let wanted = (DEFAULT_CAPACITY as f64 * (crowding * crowding).min(10.0)) as usize;
-            wanted.min(FACTORED_BYTES / layout.bytes()).max(DEFAULT_CAPACITY)
+        let longer = |factor: f64| {
+            let wanted = (DEFAULT_CAPACITY as f64 * factor.min(10.0)) as usize;
+            wanted.min(LONGER_BYTES / layout.bytes()).max(DEFAULT_CAPACITY)
         };
-        let capacity = take!(self.buffer_size, crowding.map_or(DEFAULT_CAPACITY, longer));
+        // Memory can tell episodes apart, and would learn the noise of a short replay by heart.
+        let least = 4 * self.chosen.block_size.unwrap_or(SEQUENCE_LENGTH) * lanes;
+        let default = match (&self.memory, crowding) {
+            (Some(_), _) => longer(3.0).max(least),
+            (None, Some(crowding)) => longer(crowding * crowding),
+            (None, None) => DEFAULT_CAPACITY,
+        };
+        let capacity = take!(self.buffer_size, default);
         let images = self.has_large_images();
         // The defaults count steps of all environments together.
         let (samples, round, steps_per_update) = match self.wanted.exploration {
-            _ if self.memory.is_some() && window.is_none() => {
-                (256, 256, if images.is_some() { 64 } else { 16 })
-            }
             _ if images.is_some() && window.is_none() => (64, 256, 16),
             _ if images == Some(true) => (32, 4, 4),
             _ if images == Some(false) => (32, 1, 1),
@@ -141,7 +145,7 @@ impl Planner<'_> {
             Some(Exploration::Thompson) => (32, 4, 4),
             _ => (64, 2, 2),
         };
-        let (batch_size, draw) = (self.batch_size(samples)?, self.draw(window));
+        let (batch_size, draw) = (self.batch_size(samples)?, self.draw(window, capacity / lanes));
         let steps = take!(self.train_freq, round.div_ceil(lanes)) * lanes;
         let after = take!(self.learning_starts, 1_000);
         let default_updates = if self.wanted.train_freq.is_some() && window.is_some() {
@@ -171,7 +175,7 @@ impl Planner<'_> {
         let (batch_size, draw) = match take!(self.batch_size, BatchSize::Samples(64)) {
             BatchSize::All if self.memory.is_none() => (transitions, Draw::Everything),
             BatchSize::All => return Err(invalid!("with `memory`, `batch_size` must be a number")),
-            BatchSize::Samples(samples) => (samples, self.draw(window)),
+            BatchSize::Samples(samples) => (samples, self.draw(window, usize::MAX)),
         };
         let updates = if matches!(draw, Draw::Block(_)) { 64 } else { 1 };
         let rounds = Rounds { every: 1, after: u64::MAX, updates };
@@ -191,7 +195,8 @@ impl Planner<'_> {
         if self.task.resumed.is_none() {
             self.claim_memory(replay.bytes(), "the replay buffer", "lower `buffer_size`")?;
         }
-        replay.sequences = self.memory.clone().map(Sequences::new);
+        let grows = self.in_effect.source == Some(Source::Replay);
+        replay.sequences = self.memory.clone().map(|spec| Sequences::new(spec, grows));
         replay.priorities = self.priorities(capacity, draw);
         Ok(replay)
     }
@@ -239,9 +244,12 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn draw(&mut self, window: Option<usize>) -> Draw {
+    /// `room` is what the ring holds of each stream.
+    fn draw(&mut self, window: Option<usize>, room: usize) -> Draw {
         if self.memory.is_some() {
-            return Draw::Sequences(take!(self.block_size, SEQUENCE_LENGTH));
+            // A preset's short blocks would be all that is remembered.
+            self.wanted.block_size = self.chosen.block_size;
+            return Draw::Sequences(take!(self.block_size, (room / 2).clamp(1, SEQUENCE_LENGTH)));
         }
         window.map_or_else(|| Draw::Block(take!(self.block_size, 64)), Draw::Window)
     }

@@ -23,7 +23,7 @@ use crate::{
 /// A discount takes over once it leads by this many standard errors.
 const MARGIN: f64 = 1.0;
 /// With this many steps for each of its pairs, a table is likely the better, and leads unless it is
-/// behind by `TABLE_CREDIT` standard errors.
+/// behind by `TABLE_CREDIT` standard errors. Beside a network with memory, it must be as far ahead.
 const STEPS_PER_TRUSTED_PAIR: u64 = 50;
 const TABLE_CREDIT: f64 = 2.0;
 /// The table is given up if, with this many states, fewer than one in `RECURRING_SHARE` has recurred.
@@ -41,6 +41,8 @@ pub(crate) struct Selection {
     pub leader: usize,
     table: Table,
     table_leads: bool,
+    /// Whether the network knows more than the observation, so that a table is never trusted.
+    pub has_memory: bool,
     actions: usize,
 }
 
@@ -66,7 +68,15 @@ impl Selection {
         let leader = objectives.position(Objective::Return(FIRST_DISCOUNT)).unwrap_or(0);
         let discounts = objectives.discounts().count();
         let trials = Trials::new(discounts + 1, SHARES[usize::from(discounts == 2)]);
-        Self { objectives, trials, leader, table: Table(table), table_leads: false, actions }
+        Self {
+            objectives,
+            trials,
+            leader,
+            table: Table(table),
+            table_leads: false,
+            has_memory: false,
+            actions,
+        }
     }
 
     /// How many the network has. It is also the table's number as a candidate.
@@ -190,8 +200,12 @@ impl Selection {
         self.table_leads = self.model().is_some_and(|model| {
             let is_trusted =
                 step >= STEPS_PER_TRUSTED_PAIR * (model.states() * self.actions) as u64;
-            self.trials.lead(table, self.leader)
-                > Some(if is_trusted { -TABLE_CREDIT } else { MARGIN })
+            let margin = match (self.has_memory, is_trusted) {
+                (true, _) => TABLE_CREDIT,
+                (false, true) => -TABLE_CREDIT,
+                (false, false) => MARGIN,
+            };
+            self.trials.lead(table, self.leader) > Some(margin)
         });
     }
 

@@ -1,8 +1,7 @@
 //! Acting many times, and following an episode.
 
 use super::{
-    Memory, Metadata, Policy, PolicyScratch, check_situation, require_entries, require_no_memory,
-    require_one_number,
+    Memory, Metadata, Policy, PolicyScratch, check_situation, require_entries, require_one_number,
 };
 use crate::{
     Error, Result,
@@ -164,7 +163,7 @@ impl Actor<'_> {
     /// As [`Policy::q_values`].
     pub fn q_values(&mut self, observations: &[f32]) -> Result<&[f64]> {
         self.policy.require_action_values()?;
-        require_no_memory(self.policy.has_memory())?;
+        self.policy.require_no_memory()?;
         self.policy.spaces().observations.check_batch(observations)?;
         self.policy.values(observations, None, &mut self.scratch).map_err(Error::user("predicting"))
     }

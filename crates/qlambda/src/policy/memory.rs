@@ -27,6 +27,11 @@ impl Policy {
         self.memory().is_some()
     }
 
+    /// Refuses, with the remedy, to act on observations that are not one episode's if it has memory.
+    pub fn require_no_memory(&self) -> Result<()> {
+        require_no_memory(self.has_memory())
+    }
+
     /// Whether its memory is also fed each reward.
     pub fn observes_reward(&self) -> bool {
         self.memory().is_some_and(|spec| spec.observes_reward)

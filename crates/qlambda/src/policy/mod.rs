@@ -143,7 +143,7 @@ impl Policy {
     /// whose entries are valued after the best allowed earlier ones, and to candidates.
     pub fn q_values_under(&self, observations: &[f32], masks: Option<&[bool]>) -> Result<Vec<f64>> {
         self.require_action_values()?;
-        require_no_memory(self.has_memory())?;
+        self.require_no_memory()?;
         check_batch(self.spaces(), observations, masks)?;
         let scratch = &mut PolicyScratch::default();
         self.values(observations, masks, scratch)
@@ -164,7 +164,7 @@ impl Policy {
             !(*has_action_values && *follows_given),
             "these are the action values of a given policy, and only the agent holds that policy; load the agent for its state values"
         );
-        require_no_memory(self.has_memory())?;
+        self.require_no_memory()?;
         check_situation(spaces, false, observation, None)?;
         let mask = mask.or(self.metadata.known_mask(observation));
         check_situation(spaces, *masked && *has_action_values, observation, mask)?;
@@ -201,7 +201,7 @@ impl Policy {
 
     /// For a question with no episode behind it.
     fn require_stacks_alone(&self, observation: &[f32]) -> Result<()> {
-        require_no_memory(self.has_memory())?;
+        self.require_no_memory()?;
         check_situation(self.spaces(), false, observation, None)
     }
 

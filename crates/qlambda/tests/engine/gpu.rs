@@ -20,7 +20,7 @@ fn learn_on(device: &str, agent: &str, settings: &str) -> [Vec<f64>; 2] {
     assert_eq!(agent.gpu().is_some(), device == "gpu");
     let (mut game, mut picture) = (Catch::default(), [0.0; Catch::PIXELS]);
     game.reset(0, &mut picture).unwrap();
-    let (first, before) = (picture, agent.q_values(&picture).unwrap().to_vec());
+    let (first, before) = (picture, values_after_two_steps(&mut agent, &picture));
     for step in 0.. {
         let only =
             |step: u64| std::array::from_fn::<_, 3, _>(|action| action as u64 == step / 2 % 3);
@@ -36,8 +36,10 @@ fn learn_on(device: &str, agent: &str, settings: &str) -> [Vec<f64>; 2] {
             break;
         }
     }
-    let after = agent.q_values(&first).unwrap().to_vec();
-    assert_close(&agent.policy().q_values(&first).unwrap(), &after, 1e-3);
+    let (after, policy) = (values_after_two_steps(&mut agent, &first), agent.policy());
+    if !policy.has_memory() {
+        assert_close(&policy.q_values(&first).unwrap(), &after, 1e-3);
+    }
     [after, before]
 }
 
@@ -66,6 +68,10 @@ fn twenty_updates_agree_with_the_cpu_for_every_layer_and_head() {
             with_replay(
                 "gamma = 'auto', center_rewards = true, exploration = 'novelty', dueling = true",
             ),
+        ),
+        (
+            "double-dqn",
+            with_replay("memory = 32, observe_reward = true, block_size = 3, popart = true"),
         ),
         ("c51", with_replay("")),
         ("qr-dqn", with_replay("")),

@@ -18,6 +18,7 @@ mod identities;
 mod images;
 mod improvements;
 mod layers;
+mod memory;
 mod munchausen;
 mod pinned_bits;
 mod reference_dqn;

@@ -13,6 +13,7 @@ const PINNED: &[(&str, &str, &str, u64)] = &[
     ("auto", "CartPole-v1", REPLAY, 0x52a4b8e0cba82719),
     ("auto", "qlambda/MaximizationBias-v0", "", 0x8f91a37518e6c908),
     ("auto", "Catch", REPLAY, 0x64afb809e7c86c3e),
+    ("auto", "CartPole-v1", "memory = true, learning_starts = 100", 0),
     ("q-learning", WALK, "", 0xfce476e0863eae03),
     ("double-q", WALK, "", 0x4386952108bec4bb),
     ("sarsa", "CartPole-v1", "", 0x622cfab0dc07934a),
@@ -50,7 +51,7 @@ fn hash_of_values(preset: &str, env: &str, settings: &str) -> u64 {
         };
         let values = match preset {
             "td" | "td-lambda" => vec![agent.state_value(&observation, None).unwrap()],
-            _ => agent.q_values(&observation).unwrap().to_vec(),
+            _ => values_after_two_steps(&mut agent, &observation),
         };
         assert!(values.iter().any(|&value| value != 0.0), "{preset} learned nothing on {env}");
         values.iter().for_each(|value| hasher.update(&value.to_le_bytes()));

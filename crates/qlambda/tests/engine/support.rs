@@ -38,6 +38,20 @@ pub fn feed(agent: &mut Agent, state: usize, reward: f64, next: usize, ending: E
     action as usize
 }
 
+/// The values of an observation. A policy with memory is shown it twice.
+pub fn values_after_two_steps(agent: &mut Agent, observation: &[f32]) -> Vec<f64> {
+    let policy = agent.policy();
+    if !policy.has_memory() {
+        return agent.q_values(observation).unwrap().to_vec();
+    }
+    let mut actor = policy.actor();
+    for _ in 0..2 {
+        actor.act(observation, Some(&vec![true; policy.spaces().actions.n])).unwrap();
+        actor.observe_reward(1.0).unwrap();
+    }
+    actor.values().to_vec()
+}
+
 pub fn q(agent: &mut Agent, state: usize) -> Vec<f64> {
     agent.q_values(&[state as f32]).unwrap().to_vec()
 }
@@ -98,6 +112,16 @@ pub const VARIED_AGENTS: &[(&str, &str, &str)] = &[
         "MountainCar-v0",
         "dqn",
         "net_arch = [16], learning_starts = 100, batch_size = 8, count_bonus = 0.1",
+    ),
+    (
+        "CartPole-v1",
+        "auto",
+        "memory = 32, observe_reward = true, net_arch = [16], learning_starts = 100, batch_size = 32, block_size = 8, buffer_size = 700, gradient_steps = 2",
+    ),
+    (
+        "MountainCar-v0",
+        "pqn",
+        "memory = 32, net_arch = [16], n_envs = 3, train_freq = 16, gradient_steps = 2",
     ),
     ("qlambda/MaximizationBias-v0", "auto", ""),
     ("Acrobot-v1", "auto", "net_arch = [16], learning_starts = 100, batch_size = 8"),

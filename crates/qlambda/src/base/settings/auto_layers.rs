@@ -88,9 +88,6 @@ pub(super) const FACTORED: [&str; 2] = [
 /// The same for candidates. To hold the number of a row would mean nothing.
 pub(super) const CANDIDATES: [&str; 2] = ["double = false\nexploration_duration = 1", ""];
 
-/// The same for a network with memory.
-pub(super) const MEMORY: [&str; 2] = ["block_size = 512", ""];
-
 impl Layer {
     pub fn suits(&self, chosen: &Settings, actions: usize) -> bool {
         let assumed: Table = self.assumes.parse().expect("presets are valid, which a test checks");

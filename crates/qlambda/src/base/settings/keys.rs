@@ -195,8 +195,9 @@ settings! {
         /// Actor-learners on threads, each with `n_envs` environments, that share their weights.
         /// With more than one, a run does not repeat to the bit.
         actors: usize, Within(1.0, 256.0), needs "a network, source = \"rollout\", and environments that can be made";
-        /// Consecutive transitions that are drawn together, and over which returns are computed.
-        block_size: usize, Within(1.0, 1e5), needs "replay or a dataset, with n_steps = \"episode\"";
+        /// Consecutive transitions that are drawn together, and over which returns are computed. With `memory`,
+        /// the most steps of an episode that are learned in one piece; by default 512.
+        block_size: usize, Within(1.0, 1e5), needs "replay or a dataset, with n_steps = \"episode\" or `memory`";
     }
     "Optimiser" {
         /// The step size α.

@@ -268,9 +268,8 @@ impl Preset {
         };
         let layers = self.layers.iter().take_while(|layer| layer.suits(chosen, outputs));
         let (layers, all) = (Vec::from_iter(layers.map(|layer| layer.toml)), self.layers.len());
-        let overrides = usize::from(all > 0) + usize::from(all > 0 && layers.len() == all);
-        let for_memory = if chosen.has_memory() { auto_layers::MEMORY } else { ["", ""] };
-        let layers = layers.iter().chain(&last[..overrides]).chain(&for_memory[..overrides]);
+        let last = &last[..usize::from(all > 0) + usize::from(all > 0 && layers.len() == all)];
+        let layers = layers.iter().chain(last);
         layers.fold(Settings::default(), |earlier, toml| read(toml).or(earlier))
     }
 

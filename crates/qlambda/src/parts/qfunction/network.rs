@@ -95,9 +95,10 @@ impl NetworkQ {
     pub fn new(spec: &NetworkSpec, options: &NetworkOptions, space: &Space, rng: &mut Rng) -> Self {
         // The middle of the range is a weight of zero.
         let sparsity = options.sparse_init;
-        let network = Network::new(&spec.graph, || {
+        let mut network = Network::new(&spec.graph, || {
             if sparsity > 0.0 && rng.random_bool(sparsity) { 0.5 } else { rng.random() }
         });
+        network.silence_recurrence();
         let mut prior = spec.prior.as_ref().map(|graph| Network::new(graph, || rng.random()));
         let (optimizer, mut noisy) =
             (Optimizer::new(options.rule, options.max_grad_norm, &network), None);

@@ -132,7 +132,8 @@ impl Replay {
         if paid == self.owed_updates {
             return paid;
         }
-        while batch.samples.len() < self.batch_size {
+        let size = sequences.update_size(self.batch_size, self.stored.len());
+        while batch.samples.len() < size {
             let Some(drawn) = sequences.draw(stored.clone(), &mut batch.rng) else { break };
             let mut has_ended = false;
             let goes_on =
@@ -142,8 +143,10 @@ impl Replay {
             batch.past.push(drawn.spec, drawn.memory);
             batch.add_sequence(self, slots.take_while(goes_on), drawn.lead_in);
         }
-        batch.learn_at_once(self.batch_size);
-        sequences.overdrawn += batch.rows.len().saturating_sub(self.batch_size);
+        batch.learn_at_once(size);
+        // Larger updates are fewer than in proportion, or the same noise would be fitted too often.
+        let weight = (size as f64 / self.batch_size as f64).sqrt();
+        sequences.overdrawn += ((weight * batch.rows.len() as f64) as usize).saturating_sub(self.batch_size);
         paid + 1
     }
 }

@@ -12,6 +12,9 @@ use crate::base::{
     state::{List, stateful},
 };
 
+const STORED_PER_SAMPLE: usize = 1024;
+const MAX_GROWTH: usize = 8;
+
 /// Transitions are named by how many were written before them.
 pub(crate) struct Sequences {
     spec: MemorySpec,
@@ -24,6 +27,8 @@ pub(crate) struct Sequences {
     streams: List<Piece>,
     /// Rows that were drawn, and are not yet counted as updates.
     pub overdrawn: usize,
+    /// Whether updates grow with the ring.
+    grows: bool,
 }
 
 /// A stream's newest piece.
@@ -52,9 +57,16 @@ stateful!(Sequences; "starts": starts, "lead_ins": lead_ins, "lead_in_lengths": 
 stateful!(Piece = Piece::default; "first": first, "length": length, "is_closed": is_closed, "memory": memory);
 
 impl Sequences {
-    pub fn new(spec: MemorySpec) -> Self {
+    pub fn new(spec: MemorySpec, grows: bool) -> Self {
         let (starts, lead_ins, lead_in_lengths, memories, streams, overdrawn) = Default::default();
-        Self { spec, starts, lead_ins, lead_in_lengths, memories, streams, overdrawn }
+        Self { spec, starts, lead_ins, lead_in_lengths, memories, streams, overdrawn, grows }
+    }
+
+    /// The samples that an update should have. Many small updates learn soonest from little experience, and
+    /// large ones settle best where noise is all that is left.
+    pub(super) fn update_size(&self, batch_size: usize, stored: usize) -> usize {
+        let most = if self.grows { MAX_GROWTH * batch_size } else { batch_size };
+        (stored / STORED_PER_SAMPLE).clamp(batch_size, most)
     }
 
     fn is_consistent(&self) -> bool {
