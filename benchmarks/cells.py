@@ -1,8 +1,8 @@
 """Compares recurrent cells in PyTorch, on what a value function must remember: `cells.py [SEED]`.
 
 Each cell has a state of 128 numbers, and the place that it has in qlambda's network. It takes 1,500
-updates on about 512 steps each. The table gives its accuracy over the last 300, and its weights, each of
-which is one multiplication in each step.
+updates on about 512 steps each. The table gives its accuracy over the last 300, and its weights,
+each of which is one multiplication in each step.
 """
 
 import math

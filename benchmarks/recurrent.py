@@ -1,6 +1,7 @@
 """How `auto` does with `memory = true`: `recurrent.py [ROW...] [--seeds 100-104]`.
 
-Each row gives the saved policy's mean return on 200 fresh episodes. It needs `popgym` and `minigrid`.
+Each row gives the saved policy's mean return on 200 fresh episodes.
+It needs `popgym` and `minigrid`.
 """
 
 import time

@@ -9,7 +9,7 @@ from qlambda import _native
 from qlambda._episodes import State, Step, carried
 from qlambda._masks import read_masks
 from qlambda._spaces import Spaces
-from qlambda._tables import Table, column_names, is_table, table
+from qlambda._tables import Table, cells_of, column_names, is_table, table
 
 # Where the ε of Stable-Baselines3's DQN ends.
 PREDICT_EPSILON = 0.05
@@ -107,6 +107,11 @@ class Acting:
             raise ValueError("a fitted policy keeps to its log, so it is always deterministic")
         frames, batch = self._frames(obs)
         width = native.state_width() if isinstance(native, _native.Policy) else 0
+        if width and len(frames) > 1 and is_table(obs) and repeats_episodes(obs):
+            raise ValueError(
+                "each row of a batch is another episode, but `episode` repeats; give the rows to "
+                "a player from `start` in turn, or the table to the `predict` command"
+            )
         stacks, memory = carried(state, episode_start, frames, spaces.frames, width)
         masks, values = self._masks(obs, mask, batch, is_stack=False), None
         if isinstance(native, _native.Policy):
@@ -125,7 +130,7 @@ class Acting:
                 for row in np.flatnonzero(is_random):
                     native.override_action(frames[row], memory[row], taken[row].tolist())
         kept = (stacks,) * (spaces.frames > 1) + (memory,) * (width > 0)
-        return Step(self._labelled(actions, batch), kept or None, values)
+        return Step(self._labelled(actions, batch), kept or None, values, frames)
 
     def _frames(self, obs: Any) -> tuple[NDArray[np.float32], tuple[int, ...]]:
         """`[row, number]` of observations that are not stacked, and the batch's shape."""
@@ -141,10 +146,23 @@ class Acting:
         return np.ascontiguousarray(numbers).reshape(-1, spaces.width), batch
 
     def _rewards(self, reward: ArrayLike, rows: int) -> list[float]:
-        rewards = np.asarray(reward, np.float64).reshape(-1)
+        given = np.asarray(reward, np.float64)
+        rewards = given.reshape(-1) if given.ndim else np.full(rows, given)
         if len(rewards) != rows:
             raise ValueError(f"`reward` has {len(rewards)} numbers, but must have {rows}")
         return list(self._signed(rewards))
+
+    def _numbers_of(self, action: Any) -> list[int]:
+        """The reverse of `_labelled`, for one action."""
+        actions, numbers = self._spaces.actions, None
+        if self._names and self._names.is_fitted:
+            labels = self._names.actions()
+            numbers = [actions.first + labels.index(action)] if action in labels else None
+        elif isinstance(self._values, _native.Policy):
+            numbers = self._values.encode_action(actions.entries_of(action))
+        if numbers is None:
+            raise ValueError(f"there is no action {action!r:.100}")
+        return numbers
 
     def _labelled(self, actions: list[Any], batch: tuple[int, ...]) -> Any:
         """From the engine's numbers to what the environment or the log calls the actions."""
@@ -200,6 +218,11 @@ def as_rows(obs: Any) -> tuple[Table, bool]:
     if hasattr(obs, "columns") or all(np.ndim(cells) for _, cells in obs.items()):
         return table(obs), True
     return table({name: [cell] for name, cell in obs.items()}), False
+
+
+def repeats_episodes(table: Any) -> bool:
+    names = [name for name in column_names(table) if str(name).lower() == "episode"]
+    return any(len(set(cells := list(cells_of(table, name)))) < len(cells) for name in names)
 
 
 def has_mask_columns(obs: Any) -> bool:

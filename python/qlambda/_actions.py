@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import groupby
+from operator import getitem
 from typing import Any
 
 import gymnasium as gym
@@ -61,6 +63,12 @@ class Actions:
             array = numbers.astype(part["element_type"]).reshape(shape)
             parts.append((part["path"], array if part["is_binned"] else array[()]))
         return nested(parts)
+
+    def entries_of(self, action: Any) -> list[float]:
+        """The numbers in one action that the environment takes."""
+        paths = [part["path"] for part in self.grid.get("parts", [{"path": []}])]
+        parts = (np.ravel(reduce(getitem, path, action)) for path in paths)
+        return [float(number) for part in parts for number in part]
 
     def draw(self, chances: NDArray[np.float64]) -> NDArray[np.intp]:
         """`[row, entry]`: the numbers of each entry's largest of `[row, value]`."""

@@ -19,6 +19,7 @@ class Step(NamedTuple):
     action: Any
     state: State | None
     values: NDArray[np.float64] | None
+    frames: Floats
 
 
 def carried(
@@ -30,11 +31,10 @@ def carried(
     memory = np.zeros((rows, width), np.float32)
     parts = [stacks] * (depth > 1) + [memory] * (width > 0)
     if state is not None and parts:
+        if not isinstance(state, tuple | list):
+            raise ValueError("`state` must be the whole tuple that `predict` gave")
         if [np.shape(given) for given in state] != [part.shape for part in parts]:
-            raise ValueError(
-                "`state` is from a batch of another size, or from another policy; "
-                "pass None to begin anew"
-            )
+            raise ValueError("`state` is from a batch of another size; pass None to begin anew")
         for part, given in zip(parts, state, strict=True):
             part[:] = given
     starts = np.full(rows, state is None)
@@ -55,7 +55,8 @@ class Player:
 
     def __init__(self, policy: "Policy") -> None:
         """Use `Policy.start`."""
-        self._policy, self._last = policy, Step(None, None, None)
+        self._policy, self._last = policy, Step(None, None, None, np.zeros(0, np.float32))
+        self._seen: Any = None
 
     def act(
         self, obs: Any, reward: SupportsFloat | None = None, mask: ArrayLike | None = None
@@ -65,9 +66,23 @@ class Player:
         `obs` is one observation as the environment gives it. `reward` is that of the last action,
         which only a policy with `observe_reward` needs.
         """
-        number = None if reward is None else float(reward)
-        self._last = self._policy._step(obs, self._last.state, None, True, mask, number)
-        return self._last.action
+        given: Any = reward
+        if np.size(given) != 1:
+            raise ValueError("`reward` must be one number; a mask is given as `mask=`")
+        step = self._policy._step(obs, self._last.state, None, True, mask, given)
+        if len(step.frames) != 1:
+            raise ValueError("a player follows one episode; `predict` takes a batch")
+        self._last, self._seen = step, obs
+        return step.action
+
+    def override(self, action: Any) -> None:
+        """Says that `action` was taken, and not the one that `act` last gave."""
+        if self._last.values is None:
+            raise ValueError("no action has been chosen in this episode")
+        policy = self._policy._for_lists(self._seen) if self._policy._spaces.lists else self._policy
+        native, numbers = policy._values, policy._numbers_of(action)
+        if isinstance(native, _native.Policy) and native.state_width() and self._last.state:
+            native.override_action(self._last.frames[0], self._last.state[-1][0], numbers)
 
     @property
     def q_values(self) -> NDArray[np.float64] | None:
@@ -76,6 +91,5 @@ class Player:
         if values is None:
             return None
         # A list has room for more candidates than it has.
-        candidates = self._policy._spaces.actions.candidates
-        is_list = candidates and not candidates["is_array"]
+        is_list = self._policy._spaces.actions.is_listed
         return self._policy._signed(values[np.isfinite(values)] if is_list else values)

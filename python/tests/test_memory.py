@@ -117,6 +117,42 @@ def test_it_resumes_in_mid_episode_to_the_bit(kind):
     assert resumed.fingerprint() == quick(kind).learn(400).fingerprint()
 
 
+@pytest.mark.parametrize("memory", [True, 40])
+def test_the_same_call_resumes_a_run(memory):
+    qlambda.Agent(Echo, memory=memory, out="run").learn(100)
+    assert qlambda.Agent(Echo, memory=memory, out="run", resume=True).steps == 100
+
+
+def test_an_own_loop_that_never_continues_its_episode_is_refused():
+    agent = qlambda.Agent.for_spaces(vector(1), spaces.Discrete(2), memory=True)
+    for _ in range(101):
+        agent.explore([0])
+        agent.observe(0, [0.001], False, False)
+    with pytest.raises(ValueError, match="pass the same one"):
+        agent.explore([0])
+
+
+def test_a_player_and_a_table_take_the_action_that_was_really_taken():
+    env = partial(Noise, vector(1), spaces.MultiDiscrete([3, 4], start=[1, -2]))
+    policy = qlambda.Agent(env, out="run", eval_every=0, **QUICK).learn(300).policy()
+    found = set()
+    for action in ([1, -2], [3, 0]):
+        player = policy.start()
+        player.act([0.5])
+        player.override(action)
+        player.act([0.25])
+        table = {"episode": 0, "obs_0": [0.5, 0.25]}
+        table |= {f"action_{at}": [entry, None] for at, entry in enumerate(action)}
+        pd.DataFrame(table).to_csv("states.csv", index=False)
+        command("predict run states.csv --out actions.csv")
+        values = pd.read_csv("actions.csv").filter(like="value_").iloc[1]
+        assert values.tolist() == pytest.approx(player.q_values)
+        found.add(values.iloc[0])
+    assert len(found) == 2
+    with pytest.raises(ValueError, match="no action"):
+        player.override([0, 0])
+
+
 def one_row(obs):
     """A batch of one, with each list as an array."""
     if isinstance(obs, dict):
@@ -220,6 +256,10 @@ def test_a_log_of_episodes_is_fitted_and_a_table_of_episodes_is_followed():
     assert "sort the rows" in command("predict run states.csv", 2).stderr
     table[["bit"]].to_csv("states.csv", index=False)
     assert "column `episode`" in command("predict run states.csv", 2).stderr
+    table.assign(done=True).to_csv("states.csv", index=False)
+    assert "`done`" in command("predict run states.csv", 2).stderr
+    with pytest.raises(ValueError, match="`episode` repeats"):
+        policy.predict(table)
     with pytest.raises(ValueError, match="each row of this log stands alone"):
         qlambda.fit(log.assign(terminated=True), ["bit"], memory=True)
 

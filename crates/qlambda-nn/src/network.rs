@@ -159,13 +159,23 @@ impl Network {
         });
     }
 
-    /// Zeroes the layer that reads the state of a recurrence, so that the network starts as if it had none.
-    pub fn silence_recurrence(&mut self) {
-        let steps = self.graph.program().steps.iter();
-        for step in steps.filter(|step| step.activation == Activation::SkipRelu) {
-            self.parameters
-                .edit(|stored| stored[step.first_weight()..step.bias_positions().end].fill(0.0));
-        }
+    /// Multiplies the weights that write to a recurrence by the first factor, and those that read its state by the
+    /// second. It waits for a device.
+    pub fn scale_recurrence(&mut self, writing: f32, reading: f32) {
+        let steps = &self.graph.program().steps;
+        let Some(first) = steps.iter().position(|step| step.activation == Activation::Recurrence)
+        else {
+            return;
+        };
+        self.parameters.edit(|stored| {
+            for (step, factor) in steps[first..].iter().zip([writing, reading]) {
+                let weights = &mut stored[step.first_weight()..step.bias_positions().start];
+                // A weight that no gradient reaches must not fade into a slow denormal.
+                weights.iter_mut().for_each(|weight| {
+                    *weight = if weight.abs() < 1e-20 { 0.0 } else { *weight * factor }
+                });
+            }
+        });
     }
 
     /// Makes factorised noise: fills each dense layer's weights in `buffer` with the products of one

@@ -159,6 +159,18 @@ impl Policy {
         .map_err(to_python)
     }
 
+    /// The numbers of an action that the environment takes as these `values`, if there is one.
+    fn encode_action(&self, values: Vec<f64>) -> Option<Vec<i64>> {
+        let spaces = self.0.spaces();
+        Some(
+            spaces
+                .encode(&values)?
+                .into_iter()
+                .map(|index| spaces.actions.start + index as i64)
+                .collect(),
+        )
+    }
+
     fn state_width(&self) -> usize {
         self.0.state_width()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::markov::Record;
+use super::markov::Recording;
 use crate::{
     Error, Evaluation, Monitor, Played, Policy, Result,
     base::{
@@ -35,7 +35,7 @@ pub(super) struct Baselines {
     /// The value of each episode's first action, and by how much that exceeded the discounted return.
     pub predicted: Moments,
     pub excess: Moments,
-    /// As [`Record::share_of_past`].
+    /// As [`Recording::share_of_past`].
     pub share_of_past: Option<f64>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Baselines {
 struct Forecasts<'a> {
     policy: &'a Policy,
     monitor: &'a mut dyn Monitor,
-    record: Option<Record<'a>>,
+    record: Option<Recording<'a>>,
     /// While the policy itself plays, for each episode: the prediction, the discounted return so far, and the weight of what is to come.
     running: Vec<Option<[f64; 3]>>,
     predicted: Moments,
@@ -104,7 +104,7 @@ impl Baselines {
         let cap = (share / MIN_EPISODES).max(1);
         let (predicted, excess) = Default::default();
         let (record, running) =
-            (Record::new(policy).filter(|_| checks_values), vec![None; MAX_EPISODES]);
+            (Recording::new(policy).filter(|_| checks_values), vec![None; MAX_EPISODES]);
         let mut forecasts = Forecasts { policy, monitor, record, running, predicted, excess };
         let mut play = |choose: &mut Choose, budget, episodes| {
             let limits = Limits {
@@ -125,7 +125,7 @@ impl Baselines {
             };
             player.play(choose, seeds, episodes, &mut result)?;
             forecasts.running.clear();
-            forecasts.record.iter_mut().for_each(Record::end_rule);
+            forecasts.record.iter_mut().for_each(Recording::end_rule);
             Ok::<_, Error>(result)
         };
 

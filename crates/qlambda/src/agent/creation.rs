@@ -167,6 +167,7 @@ impl Agent {
             actors: None,
             planned: Default::default(),
             reported_episodes: None,
+            unreported_endings: 0,
             until_masked: None,
         })
     }

@@ -38,7 +38,7 @@ struct Step {
 }
 
 /// Episodes in a policy's environment, whatever chose their actions.
-pub(super) struct Record<'a> {
+pub(super) struct Recording<'a> {
     policy: &'a Policy,
     /// For each episode that is being played, its steps and its last reward.
     running: Vec<(Vec<Step>, f32)>,
@@ -46,7 +46,7 @@ pub(super) struct Record<'a> {
     targets: Moments,
 }
 
-impl<'a> Record<'a> {
+impl<'a> Recording<'a> {
     /// `None` if its steps do not fit into a [`Dataset`].
     pub fn new(policy: &'a Policy) -> Option<Self> {
         let spaces = policy.spaces();

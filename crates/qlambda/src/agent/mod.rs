@@ -65,6 +65,8 @@ pub struct Agent {
     planned: Planned,
     /// For an actor, the episodes that its owner has yet to log. An actor logs nothing itself.
     reported_episodes: Option<Vec<episodes::Episode>>,
+    /// How often in a row the user's loop has begun an episode without ending the last.
+    unreported_endings: u64,
     /// What it was made from, for as long as a mask may yet call for joint values.
     until_masked: Option<Box<(Spaces, Config)>>,
 }

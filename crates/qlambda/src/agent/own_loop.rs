@@ -14,6 +14,8 @@ use crate::{
 };
 
 const MAX_STREAMS: usize = 1 << 16;
+/// In a row, beyond one for each stream.
+const MAX_UNREPORTED_ENDINGS: u64 = 100;
 
 impl Agent {
     /// Begins a step: chooses an action, exploring as the settings say. Trajectories that are
@@ -62,9 +64,15 @@ impl Agent {
         self.bounds.check(observation, &mut self.store.warnings)?;
         let is_new = !self.run.stacks.get(stream).is_some_and(|stack| stack.ends_with(observation));
         self.stacked(stream, observation, is_new.then_some(true), |agent, observation| {
-            if agent.run.learner.breaks_episode(stream, observation, mask) {
+            let is_unreported = agent.run.learner.breaks_episode(stream, observation, mask);
+            if is_unreported {
                 agent.run.stats.abandon(stream);
             }
+            agent.unreported_endings = if is_unreported { agent.unreported_endings + 1 } else { 0 };
+            ensure!(
+                agent.unreported_endings < MAX_UNREPORTED_ENDINGS + agent.run.learner.actor.streams() as u64 || !agent.settings().has_memory(),
+                "`explore` keeps getting another observation than `observe` was last given, so each step begins a new episode and `memory` holds nothing; pass the same one"
+            );
             agent.guarded(|learner| {
                 learner.run_due_updates()?;
                 learner.explore(&[Some(stream)], observation, mask, indices)

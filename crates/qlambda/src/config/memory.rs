@@ -6,6 +6,7 @@ use super::{Planner, method::Method, take};
 use crate::{
     Result,
     base::{need::Need, settings::Memory, space::MemorySpec},
+    parts::qfunction::ModelSpec,
 };
 
 const DEFAULT_WIDTH: usize = 128;
@@ -29,7 +30,11 @@ impl Planner<'_> {
             Some(Memory::Width(width)) => width.next_multiple_of(Units::WIDTH_STEP),
         };
         self.require("`memory`", NEEDS, method)?;
-        self.in_effect.memory = Some(Memory::Width(width));
+        // A saved run keeps its width, whatever the default has become.
+        let width = match self.saved_model() {
+            Some(ModelSpec::Network(saved)) => saved.graph.state_width(),
+            _ => width,
+        };
         let observes_reward = take!(self.observe_reward, false);
         self.memory =
             Some(MemorySpec::new(self.task.spaces, width, observes_reward, method.clips_rewards));

@@ -157,6 +157,7 @@ impl Planner<'_> {
             } else {
                 0.0
             },
+            memory_decay: if self.memory.is_some() { take!(self.memory_decay, 1.0) } else { 0.0 },
             rule,
             max_grad_norm: if bounded_steps {
                 f32::INFINITY

@@ -147,13 +147,13 @@ impl Learner {
             if has_abandoned {
                 learner.run_due_updates()?;
             }
-            learner.recalling(streams, states, |learner, states| learner.choose(rows(), states))?;
+            learner.with_past(streams, states, |learner, states| learner.choose(rows(), states))?;
             for (row, stream) in rows() {
                 let indices = &mut actions[row * entries..][..entries];
                 learner.actor.take_action(stream, indices);
                 if !learner.recorder.has_forecast(stream) {
                     let state = states.row(row, &learner.packing, count);
-                    learner.recalling(&[Some(stream)], state, Self::predict)?;
+                    learner.with_past(&[Some(stream)], state, Self::predict)?;
                     let output = if learner.metadata.has_action_values { indices[0] } else { 0 };
                     learner.recorder.begin_forecast(stream, learner.scratch.values[output]);
                 }
@@ -229,7 +229,7 @@ impl Learner {
         let record =
             Record { reward, discount, duration, last: ending.ends_episode(), ..Record::default() };
         self.remember(stream, reward);
-        self.recalled(stream, observations, masks, |learner, next| {
+        self.packed_with_past(stream, observations, masks, |learner, next| {
             if learner.actor.chooses_ahead && can_act && (discount > 0.0 || !record.last) {
                 learner.choose([(0, stream)].into_iter(), next)?;
             }
@@ -415,7 +415,7 @@ impl Learner {
 
     /// Does `work` with the `states` of these `streams` and what they remember.
     #[inline(always)]
-    fn recalling<T>(
+    fn with_past<T>(
         &mut self,
         streams: &[Option<usize>],
         states: States,
@@ -430,9 +430,9 @@ impl Learner {
         result
     }
 
-    /// The two above, for one stream.
+    /// As [`packed`](Self::packed) and then [`with_past`](Self::with_past), for one stream.
     #[inline(always)]
-    fn recalled<T>(
+    fn packed_with_past<T>(
         &mut self,
         stream: usize,
         observations: &[f32],
@@ -440,7 +440,7 @@ impl Learner {
         work: impl FnOnce(&mut Self, States) -> T,
     ) -> T {
         self.packed(observations, masks, |learner, packed| {
-            learner.recalling(&[Some(stream)], States { observations, packed, masks }, work)
+            learner.with_past(&[Some(stream)], States { observations, packed, masks }, work)
         })
     }
 

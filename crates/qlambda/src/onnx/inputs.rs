@@ -3,7 +3,7 @@
 use super::{
     graph::{Element, Graph, Tensor},
     lists::List,
-    memory::{self, Memory},
+    memory::{self, Recurrent},
     numbers, proto,
 };
 use crate::{
@@ -22,7 +22,7 @@ pub(super) struct Observed<'g> {
     /// `[batch, action]`
     pub mask: Option<Tensor<'g>>,
     pub lists: Vec<List<'g>>,
-    pub memory: Option<Memory<'g>>,
+    pub memory: Option<Recurrent<'g>>,
 }
 
 impl<'g> Observed<'g> {

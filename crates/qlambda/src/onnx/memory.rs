@@ -10,14 +10,14 @@ use crate::{Policy, base::space::MemorySpec};
 /// The names that such a model needs for itself.
 pub(super) const NAMES: [&str; 3] = ["state", "next_state", "reward"];
 
-pub(super) struct Memory<'g> {
+pub(super) struct Recurrent<'g> {
     /// `[batch, state]`: the recurrence's, from before its step and then from after it.
     state: Cell<Tensor<'g>>,
     /// `[batch, previous]`
     pub previous: Tensor<'g>,
 }
 
-impl<'g> Memory<'g> {
+impl<'g> Recurrent<'g> {
     /// Adds the inputs `state` and `reward`. A policy whose log had costs takes the cost there.
     pub fn new(graph: &'g Graph, spec: &MemorySpec, has_costs: bool) -> Self {
         let carried = graph.input("state", f32::CODE, &[spec.carried_width()]);

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use graph::{Graph, Tensor};
 use inputs::{Observed, encode_features};
-use memory::Memory;
+use memory::Recurrent;
 use prost::Message;
 
 use crate::{
@@ -79,7 +79,7 @@ impl Policy {
             None => self.read_fields(graph)?,
         };
         let has_costs = self.schema().is_some_and(Schema::has_costs);
-        observed.memory = self.memory().map(|spec| Memory::new(graph, spec, has_costs));
+        observed.memory = self.memory().map(|spec| Recurrent::new(graph, spec, has_costs));
         if let Model::Network(model) = &self.models[0]
             && model.readout.structure.is_some()
         {

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Policy, PolicyScratch, episodes::Episodes};
+use super::{
+    Policy, PolicyScratch,
+    episodes::{TableEpisodes, read_entries},
+};
 use crate::{
     DataTable, Result, Space, Spaces, TableWriter,
     base::{
@@ -164,7 +167,8 @@ impl Policy {
             .iter()
             .map(|name| Ok((name, states.numbers(name)?)))
             .collect::<Result<Vec<_>>>()?;
-        let (mut episodes, logged) = (Episodes::new(self, states)?, self.spaces().action_columns());
+        let (mut episodes, logged) =
+            (TableEpisodes::new(self, states)?, self.spaces().action_columns());
         super::predict::write_header(
             states,
             logged.iter().cloned().chain(["values".into()]).collect(),
@@ -217,15 +221,9 @@ impl Policy {
                 &mut scratch,
                 &mut indices,
             )?;
-            let read = |texts: &[String]| {
-                spaces.encode(
-                    &texts
-                        .iter()
-                        .map(|text| text.trim().parse().ok())
-                        .collect::<Option<Vec<_>>>()?,
-                )
-            };
-            episodes.keep(&resized, (row, &observation), memory, &logged, read)?;
+            episodes.keep(&resized, (row, &observation), memory, &logged, |texts| {
+                read_entries(spaces, texts)
+            })?;
             let values = Value::from_iter(
                 scratch.values.iter().zip(&mask).map(|(&value, &counts)| counts.then_some(value)),
             );

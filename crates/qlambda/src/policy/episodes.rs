@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::{Memory, Policy};
-use crate::{DataTable, Result, base::error::ensure, task::data::times};
+use crate::{DataTable, Result, Spaces, base::error::ensure, task::data::times};
 
 /// Episodes may be interleaved. For a policy with no memory it does nothing.
-pub(super) struct Episodes<'a> {
+pub(super) struct TableEpisodes<'a> {
     table: &'a DataTable,
     /// For each row, the one before it in its episode, and whether any follows it.
     earlier: Vec<Option<usize>>,
@@ -17,12 +17,17 @@ pub(super) struct Episodes<'a> {
     memories: HashMap<usize, Memory>,
 }
 
-impl<'a> Episodes<'a> {
+/// The indices of an action whose entries are these numbers.
+pub(super) fn read_entries(spaces: &Spaces, texts: &[String]) -> Option<Vec<usize>> {
+    spaces.encode(&texts.iter().map(|text| text.trim().parse().ok()).collect::<Option<Vec<_>>>()?)
+}
+
+impl<'a> TableEpisodes<'a> {
     pub fn new(policy: &Policy, table: &'a DataTable) -> Result<Self> {
         let (earlier, goes_on, rewards, memories) = Default::default();
         let mut episodes = Self { table, earlier, goes_on, rewards, memories };
         if policy.has_memory() {
-            episodes.link_rows()?;
+            episodes.link_rows(policy)?;
             policy.metadata.order_by.iter().try_for_each(|name| episodes.require_order(name))?;
         }
         if policy.observes_reward() && episodes.goes_on.contains(&true) {
@@ -41,7 +46,7 @@ impl<'a> Episodes<'a> {
         Ok(episodes)
     }
 
-    fn link_rows(&mut self) -> Result<()> {
+    fn link_rows(&mut self, policy: &Policy) -> Result<()> {
         let table = self.table;
         let endings = Vec::from_iter(
             [table.flags("terminated")?, table.flags("truncated")?].into_iter().flatten(),
@@ -60,7 +65,11 @@ impl<'a> Episodes<'a> {
             earlier.inspect(|&earlier| self.goes_on[earlier] = true);
             self.earlier.push(earlier);
         }
-        Ok(())
+        let features =
+            Vec::from_iter(policy.table_schema().features().map(|(name, _)| name.to_owned()));
+        let links =
+            self.earlier.iter().enumerate().filter_map(|(row, earlier)| Some(((*earlier)?, row)));
+        table.refuse_other_endings(&features, links)
     }
 
     fn require_order(&self, name: &str) -> Result<()> {

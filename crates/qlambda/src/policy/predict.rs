@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Policy, PolicyScratch, episodes::Episodes};
+use super::{
+    Policy, PolicyScratch,
+    episodes::{TableEpisodes, read_entries},
+};
 use crate::{
     DataTable, Labels, Result, Schema, Space, TableWriter,
     base::error::ensure,
@@ -61,7 +64,15 @@ impl Policy {
         let added: Vec<String> = std::iter::once("action".into())
             .chain(names().map(|name| format!("{word}_{name}")))
             .collect();
-        let (mut episodes, logged) = (Episodes::new(self, states)?, ["action".into()]);
+        // A joint action is given by its number, or entry by entry.
+        let has_entries = self.spaces().grid.is_some() && states.has("action_0");
+        let logged =
+            if has_entries { self.spaces().action_columns() } else { vec!["action".into()] };
+        let read = |texts: &[String]| match has_entries {
+            true => read_entries(self.spaces(), texts),
+            false => Some(vec![schema.actions.find(&texts[0])?]),
+        };
+        let mut episodes = TableEpisodes::new(self, states)?;
         write_header(states, added, out)?;
         for (row, observation) in observations.chunks(schema.width()).enumerate() {
             let known = self.metadata.known_mask(observation);
@@ -74,9 +85,7 @@ impl Policy {
                 .map_err(|problem| states.error(row, "mask", problem))?;
             let (mut memory, mut action) = (episodes.memory_at(self, row)?, [0]);
             self.choose_indices(observation, Some(&mask), &mut memory, &mut scratch, &mut action)?;
-            episodes.keep(self, (row, observation), memory, &logged, |texts| {
-                Some(vec![schema.actions.find(&texts[0])?])
-            })?;
+            episodes.keep(self, (row, observation), memory, &logged, read)?;
             let shown = |(&value, &counts): (&f64, &bool)| {
                 if counts { format!("{:?}", sign * value + 0.0) } else { String::new() }.into()
             };

@@ -56,6 +56,9 @@ settings! {
         memory: Memory, Within(16.0, 8192.0), needs NETWORK;
         /// Feeds that state each reward too. The policy then needs the rewards wherever it acts.
         observe_reward: bool, Any, needs "`memory`";
+        /// Shrinks the weights that write and read that state by this share of the step size in each update,
+        /// so that it does not learn noise by heart.
+        memory_decay: f64, Within(0.0, 100.0), needs "`memory`";
         /// The policy has the running mean of the weights over about this many updates, which
         /// steadies it. With 0 it has the latest.
         average_updates: u64, Within(0.0, 1e6), needs NETWORK;
@@ -185,7 +188,7 @@ settings! {
         /// Whether the actions before the first update are uniform, or chosen as later ones are.
         random_starts: bool, Any, needs REPLAY;
         /// Draws transitions in proportion to their last TD error.
-        prioritized: bool, Any, needs "replay or a dataset, with a number of `n_steps`";
+        prioritized: bool, Any, needs "replay or a dataset, with a number of `n_steps` and no `memory`";
         /// A priority is the size of the error to this power; 0 is uniform.
         priority_exponent: f64, Within(0.0, 1.0), needs PRIORITIZED;
         /// The power of the importance weights at the start. At 1 they remove all bias.

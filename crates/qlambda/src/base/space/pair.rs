@@ -121,7 +121,10 @@ impl Spaces {
     }
 
     /// The reverse of [`decode`](Self::decode). An entry that was cut from a range takes the nearest level.
-    pub(crate) fn encode(&self, values: &[f64]) -> Option<Vec<usize>> {
+    pub fn encode(&self, values: &[f64]) -> Option<Vec<usize>> {
+        if values.len() != self.grid.as_ref().map_or(1, |grid| grid.levels.len()) {
+            return None;
+        }
         let Some(grid) = &self.grid else {
             let number = values.first().filter(|number| number.fract() == 0.0)?;
             return Some(vec![self.actions.index(*number as i64)?]);

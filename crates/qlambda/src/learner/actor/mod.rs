@@ -108,6 +108,10 @@ impl Actor {
         self.streams.get(stream).is_some_and(|stream| stream.taken.is_some())
     }
 
+    pub fn streams(&self) -> usize {
+        self.streams.len()
+    }
+
     pub fn is_between_episodes(&self, stream: usize) -> bool {
         self.streams[stream].observation.is_empty()
     }

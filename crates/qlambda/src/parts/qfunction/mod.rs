@@ -1,5 +1,6 @@
 //! What represents the values. A [`QFunction`] learns, and a [`Model`] is a copy that only predicts.
 
+mod decay;
 mod deciding;
 mod ensemble;
 mod input;

@@ -8,6 +8,7 @@ use rand::RngExt;
 use super::{
     Levels, Model, ModelSpec, NetworkModel, NetworkSpec, Perturbation, QFunction, Rescaling,
     TraceStep, Weights, bounded_rate,
+    decay::Decay,
     network_model::{Purpose, Scales, Scratch},
     noise::Noise,
     parameters,
@@ -22,12 +23,6 @@ use crate::{
     parts::heads::{Atom, Prediction, Readout, Scale, Support, Term},
 };
 
-/// Weak inputs are shrunk once in this many updates, by as much as those would have done.
-const UPDATES_PER_INPUT_DECAY: u64 = 16;
-
-/// A network ignores this many inputs of noise by itself, and decay would cost it the weak ones that matter.
-const MAX_UNDECAYED_INPUTS: usize = 12;
-
 /// How a network of some [`NetworkSpec`] starts and learns.
 pub(crate) struct NetworkOptions {
     /// The share of weights that start at zero.
@@ -39,6 +34,7 @@ pub(crate) struct NetworkOptions {
     pub average_updates: u64,
     pub rescaling: Rescaling,
     pub input_decay: f64,
+    pub memory_decay: f64,
     pub rule: Rule,
     pub max_grad_norm: f32,
     pub bounded_steps: bool,
@@ -51,7 +47,8 @@ pub(crate) struct NetworkQ {
     noisy: Option<Noisy>,
     optimizer: Optimizer,
     rescaling: Rescaling,
-    input_decay: Option<InputDecay>,
+    input_decay: Option<Decay>,
+    memory_decay: Option<Decay>,
     bounded_steps: bool,
     /// One for each stream that has stepped along one.
     traces: Vec<Option<Trace>>,
@@ -70,13 +67,6 @@ struct Average {
 }
 
 stateful!(Average; "": network, "updates": updates);
-
-struct InputDecay {
-    share: f64,
-    updates: u64,
-}
-
-stateful!(InputDecay; "updates": updates);
 
 struct Noisy {
     online: Noise,
@@ -98,7 +88,8 @@ impl NetworkQ {
         let mut network = Network::new(&spec.graph, || {
             if sparsity > 0.0 && rng.random_bool(sparsity) { 0.5 } else { rng.random() }
         });
-        network.silence_recurrence();
+        // A network with memory starts as if it had none.
+        network.scale_recurrence(1.0, 0.0);
         let mut prior = spec.prior.as_ref().map(|graph| Network::new(graph, || rng.random()));
         let (optimizer, mut noisy) =
             (Optimizer::new(options.rule, options.max_grad_norm, &network), None);
@@ -135,8 +126,8 @@ impl NetworkQ {
             noisy,
             optimizer,
             rescaling: options.rescaling.clone(),
-            input_decay: (options.input_decay > 0.0)
-                .then_some(InputDecay { share: options.input_decay, updates: 0 }),
+            input_decay: Decay::new(options.input_decay),
+            memory_decay: Decay::new(options.memory_decay),
             bounded_steps: options.bounded_steps,
             traces: Vec::new(),
             negative_gradient: Vec::new(),
@@ -201,20 +192,6 @@ impl NetworkQ {
         );
     }
 
-    fn decay_inputs(&mut self, rate: f64) {
-        let Some(InputDecay { share, updates }) = &mut self.input_decay else { return };
-        *updates += 1;
-        let inputs = self.online.input.varying();
-        if updates.is_multiple_of(UPDATES_PER_INPUT_DECAY)
-            && inputs.clone().count() > MAX_UNDECAYED_INPUTS
-        {
-            let amount = (*share * rate * UPDATES_PER_INPUT_DECAY as f64) as f32;
-            self.online
-                .network
-                .shrink_inputs(inputs.map(|(input, variance)| (input, amount * variance)));
-        }
-    }
-
     /// At first the mean remembers only the last tenth of training, so as not to lag far behind.
     fn update_average(&mut self) {
         if let Some(Average { network, updates, longest_memory }) = &mut self.average {
@@ -277,7 +254,8 @@ impl QFunction for NetworkQ {
             -1.0,
             rate as f32,
         );
-        self.decay_inputs(rate);
+        self.input_decay.iter_mut().for_each(|decay| decay.shrink_inputs(&mut self.online, rate));
+        self.memory_decay.iter_mut().for_each(|decay| decay.shrink_memory(&mut self.online, rate));
         self.update_average();
         if let Some(Noisy { online, optimizer, .. }) = &mut self.noisy {
             online.step(optimizer, &mut self.parameter_gradient, rate as f32);
@@ -419,6 +397,7 @@ impl Stateful for NetworkQ {
         self.rescaling.save(&key("rescaling"), state);
         parameters::put_optimizer(&self.optimizer, graph, &key("optimizer"), state);
         self.input_decay.save(&key("input_decay"), state);
+        self.memory_decay.save(&key("memory_decay"), state);
         self.target.save(&key("target"), state);
         self.average.save(&key("average"), state);
         if let Some(Noisy { online, target, optimizer }) = &self.noisy {
@@ -441,6 +420,7 @@ impl Stateful for NetworkQ {
         self.rescaling.load(&key("rescaling"), state)?;
         parameters::load_optimizer(&mut self.optimizer, graph, &key("optimizer"), state)?;
         self.input_decay.load(&key("input_decay"), state)?;
+        self.memory_decay.load(&key("memory_decay"), state)?;
         self.target.load(&key("target"), state)?;
         self.average.load(&key("average"), state)?;
         if let Some(Noisy { online, target, optimizer }) = &mut self.noisy {

@@ -146,7 +146,8 @@ impl Replay {
         batch.learn_at_once(size);
         // Larger updates are fewer than in proportion, or the same noise would be fitted too often.
         let weight = (size as f64 / self.batch_size as f64).sqrt();
-        sequences.overdrawn += ((weight * batch.rows.len() as f64) as usize).saturating_sub(self.batch_size);
+        sequences.overdrawn +=
+            ((weight * batch.rows.len() as f64) as usize).saturating_sub(self.batch_size);
         paid + 1
     }
 }
