@@ -24,7 +24,7 @@ POPGYM = {
     "RepeatPreviousEasy": 100_000,
     "RepeatPreviousMedium": 200_000,
     "PositionOnlyCartPoleEasy": 100_000,
-    "NoisyPositionOnlyCartPoleEasy": 1_000_000,
+    "NoisyPositionOnlyCartPoleEasy": 400_000,
     "CountRecallEasy": 700_000,
 }
 # The environment, the steps, and any further setting.

@@ -1,5 +1,6 @@
 """What an agent and a policy both do: give values and greedy actions."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -209,7 +210,9 @@ class Acting:
                 raise ValueError(f"an observation has shape {rows.shape}, but needs {features}")
             obs = {name: rows[..., at] for at, name in enumerate(features)}
         columns, is_batch = as_rows(obs)
-        flat = self._names.encode(columns)
+        flat, cautions = self._names.encode(columns)
+        for caution in cautions:
+            warnings.warn(caution, RuntimeWarning, stacklevel=4)
         return flat, (flat.size // self._spaces.width,) if is_batch else ()
 
 

@@ -1,16 +1,16 @@
 """Learning from a log of decisions."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qlambda import _minari, _native
+from qlambda import _native
 from qlambda._functions import Functions
+from qlambda._minari import logged
 from qlambda._policy import PathLike, Policy
-from qlambda._tables import Table, cells_of, column_names, is_table, table
+from qlambda._tables import cells_of, column_names, is_table
 from qlambda._values import plain
 
 
@@ -26,7 +26,8 @@ def fit(
     """Learns a policy from logged steps by fitted Q-iteration. Its `report` says how it went.
 
     Args:
-        data: A `.csv` or `.npz` path, a mapping of columns, a DataFrame, or a Minari dataset or id.
+        data: The path of a CSV, Parquet, Excel or `.npz` file, a mapping of columns, a DataFrame,
+            or a Minari dataset or id.
         features: The columns that describe a state. By default, those with a `next_` twin.
         order_by: A column that gives the order of each episode's rows.
         out: A folder for the run.
@@ -41,13 +42,6 @@ def fit(
     order = None if order_by is None else str(order_by)
     options = list(map(str, names)), order, None if out is None else Path(out)
     return Policy(_native.fit(logged(data), options, keys, Functions()))
-
-
-def logged(data: Any) -> Table:
-    if hasattr(data, "iterate_episodes"):
-        return _minari.read(data)
-    is_other_path = isinstance(data, str | os.PathLike) and not os.path.isfile(data)
-    return (_minari.find(Path(data)) if is_other_path else None) or table(data)
 
 
 def require_plain_durations(data: Any, key: Any) -> None:

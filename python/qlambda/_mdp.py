@@ -20,7 +20,7 @@ class Mdp:
     """Transition probabilities and rewards, stored sparsely.
 
     Args:
-        source: A `.csv` or `.npz` path, a mapping of columns or a DataFrame, with one row for
+        source: The path of a table, a mapping of columns or a DataFrame, with one row for
             each outcome; or an environment or id that has a model `P`.
         terminal: States in which everything ends.
         env_args: Arguments for making an id.

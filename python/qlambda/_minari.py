@@ -1,6 +1,7 @@
 """Minari's datasets as logged data."""
 
 import importlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -64,3 +65,10 @@ def parts(observations: Any, name: str, depth: int = 0) -> dict[str, Any]:
         parts(inner, f"{prefix}{key}", depth + 1) for key, inner in entries if key != "action_mask"
     ]
     return {key: part for named in found for key, part in named.items()}
+
+
+def logged(data: Any) -> Table:
+    if hasattr(data, "iterate_episodes"):
+        return read(data)
+    is_other_path = isinstance(data, str | os.PathLike) and not os.path.isfile(data)
+    return (find(Path(data)) if is_other_path else None) or table(data)

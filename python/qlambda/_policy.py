@@ -14,6 +14,7 @@ from qlambda import _native
 from qlambda._acting import Acting
 from qlambda._episodes import Player
 from qlambda._functions import Functions, UserFunction
+from qlambda._minari import logged
 from qlambda._results import Evaluation
 from qlambda._sources import EnvLike, source
 from qlambda._spaces import Spaces
@@ -104,6 +105,14 @@ class Policy(Acting):
         """
         checked = trial(episodes, seed, max_steps)
         return Evaluation(*self._values.evaluate(source(env, env_args), *checked))
+
+    def assess(self, data: Any, *, order_by: str | None = None) -> dict[str, Any]:
+        """Estimates its `gain` over the decisions in a log that it was not fitted on.
+
+        `data` and `order_by` are as for `fit`, and `gain` and `estimate` as in its report.
+        """
+        assessment: dict[str, Any] = json.loads(self._values.assess(logged(data), order_by))
+        return assessment
 
     def export_onnx(self, path: PathLike) -> None:
         """Writes an ONNX model that takes a batch of observations as the environment gives them.

@@ -61,7 +61,10 @@ class Solution:
         return labels[chosen]
 
     def write(self, path: PathLike) -> None:
-        """Writes `state`, `value` and `action` as CSV or TSV, after `period` with a horizon."""
+        """Writes `state`, `value` and `action` in the format that `path` ends in.
+
+        With a horizon, `period` comes first.
+        """
         require_no_input(Path(path), self._inputs)
         self._found.write(Path(path))
 

@@ -153,10 +153,8 @@ def test_predict_repeats_its_input_and_python_agrees():
         assert float(second["cost_run"]) == acting.q_values([1, "light"])[0]
     assert result("resume run --steps 600")["updates"] == 600
     Path("new.csv").write_text("duty,vibration\nmedium,1\n")
-    assert (
-        "line 2, column `duty`: `medium` was never"
-        in command("predict run new.csv", status=2).stderr
-    )
+    warning = "line 2, column `duty`: the log never showed `medium`"
+    assert warning in command("predict run new.csv").stderr
 
 
 @pytest.mark.parametrize(
@@ -166,9 +164,9 @@ def test_predict_repeats_its_input_and_python_agrees():
         (lambda log: log.drop(columns=["episode", "terminated"]), {}, "where episodes end"),
         (lambda log: log.assign(cost=1), {}, "both `reward` and `cost`"),
         (
-            lambda log: log.assign(x=log.x.mask(log.time == 7)),
+            lambda log: log.assign(next_x=log.x.mask(log.time == 7)),
             {},
-            "row 7 .* `x`: the value is missing",
+            "row 7 .* `next_x`: the value is missing",
         ),
         (
             lambda log: log.assign(time="01/02/2024"),

@@ -73,12 +73,21 @@ def test_versions_and_sizes_are_categories(names):
 
 
 @pytest.mark.parametrize("word", ["N/A", "null", "#N/A", "nan", "\\N", "None", "-"])
-@pytest.mark.parametrize("name", ["episode", "place", "action", "reward"])
+@pytest.mark.parametrize("name", ["episode", "action", "reward"])
 def test_a_missing_value_is_named_however_it_is_spelt(word, name):
     log = ring_log().astype({name: object})
     log.loc[5, name] = word
     with pytest.raises(ValueError, match=f"line 7, column `{name}`"):
         qlambda.fit(saved(log), ["place"])
+
+
+@pytest.mark.parametrize("word", ["N/A", "null", "#N/A", "nan", "\\N", "None", "-"])
+def test_a_missing_feature_is_the_same_however_it_is_spelt(word):
+    log, values = ring_log().astype({"place": object}), []
+    for cell in ("", word):
+        log.loc[5, "place"] = cell
+        values.append(qlambda.fit(saved(log), ["place"]).q_values({"place": [0, 1, cell]}))
+    np.testing.assert_array_equal(*values)
 
 
 def test_a_last_row_may_have_missing_cells_and_none_may_be_a_name():
@@ -277,7 +286,7 @@ def test_a_solution_is_written_as_its_name_says_and_never_over_its_model():
     solution = qlambda.solve(qlambda.Mdp("model.csv"))
     solution.write("values.TSV")
     assert pd.read_table("values.TSV").value.tolist() == pytest.approx(solution.values)
-    for name in ("link.csv", "values.json", "values.csv.gz", "values.xlsx"):
+    for name in ("link.csv", "values.json", "values.csv.gz", "values.xls"):
         with pytest.raises(ValueError, match=r"overwrite the input|another ending"):
             solution.write(name)
     assert Path("model.csv").read_bytes() == MACHINE.read_bytes()

@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::{
     Context,
     arguments::{Fit, Predict},
-    output::{Report, counted, figure, grid, note, quoted_path},
+    gain,
+    output::{Report, counted, grid, note, quoted_path},
     progress::TrainingDisplay,
     train::{folder_name, unused_folder},
 };
@@ -18,8 +19,7 @@ pub fn fit(arguments: Fit, context: &Context) -> Result<Report> {
     let mut config = arguments.settings.read()?;
     config.steps = arguments.steps.or(config.steps);
     let source = &arguments.data;
-    let known = if source.is_file() { None } else { context.host.dataset(source)? };
-    let data = known.map_or_else(|| DataTable::read(source, LOG_COLUMNS), Ok)?;
+    let data = read_log(source, context)?;
     let default = || {
         unused_folder(&folder_name(&format!(
             "{}-fit",
@@ -45,6 +45,11 @@ pub fn fit(arguments: Fit, context: &Context) -> Result<Report> {
     Ok(Report { text: summary(&report, &folder), json })
 }
 
+pub fn read_log(source: &Path, context: &Context) -> Result<DataTable> {
+    let known = if source.is_file() { None } else { context.host.dataset(source)? };
+    known.map_or_else(|| DataTable::read(source, LOG_COLUMNS), Ok)
+}
+
 fn summary(report: &FitReport, folder: &Path) -> String {
     let percent = |share: f64| format!("{:.1}%", 100.0 * share);
     let feature = |name: &String| {
@@ -67,15 +72,10 @@ fn summary(report: &FitReport, folder: &Path) -> String {
             percent(entry.chosen),
         ]
     });
-    let estimate = report.estimate.map_or("No episodes were held out, so the policy's value was not estimated.\n".into(), |estimate| {
-        let (measure, held) = (if report.costs { "cost" } else { "return" }, HumanCount(estimate.episodes as u64));
-        format!(
-            "Mean {measure} from the starts of {held} held-out episodes, discounted by {}:\n  fitted policy  {} (an estimate)\n  the log        {}\n",
-            report.gamma,
-            figure(estimate.policy_value),
-            figure(estimate.log_value),
-        )
-    });
+    let gain = report.gain.zip(report.estimate).map_or(
+        "No episodes were held out, so no gain was estimated.".into(),
+        |(gain, estimate)| gain::describe(gain, estimate, "held-out", report.gamma, report.costs),
+    );
     let counts = [
         ("Last rows that are not `terminated`, and show no next state", report.closing_rows),
         (
@@ -86,7 +86,7 @@ fn summary(report: &FitReport, folder: &Path) -> String {
     let line = |&(what, count): &(&str, usize)| format!("{what}: {}.\n", HumanCount(count as u64));
     let closing: String = counts.iter().filter(|(_, count)| *count > 0).map(line).collect();
     format!(
-        "Fitted on {steps} steps in {episodes} episodes, with approximator = {}.\n{closing}Features: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n{estimate}\nNext:\n  qlambda predict {} STATES.csv",
+        "{gain}\n\nFitted on {steps} steps in {episodes} episodes, with approximator = {}.\n{closing}Features: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n\nNext:\n  qlambda predict {} STATES.csv",
         report.approximator,
         grid(&["action", "logged", "has enough data", "chosen"], rows),
         percent(report.agreement),
@@ -123,6 +123,7 @@ pub fn predict(arguments: Predict, as_json: bool) -> Result<Option<Report>> {
         }
         written => written?,
     };
+    schema.warnings(&states).iter().for_each(|warning| note(format_args!("warning: {warning}")));
     if unseen > 0 {
         note(format_args!(
             "warning: the log never showed the state of {}; each took the nearest one that it did",

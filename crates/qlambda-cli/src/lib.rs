@@ -5,6 +5,7 @@ mod arguments;
 mod eval;
 mod export;
 mod fit;
+mod gain;
 mod host;
 mod list;
 mod output;
@@ -72,6 +73,7 @@ fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<
         Command::Fit(arguments) => fit::fit(arguments, context),
         Command::Train(arguments) => train::train(arguments, context),
         Command::Resume(arguments) => train::resume(arguments, context),
+        Command::Eval(arguments) if arguments.data.is_some() => gain::eval(&arguments, context),
         Command::Eval(arguments) => eval::eval(arguments, context),
         Command::Export(arguments) => export::export(&arguments),
         Command::Watch(arguments) => watch::watch(&arguments, context),

@@ -18,7 +18,7 @@ use crate::{
 const SHOWN_STATES: usize = 30;
 
 pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
-    arguments.out.as_deref().map(TableWriter::separator_for).transpose()?;
+    arguments.out.as_deref().map(TableWriter::check_name).transpose()?;
     let mdp = read_model(&arguments, context)?;
     let problem = Problem {
         tolerance: arguments.tolerance.unwrap_or(f64::INFINITY),

@@ -17,7 +17,7 @@ pub struct TransitionLog<'a> {
 }
 
 impl<'a> TransitionLog<'a> {
-    /// `duration` names a last column.
+    /// `duration` names a further column.
     pub fn create(
         path: &Path,
         spec: EnvSpec,
@@ -43,7 +43,8 @@ impl<'a> TransitionLog<'a> {
                 .chain(names.clone())
                 .chain(actions)
                 .chain(outcome)
-                .chain(next),
+                .chain(next)
+                .chain(["propensity".into()]),
         )?;
         Ok(Self { table, spec, schema, columns, has_durations: duration.is_some(), signals })
     }
@@ -61,7 +62,7 @@ impl Monitor for TransitionLog<'_> {
     fn played(
         &mut self,
         episode: usize,
-        Played { sample, indices, duration, .. }: Played,
+        Played { sample, indices, propensity, duration, .. }: Played,
     ) -> Result<()> {
         let (spaces, mut cells) = (&self.spec.spaces, vec![episode.to_string().into()]);
         let describe = |observation, cells: &mut Vec<_>| match &self.columns {
@@ -85,6 +86,7 @@ impl Monitor for TransitionLog<'_> {
         cells.extend(
             duration.filter(|_| self.has_durations).map(|duration| duration.to_string().into()),
         );
+        cells.push(propensity.to_string().into());
         self.table.row(cells)
     }
 }

@@ -171,6 +171,13 @@ impl Policy {
         )
     }
 
+    /// As JSON.
+    fn assess(&self, py: Python, data: Data, order_by: Option<&str>) -> PyResult<String> {
+        let (table, mut monitor) = (data.read(py, qlambda::LOG_COLUMNS)?, PythonMonitor::default());
+        let assessed = py.detach(|| qlambda::assess(&self.0, table, order_by, &mut monitor));
+        monitor.finish(assessed).map(|assessment| serde_json::json!(assessment).to_string())
+    }
+
     fn state_width(&self) -> usize {
         self.0.state_width()
     }
@@ -276,12 +283,17 @@ impl Names {
         labels(py, self.schema.actions())
     }
 
-    fn encode<'py>(&self, py: Python<'py>, data: Data) -> PyResult<Bound<'py, PyArray1<f32>>> {
-        Ok(self
-            .schema
-            .encode(&data.read(py, &self.features())?)
-            .map_err(to_python)?
-            .into_pyarray(py))
+    /// The observations, and any warnings.
+    fn encode<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data,
+    ) -> PyResult<(Bound<'py, PyArray1<f32>>, Vec<String>)> {
+        let table = data.read(py, &self.features())?;
+        Ok((
+            self.schema.encode(&table).map_err(to_python)?.into_pyarray(py),
+            self.schema.warnings(&table),
+        ))
     }
 
     fn masks(&self, py: Python, data: Data) -> PyResult<Vec<Option<Vec<bool>>>> {

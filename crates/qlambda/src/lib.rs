@@ -49,9 +49,9 @@ pub use base::{
 };
 pub use config::{Config, Preview};
 pub use evaluation::{Evaluation, Moment, Showing, Trial};
-pub use fit::{Fit, FitOptions, LOG_COLUMNS, fit};
+pub use fit::{Assessment, Fit, FitOptions, LOG_COLUMNS, assess, fit};
 pub use parts::{explore::PolicyFunction, features::Features, replay::Dataset};
-pub use policy::{Actor, Columns, Coverage, Estimate, Extensions, FitReport, Policy};
+pub use policy::{Actor, Columns, Coverage, Estimate, Extensions, FitReport, Gain, Policy};
 pub use qlambda_nn::Isa;
 pub use run::{History, Series};
 pub use task::{

@@ -29,7 +29,7 @@ pub enum Command {
     Train(Train),
     /// Go on with a run, as if it had never stopped
     Resume(Resume),
-    /// Play a run's policy, and report its returns
+    /// Play a run's policy and report its returns, or estimate its gain on a log
     Eval(Eval),
     /// Film a run's policy playing, with its action values, as a GIF
     Watch(Watch),

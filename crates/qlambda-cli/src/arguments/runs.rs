@@ -60,13 +60,19 @@ pub struct Resume {
 pub struct Eval {
     #[command(flatten)]
     pub policy: PolicyOptions,
+    /// Play nothing, and estimate the policy's gain over the decisions in this log
+    #[arg(long, value_name = "LOG", conflicts_with_all = ["episodes", "seed", "max_steps", "epsilon", "log", "env", "EnvArgs"])]
+    pub data: Option<PathBuf>,
+    /// A column that gives the order of each episode's rows in that log [default: the file's order]
+    #[arg(long, value_name = "COLUMN", requires = "data")]
+    pub order_by: Option<String>,
     /// Episodes to play
     #[arg(long, default_value = "100", value_parser = count)]
     pub episodes: u64,
     /// Decides the episodes, which are never ones that training used
     #[arg(long, default_value = "0", value_parser = count)]
     pub seed: u64,
-    /// Stop an episode after this many steps [default: its time limit, or 10k]
+    /// Stop an episode after this many steps [default: its time limit, or a million]
     #[arg(long, value_name = "STEPS", value_parser = count)]
     pub max_steps: Option<u64>,
     /// The probability of a random action, for collecting data

@@ -11,7 +11,7 @@ use super::{
 
 #[derive(Args)]
 pub struct Solve {
-    /// A .csv or .npz file with one row for each outcome, or an environment that has a model
+    /// A CSV, Parquet, Excel or .npz file with one row for each outcome, or an environment that has a model
     pub mdp: String,
     /// The discount, from 0 to 1
     #[arg(long, value_name = "G")]
@@ -39,14 +39,14 @@ pub struct Solve {
     pub threads: Option<usize>,
     #[command(flatten)]
     pub env_args: EnvArgs,
-    /// Write state, value and action to this .csv or .tsv file
+    /// Write state, value and action to this .csv, .tsv, .parquet or .xlsx file
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub struct Fit {
-    /// A .csv or .npz file with one row for each step, or a Minari dataset
+    /// A CSV, Parquet, Excel or .npz file with one row for each step, or a Minari dataset
     pub data: PathBuf,
     /// The columns that describe a state [default: those with a next_ twin]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -68,7 +68,7 @@ pub struct Fit {
 pub struct Predict {
     #[command(flatten)]
     pub policy: PolicyOptions,
-    /// A .csv or .npz file with the policy's features as columns
+    /// A CSV, Parquet, Excel or .npz file with the policy's features as columns
     pub states: PathBuf,
     /// Write the table to this file [default: standard output]
     #[arg(long, value_name = "FILE")]

@@ -58,7 +58,7 @@ impl Monitor for Forecasts<'_> {
     fn played(
         &mut self,
         episode: usize,
-        played @ Played { sample, mask, indices, duration }: Played,
+        played @ Played { sample, mask, indices, duration, .. }: Played,
     ) -> Result<()> {
         self.record.iter_mut().try_for_each(|record| record.add(episode, played))?;
         if self.running.is_empty() {
@@ -136,12 +136,12 @@ impl Baselines {
         let mut greedy = |turn: Turn, indices: &mut [usize]| {
             policy.take_turn(turn, &mut scratch, indices)?;
             *taken.entry(indices.to_vec()).or_default() += 1;
-            Ok(())
+            Ok(1.0)
         };
         let own = play(&mut greedy, 2 * share, MAX_EPISODES)?;
 
         let mut rng = random::stream(0, "diagnosis");
-        // A rule that takes one action takes a random level where its own is not allowed.
+        // A rule that takes one action takes a random level where its own is not allowed. Nothing reads its chances.
         let mut play_rule = |fixed: &[usize]| {
             let mut choose = |Turn { observation, mask, .. }: Turn, indices: &mut [usize]| {
                 spaces.draw(observation, mask, &mut rng, indices);
@@ -154,7 +154,7 @@ impl Baselines {
                         *index
                     };
                 }
-                Ok(())
+                Ok(f64::NAN)
             };
             play(&mut choose, share, own.returns.len())
         };

@@ -120,7 +120,7 @@ impl<'a> PolicyTrial<'a> {
 
     fn play(&mut self, player: &mut Player, seeds: Seeds, total: usize) -> Result<()> {
         let mut choose = |turn: Turn, indices: &mut [usize]| {
-            self.policy.take_turn(turn, &mut self.scratch, indices)
+            self.policy.take_turn(turn, &mut self.scratch, indices).map(|()| 1.0)
         };
         player.play(&mut choose, seeds, total, &mut self.result)
     }

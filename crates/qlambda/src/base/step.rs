@@ -101,6 +101,8 @@ pub struct Played<'a> {
     pub mask: Option<&'a [bool]>,
     /// The action, as [`Spaces::decode`](crate::Spaces::decode) takes it.
     pub indices: &'a [usize],
+    /// The chance with which the action was taken.
+    pub propensity: f64,
     /// How long it took, if steps have durations.
     pub duration: Option<f64>,
 }

@@ -142,13 +142,19 @@ impl Policy {
         let (spec, mut result) = (runner.spec.clone(), Evaluation::default());
         let (mut bridge, mut rng) =
             (Bridge::new(self, &spec)?, random::stream(trial.seed, "trial actions"));
+        let mut best = Vec::new();
         let mut choose = |turn: Turn, indices: &mut [usize]| {
             bridge.choose(Turn { memory: turn.memory, ..turn }, indices)?;
-            if trial.epsilon > 0.0 && rng.random_bool(trial.epsilon) {
+            if trial.epsilon == 0.0 {
+                return Ok(1.0);
+            }
+            indices.clone_into(&mut best);
+            if rng.random_bool(trial.epsilon) {
                 spec.spaces.draw(turn.observation, turn.mask, &mut rng, indices);
                 bridge.note_action(turn.observation, indices, turn.memory);
             }
-            Ok(())
+            let by_chance = trial.epsilon / spec.spaces.count_allowed(turn.observation, turn.mask);
+            Ok(by_chance + (1.0 - trial.epsilon) * f64::from(*indices == best))
         };
         let limits = Limits {
             max_steps: trial.max_steps,

@@ -15,8 +15,8 @@ use crate::{
 /// Steps after which an episode is stopped if nothing else limits it: two years of minutes.
 pub(super) const DEFAULT_CAP: u64 = 1_000_000;
 
-/// Writes the indices of an action.
-pub(crate) type Choose<'a> = dyn FnMut(Turn, &mut [usize]) -> Result<()> + 'a;
+/// Writes the indices of an action, and gives the chance that it had.
+pub(crate) type Choose<'a> = dyn FnMut(Turn, &mut [usize]) -> Result<f64> + 'a;
 
 /// An episode so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -132,6 +132,7 @@ impl Player<'_> {
         let (entries, count, mut masks_before) =
             (runner.spec.spaces.entries(), runner.spec.spaces.actions.n, Vec::new());
         let (mut actions, mut before) = (vec![0; runner.lanes() * entries], Vec::new());
+        let mut propensities = vec![1.0; numbers.len()];
         let mut memories = vec![Memory::default(); numbers.len()];
         for _ in 0..self.limits.budget {
             let kind = runner.restart;
@@ -144,7 +145,8 @@ impl Player<'_> {
                         let (observation, mask) = (runner.observation(lane), runner.mask(lane));
                         let (reward, memory) =
                             (runner.frames.steps[lane].reward, &mut memories[lane]);
-                        choose(Turn { observation, mask, reward, memory }, action)?
+                        propensities[lane] =
+                            choose(Turn { observation, mask, reward, memory }, action)?
                     }
                     _ => runner.spec.spaces.first_allowed(runner.mask(lane), action),
                 }
@@ -189,6 +191,7 @@ impl Player<'_> {
                                 .masked
                                 .then(|| &masks_before[lane * count..][..count]),
                             indices,
+                            propensity: propensities[lane],
                             duration,
                         },
                     )?;

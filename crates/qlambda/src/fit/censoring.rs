@@ -19,7 +19,8 @@ pub(super) fn complete(rows: &mut Transitions, censored: &[usize], are_rewards_r
         let key = |row| (rows.get(row).next_observation.numbers, rows.records[row].reward);
         key(a).partial_cmp(&key(b)).expect("the numbers are finite")
     });
-    for action in 0..rows.layout.actions {
+    // A policy's own actions may be followed by one for all that it does not know.
+    for action in 0..=rows.layout.actions {
         let took = |row: &usize| usize::from(rows.records[*row].action) == action;
         let takers: Vec<usize> = censored.iter().copied().filter(took).collect();
         let alike: Vec<usize> = donors.iter().copied().filter(took).collect();

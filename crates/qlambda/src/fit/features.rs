@@ -1,4 +1,4 @@
-//! Which columns of a log describe a state, and whether each holds numbers or categories.
+//! Which columns of a log describe a state, and whether each holds numbers, dates or categories.
 
 use std::collections::HashSet;
 
@@ -78,12 +78,15 @@ fn are_long_codes(cells: &Cells) -> bool {
 
 pub(super) fn feature(table: &DataTable, name: String, has_twins: bool) -> Result<Feature> {
     let cells = table.column(&name)?;
+    if let Some(dates) = Feature::of_dates(&name, cells) {
+        return dates.with_gaps(table);
+    }
     if cells.is_mostly_numbers() && cells.find_version().is_none() && !are_long_codes(cells) {
-        return Ok(Feature { name, categories: None });
+        return Feature::new(name, None).with_gaps(table);
     }
     let twin =
         if has_twins { table.column(&format!("next_{name}"))?.clone() } else { Cells::default() };
     let (labels, _) = Labels::of([cells.clone(), twin])
         .map_err(|problem| invalid!("{}, column `{name}`: {problem}", table.source()))?;
-    Ok(Feature { name, categories: Some(labels) })
+    Feature::new(name, Some(labels)).with_gaps(table)
 }

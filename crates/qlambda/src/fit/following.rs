@@ -1,11 +1,32 @@
 //! Asks a policy about the steps of a log, each after those that came before it.
 
+use super::{Log, gain::Opinion};
 use crate::{
     Error, Policy, Result,
-    base::actions::Mask,
     parts::replay::Transition,
     policy::{Memory, PolicyScratch},
 };
+
+/// What `policy` makes of each step of `log`.
+pub(super) fn opinions(policy: &Policy, log: &Log) -> Result<Vec<Opinion>> {
+    let (mut follower, mut known) = (Follower::new(policy), None);
+    let opinion = |step: Transition| {
+        let (action, value) =
+            known.take().map_or_else(|| follower.best(step.observation.numbers), Ok)?;
+        follower.advance(step)?;
+        let goes_on = step.record.discount > 0.0;
+        let next = goes_on.then(|| follower.best(step.next_observation.numbers)).transpose()?;
+        known = next.filter(|_| !step.record.last);
+        follower.restart_after(step);
+        let next_value = next.map_or(0.0, |(_, value)| value);
+        Ok(Opinion {
+            takes_same_action: action == usize::from(step.record.action),
+            value,
+            next_value,
+        })
+    };
+    log.transitions().map(opinion).collect()
+}
 
 pub(super) struct Follower<'a> {
     policy: &'a Policy,
@@ -20,7 +41,8 @@ impl<'a> Follower<'a> {
     }
 
     /// The index of the best allowed action where the episode stands, and its value.
-    pub fn best(&mut self, observation: &[f32], mask: Mask) -> Result<(usize, f64)> {
+    pub fn best(&mut self, observation: &[f32]) -> Result<(usize, f64)> {
+        let mask = self.policy.metadata.known_mask(observation);
         let best = self.policy.choose(observation, mask, &self.memory, &mut self.scratch);
         best.map(|best| (best, self.scratch.values[best])).map_err(Error::user("predicting"))
     }
@@ -28,7 +50,7 @@ impl<'a> Follower<'a> {
     /// Goes on to a transition's next observation, by the action that was logged.
     pub fn advance(&mut self, Transition { observation, record, .. }: Transition) -> Result<()> {
         if self.policy.has_memory() {
-            self.best(observation.numbers, None)?;
+            self.best(observation.numbers)?;
             self.policy.remember(
                 observation.numbers,
                 &[record.action.into()],

@@ -8,7 +8,7 @@ use super::{
     FitOptions, censoring,
     features::{feature, feature_names},
     order::{Link, Next, links},
-    outliers,
+    outliers, propensity,
 };
 use crate::{
     Agent, DataTable, Dataset, Ending, Error, Labels, Result, Schema, Settings, Spaces,
@@ -26,6 +26,8 @@ use crate::{
 };
 
 const MAX_CATEGORIES: usize = 1000;
+/// An action that was taken had some chance, whatever a model says.
+const LEAST_CHANCE: f64 = 0.01;
 /// With fewer episodes than this, pieces of episodes are held out instead.
 const MIN_EPISODES_TO_SPLIT: usize = 10;
 
@@ -34,6 +36,10 @@ pub(super) struct Log {
     pub spaces: Spaces,
     /// Stored with γ = 1, and with `last` set at the end of each episode.
     pub rows: Transitions,
+    /// Whether each row's weight is one over the chance of its action.
+    pub has_propensities: bool,
+    /// Whether its episodes may be cut into pieces, which a policy with memory could not follow.
+    may_be_cut: bool,
     /// Rows of the table that show no next state of their own.
     pub closing_rows: usize,
     /// Those of them that are among `rows`, completed from similar steps.
@@ -43,12 +49,14 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// Also says which approximator suits the log, unless `settings` name one.
+    /// Also says which approximator suits the log, unless `settings` name one. With a policy's `schema`, the
+    /// log is read in its terms, and an action that it does not know has an index past its own.
     pub fn read(
         mut table: DataTable,
         options: &FitOptions,
         settings: &Settings,
         gamma: f64,
+        schema: Option<Schema>,
     ) -> Result<(Self, Approximator)> {
         let source = table.source().to_owned();
         let names = feature_names(&table, &options.features, settings.duration.as_deref())?;
@@ -60,12 +68,15 @@ impl Log {
             ));
         }
         let links = links(&table, &names, options.order_by.as_deref(), has_twins, gamma)?;
-        let features = names
-            .into_iter()
-            .map(|name| feature(&table, name, has_twins))
-            .collect::<Result<_>>()?;
-        let (actions, [taken]) = Labels::of([table.take("action")?])
+        let (actions, [mut taken]) = Labels::of([table.take("action")?])
             .map_err(|problem| invalid!("{source}, column `action`: {problem}"))?;
+        if let Some(Schema { actions: known, .. }) = &schema {
+            let index = |logged| known.find(&actions.text(logged)).unwrap_or(known.count()) as u32;
+            let indices = Vec::from_iter((0..actions.count()).map(index));
+            taken.iter_mut().for_each(|action| {
+                *action = indices.get(*action as usize).copied().unwrap_or(*action)
+            });
+        }
         let (rewards, has_costs) = table.take_rewards()?;
         let durations = settings
             .duration
@@ -78,6 +89,7 @@ impl Log {
         let links = informative(links, &taken, ends_on_rare_rewards, &source)?;
         let steps = links.iter().map(|link| (link.row, link.ending == Ending::Terminated));
         outliers::check_rewards(&table, reward_column, &rewards, steps, settings.max_reward)?;
+        let chances = propensity::read(&table, &names, links.iter().map(|link| link.row))?;
 
         let build = |schema: Schema| {
             let (width, actions) = (schema.width(), schema.actions.numbering());
@@ -113,6 +125,9 @@ impl Log {
                     reward: rewards[row],
                     discount: ending.discount(1.0),
                     duration: durations.as_ref().map_or(1.0, |durations| durations[row]),
+                    weight: chances
+                        .as_ref()
+                        .map_or(1.0, |chances| (1.0 / chances[row]).min(1e30) as f32),
                     action: taken[row] as u16,
                     last: ending.ends_episode(),
                     ..Record::default()
@@ -143,10 +158,19 @@ impl Log {
                 schema: Arc::new(schema),
                 spaces,
                 rows,
+                has_propensities: chances.is_some(),
+                may_be_cut: !settings.has_memory(),
                 closing_rows,
                 completed_rows: censored.len(),
             })
         };
+        if let Some(schema) = schema {
+            return Ok((build(Schema { has_costs, ..schema })?, Approximator::Network));
+        }
+        let features = names
+            .iter()
+            .map(|name| feature(&table, name.clone(), has_twins))
+            .collect::<Result<_>>()?;
         let schema = Schema { features, one_hot: false, actions, has_costs };
         let log = build(schema.clone())?;
         let approximator = settings.approximator.unwrap_or_else(|| log.suitable_approximator());
@@ -168,7 +192,7 @@ impl Log {
     }
 
     /// A table, if states come back often enough to be averaged.
-    fn suitable_approximator(&self) -> Approximator {
+    pub fn suitable_approximator(&self) -> Approximator {
         let states = self.lookup().count();
         if states <= (self.rows.len() / 10).clamp(50, super::table::MAX_STATES) {
             Approximator::Table
@@ -208,9 +232,19 @@ impl Log {
     }
 
     /// The transitions, with each next state's actions masked to those that have support.
+    ///
+    /// With propensities, a row weighs the chance that its features give its action, over the chance that it had. A cause
+    /// that the features leave out then no longer goes with the action, and where there is none all weigh about the same.
     pub fn supported(&self, support: Option<&DataSupport>) -> Result<Dataset> {
         let mut scratch = SupportScratch::default();
-        self.dataset(|transition, rows| {
+        let mut dataset = self.dataset(|mut transition, rows| {
+            if let Some(support) = support.filter(|_| self.has_propensities) {
+                let chances = support
+                    .scores(transition.observation.numbers, &mut scratch)
+                    .map_err(Error::user("predicting"))?;
+                transition.record.weight *=
+                    chances[usize::from(transition.record.action)].clamp(LEAST_CHANCE, 1.0) as f32;
+            }
             let allowed = support.map(|support| {
                 support.allowed(transition.next_observation.numbers, None, &mut scratch)
             });
@@ -219,7 +253,19 @@ impl Log {
                 ..transition
             });
             Ok(())
-        })
+        })?;
+        let records = &mut dataset.rows.records;
+        // Truncating at the root of the count keeps the variance finite, and its bias fades (Ionides, 2008).
+        let (mut sorted, count) =
+            (Vec::from_iter(records.iter().map(|record| record.weight)), records.len());
+        let limit =
+            *sorted.select_nth_unstable_by(count / 2, f32::total_cmp).1 * (count as f32).sqrt();
+        let mean =
+            sorted.iter().map(|weight| f64::from(weight.min(limit))).sum::<f64>() / count as f64;
+        records
+            .iter_mut()
+            .for_each(|record| record.weight = record.weight.min(limit) / mean as f32);
+        Ok(dataset)
     }
 
     /// Gives an agent what makes its policy one of this log.
@@ -231,35 +277,60 @@ impl Log {
 
     /// Episodes to train on, and about `share` of them to hold out, if that leaves some of both.
     pub fn split(&self, share: f64, seed: u64) -> (Self, Option<Self>) {
-        let mut pieces = self.episodes();
-        if pieces.len() < MIN_EPISODES_TO_SPLIT && share > 0.0 {
-            let length = (self.rows.len() / 50).max(10);
-            pieces = pieces
-                .into_iter()
-                .flat_map(|episode| {
-                    episode
-                        .clone()
-                        .step_by(length)
-                        .map(move |start| start..episode.end.min(start + length))
-                })
-                .collect();
-        }
+        let mut pieces = if share > 0.0 { self.pieces() } else { self.episodes() };
         let held = if pieces.len() < MIN_EPISODES_TO_SPLIT {
             0
         } else {
             (share * pieces.len() as f64).ceil() as usize
         };
         pieces.shuffle(&mut random::stream(seed, "held-out episodes"));
-        let part = |pieces: &[Range<usize>]| {
-            let mut rows = Transitions::new(self.rows.layout);
-            for piece in pieces {
-                piece.clone().for_each(|row| rows.push(self.rows.get(row)));
-                rows.cut();
-            }
-            let (schema, spaces) = (self.schema.clone(), self.spaces.clone());
-            Self { schema, spaces, rows, closing_rows: 0, completed_rows: 0, outliers: Vec::new() }
+        (self.part(&pieces[held..]), (held > 0).then(|| self.part(&pieces[..held])))
+    }
+
+    /// The same steps, in enough episodes to show their spread.
+    pub fn in_pieces(&self) -> Self {
+        self.part(&self.pieces())
+    }
+
+    /// Evenly spaced episodes, with about this many steps in all if it has more.
+    pub fn thinned(&self, steps: usize) -> Self {
+        self.part(&Vec::from_iter(
+            self.pieces().into_iter().step_by(self.rows.len().div_ceil(steps)),
+        ))
+    }
+
+    /// Its episodes, or pieces of them if they are few.
+    fn pieces(&self) -> Vec<Range<usize>> {
+        let (episodes, length) = (self.episodes(), (self.rows.len() / 50).max(10));
+        let cut = |episode: &Range<usize>| {
+            let end = episode.end;
+            episode.clone().step_by(length).map(move |start| start..end.min(start + length))
         };
-        (part(&pieces[held..]), (held > 0).then(|| part(&pieces[..held])))
+        if self.may_be_cut && episodes.len() < MIN_EPISODES_TO_SPLIT {
+            episodes.iter().flat_map(cut).collect()
+        } else {
+            episodes
+        }
+    }
+
+    fn part(&self, pieces: &[Range<usize>]) -> Self {
+        let mut rows = Transitions::new(self.rows.layout);
+        for piece in pieces {
+            piece.clone().for_each(|row| rows.push(self.rows.get(row)));
+            rows.cut();
+        }
+        let (schema, spaces, has_propensities) =
+            (self.schema.clone(), self.spaces.clone(), self.has_propensities);
+        Self {
+            schema,
+            spaces,
+            rows,
+            has_propensities,
+            may_be_cut: self.may_be_cut,
+            closing_rows: 0,
+            completed_rows: 0,
+            outliers: Vec::new(),
+        }
     }
 }
 

@@ -3,18 +3,23 @@
 //! Each regression is an ordinary agent on a dataset: its target network holds the last
 //! iteration's values. For a table the regression is a mean, so its fixed point is solved exactly.
 
+mod assessment;
 mod censoring;
 mod features;
 mod following;
+mod gain;
 mod log;
 mod order;
 mod outliers;
+mod propensity;
 mod regression;
 mod report;
+mod strata;
 mod table;
 
 use std::path::PathBuf;
 
+pub use assessment::{Assessment, assess};
 use log::Log;
 
 use crate::{
@@ -113,7 +118,7 @@ pub fn fit(
         .approximator
         .or(implied)
         .or(settings.has_memory().then_some(Approximator::Network));
-    let (log, approximator) = Log::read(data, options, &settings, gamma)?;
+    let (log, approximator) = Log::read(data, options, &settings, gamma, None)?;
     ensure!(
         !settings.has_memory() || log.episodes().len() < log.rows.len(),
         "`memory` needs rows that follow each other in episodes, but each row of this log stands alone; add a column `episode`"

@@ -2,9 +2,9 @@
 
 use rand::seq::index::sample;
 
-use super::{Fitting, Log, following::Follower};
+use super::{Fitting, Log, following::opinions, gain};
 use crate::{
-    Agent, Config, Dataset, Error, Estimate, Goal, Policy, Result, Settings, Stop,
+    Agent, Config, Dataset, Error, Estimate, Gain, Goal, Policy, Result, Settings, Stop,
     base::{
         duration::discount_over,
         random,
@@ -24,9 +24,11 @@ const CAREFUL: f64 = 1.0;
 const BOLD_SHARE: f64 = 0.1;
 /// The share by which the bold policy's estimate must exceed the careful one's.
 const CLEAR_GAIN: f64 = 0.02;
+/// The share of the training episodes on which the two are compared.
+const CHOOSING_SHARE: f64 = 0.15;
 
 /// Passes through the data, within bounds on the count of updates.
-fn updates(rows: usize, passes: usize, bounds: [u64; 2]) -> u64 {
+pub(super) fn updates(rows: usize, passes: usize, bounds: [u64; 2]) -> u64 {
     ((rows * passes / BATCH_SIZE) as u64).clamp(bounds[0], bounds[1])
 }
 
@@ -37,7 +39,7 @@ impl Fitting<'_> {
         &mut self,
         training: &Log,
         held_out: Option<&Log>,
-    ) -> Result<(Agent, Option<Estimate>)> {
+    ) -> Result<(Agent, Option<(Estimate, Gain)>)> {
         // Bad settings should not wait for the first regression.
         self.candidate(training, None, true)?;
         let actions = training.spaces.actions.n;
@@ -48,36 +50,42 @@ impl Fitting<'_> {
             model.as_ref().map(|careful| rules_out_much(careful, training)).transpose()?
                 == Some(true);
         let bold = BOLD_SHARE / actions as f64;
-        let thresholds = match self.min_support {
-            Some(given) => vec![given],
-            None if !is_narrow => vec![bold],
-            None if held_out.is_none() => vec![CAREFUL],
-            None => vec![CAREFUL, bold],
-        };
-        let log_values = held_out.map(|held_out| self.value_log(held_out)).transpose()?.flatten();
-        let mut best: Option<(Agent, Option<Estimate>)> = None;
-        for threshold in thresholds {
-            let support = model.clone().map(|model| DataSupport { threshold, ..model });
-            let mut agent = self.candidate(training, support, is_narrow)?;
-            let steps = agent.config().steps.unwrap_or(0);
-            let trained = self.run("Fitting the values", &mut agent, steps);
-            if let Err(Error::Interrupted) = trained {
-                self.save(&mut agent)?;
-            }
-            trained?;
-            let estimate = held_out
-                .map(|held_out| self.estimate(&agent.policy(), held_out, log_values.as_ref()))
-                .transpose()?;
-            let sign = if training.schema.has_costs { -1.0 } else { 1.0 };
-            let beats = |(new, other): (Estimate, Estimate)| {
-                sign * (new.policy_value - other.policy_value)
-                    > CLEAR_GAIN * other.policy_value.abs()
-            };
-            if best.as_ref().is_none_or(|(_, other)| estimate.zip(*other).is_some_and(beats)) {
-                best = Some((agent, estimate));
+        let must_choose = self.min_support.is_none() && is_narrow;
+        // The episodes that choose between the two must not be those that estimate the gain.
+        let split = (must_choose && held_out.is_some())
+            .then(|| training.split(CHOOSING_SHARE, self.config.seed.unwrap_or(0)));
+        let (fitted, choosing) = split
+            .as_ref()
+            .map_or((training, None), |(fitted, choosing)| (fitted, choosing.as_ref()));
+        let threshold = self.min_support.unwrap_or(if is_narrow { CAREFUL } else { bold });
+        let support = |threshold| model.clone().map(|model| DataSupport { threshold, ..model });
+        let mut agent = self.fit_values(fitted, support(threshold), is_narrow)?;
+        if let Some(choosing) = choosing {
+            let rival = self.fit_values(fitted, support(bold), is_narrow)?;
+            let (careful, careful_gain) = self.judge(&agent.policy(), fitted, choosing)?;
+            let (_, bold_gain) = self.judge(&rival.policy(), fitted, choosing)?;
+            let lead = bold_gain.estimate - careful_gain.estimate;
+            if bold_gain.has_overlap && lead > CLEAR_GAIN * careful.policy_value.abs() {
+                agent = rival;
             }
         }
-        Ok(best.expect("there is always a threshold"))
+        let judged = held_out.map(|held_out| self.judge(&agent.policy(), training, held_out));
+        Ok((agent, judged.transpose()?))
+    }
+
+    fn fit_values(
+        &mut self,
+        log: &Log,
+        support: Option<DataSupport>,
+        is_narrow: bool,
+    ) -> Result<Agent> {
+        let mut agent = self.candidate(log, support, is_narrow)?;
+        let steps = agent.config().steps.unwrap_or(0);
+        let trained = self.run("Fitting the values", &mut agent, steps);
+        if let Err(Error::Interrupted) = trained {
+            self.save(&mut agent)?;
+        }
+        trained.map(|()| agent)
     }
 
     /// An untrained agent for the log, with the defaults of fitting.
@@ -130,7 +138,7 @@ impl Fitting<'_> {
         }
     }
 
-    fn schedule(&self, log: &Log, steps: u64) -> Settings {
+    pub(super) fn schedule(&self, log: &Log, steps: u64) -> Settings {
         Settings {
             gamma: Some(self.gamma),
             batch_size: Some(BatchSize::Samples(BATCH_SIZE)),
@@ -138,12 +146,6 @@ impl Fitting<'_> {
             target_update_interval: Some((steps / self.iterations(log)).max(1)),
             ..Settings::default()
         }
-    }
-
-    /// For values that judge the fit, and so must know as much of an episode as its policy does.
-    fn judging_schedule(&self, log: &Log) -> Settings {
-        let Settings { memory, observe_reward, .. } = self.config.chosen();
-        Settings { memory, observe_reward, ..self.schedule(log, self.default_updates(log)) }
     }
 
     fn run(&mut self, stage: &str, agent: &mut Agent, steps: u64) -> Result<()> {
@@ -156,10 +158,9 @@ impl Fitting<'_> {
     }
 
     /// A network with default settings, for what serves the main fit.
-    fn regress(
+    pub(super) fn regress(
         &mut self,
         stage: &str,
-        agent: &str,
         dataset: &Dataset,
         settings: Settings,
     ) -> Result<Policy> {
@@ -167,7 +168,7 @@ impl Fitting<'_> {
         let inherited = Settings { approximator: Some(Approximator::Network), ..settings };
         let mut agent = Agent::for_dataset(
             dataset,
-            &Config { inherited, seed: self.config.seed, ..Config::new(agent) },
+            &Config { inherited, seed: self.config.seed, ..Config::new("q-learning") },
         )?;
         self.run(stage, &mut agent, steps)?;
         Ok(agent.policy())
@@ -199,51 +200,20 @@ impl Fitting<'_> {
         let steps = updates(dataset.len(), 10, [1_000, 30_000]);
         let settings =
             Settings { gamma: Some(0.0), target_network: Some(false), ..self.schedule(log, steps) };
-        let model = self
-            .regress("Modelling the logged actions", "q-learning", &dataset, settings)?
-            .into_model();
+        let model = self.regress("Modelling the logged actions", &dataset, settings)?.into_model();
         Ok(DataSupport { model, threshold: CAREFUL, untaken_share: untaken as f64 / others as f64 })
     }
 
-    /// The state values of the log's own policy, if a truncation makes them needed.
-    fn value_log(&mut self, log: &Log) -> Result<Option<Policy>> {
-        let is_cut_short =
-            log.rows.records.iter().any(|record| record.last && record.discount * self.gamma > 0.0);
-        let settings = self.judging_schedule(log);
-        is_cut_short
-            .then(|| self.regress("Valuing the log", "td", &log.supported(None)?, settings))
-            .transpose()
-    }
-
-    /// Fitted Q-evaluation: the same regression, with each next action masked to the policy's.
-    fn estimate(
+    /// The gain of `policy` on steps that it was not fitted on.
+    fn judge(
         &mut self,
         policy: &Policy,
+        training: &Log,
         held_out: &Log,
-        log_values: Option<&Policy>,
-    ) -> Result<Estimate> {
-        let only =
-            |chosen| Vec::from_iter((0..held_out.spaces.actions.n).map(|action| action == chosen));
-        let mut follower = Follower::new(policy);
-        let followed = held_out.dataset(|transition, rows| {
-            follower.advance(transition)?;
-            let mask = only(follower.best(transition.next_observation.numbers, None)?.0);
-            follower.restart_after(transition);
-            rows.push(Transition { next_mask: Some(&mask), ..transition });
-            Ok(())
-        })?;
-        let settings = self.judging_schedule(held_out);
-        let of_policy = self.regress("Valuing the policy", "q-learning", &followed, settings)?;
-        let mut judge = Follower::new(&of_policy);
-        let start_value =
-            |start: &[f32]| Ok(judge.best(start, Some(&only(follower.best(start, None)?.0)))?.1);
-        let final_value = |mut episode: std::ops::Range<usize>| {
-            let Some(mut judge) = log_values.map(Follower::new) else { return Ok(0.0) };
-            let end = held_out.rows.get(episode.end - 1).next_observation.numbers;
-            episode.try_for_each(|row| judge.advance(held_out.rows.get(row)))?;
-            Ok(judge.best(end, None)?.1)
-        };
-        Estimate::new(held_out, self.gamma, start_value, final_value)
+    ) -> Result<(Estimate, Gain)> {
+        let opinions = opinions(policy, held_out)?;
+        let ratios = self.ratios(held_out, &opinions, Some((training, policy)))?;
+        Ok(gain::estimate(held_out, self.gamma, &opinions, &ratios))
     }
 }
 

@@ -1,43 +1,14 @@
 //! Measures a fitted policy against its log.
 
-use std::ops::Range;
-
 use super::{Log, following::Follower};
 use crate::{
-    Coverage, Error, Estimate, FitReport, Policy, Result,
-    base::{
-        duration::discount_over,
-        settings::{Approximator, Setting},
-    },
+    Coverage, Error, Estimate, FitReport, Gain, Policy, Result,
+    base::settings::{Approximator, Setting},
     policy::PolicyScratch,
 };
 
 /// Coverage is measured on at most this many of the log's steps.
 const MAX_EXAMINED: usize = 200_000;
-
-impl Estimate {
-    /// `final_value` gives the log's own value of where an episode with these rows stops.
-    pub(super) fn new(
-        held_out: &Log,
-        gamma: f64,
-        mut policy_value: impl FnMut(&[f32]) -> Result<f64>,
-        mut final_value: impl FnMut(Range<usize>) -> Result<f64>,
-    ) -> Result<Self> {
-        let (episodes, rows) = (held_out.episodes(), &held_out.rows);
-        let share = if held_out.schema.has_costs { -1.0 } else { 1.0 } / episodes.len() as f64;
-        let mut estimate = Self { episodes: episodes.len(), policy_value: 0.0, log_value: 0.0 };
-        for episode in episodes {
-            let tail = final_value(episode.clone())?;
-            estimate.policy_value +=
-                share * policy_value(rows.get(episode.start).observation.numbers)?;
-            estimate.log_value += share
-                * rows.records[episode].iter().rfold(tail, |later, record| {
-                    record.reward + discount_over(gamma, record.duration) * record.discount * later
-                });
-        }
-        Ok(estimate)
-    }
-}
 
 impl FitReport {
     pub(super) fn new(
@@ -45,7 +16,7 @@ impl FitReport {
         policy: &Policy,
         approximator: Approximator,
         gamma: f64,
-        estimate: Option<Estimate>,
+        judged: Option<(Estimate, Gain)>,
     ) -> Result<Self> {
         let (schema, mut scratch, mut agreement) = (&log.schema, PolicyScratch::default(), 0.0);
         let named =
@@ -56,7 +27,7 @@ impl FitReport {
         let mut follower = Follower::new(policy);
         for (row, transition) in log.transitions().enumerate() {
             let chosen = (row % stride == 0)
-                .then(|| follower.best(transition.observation.numbers, None))
+                .then(|| follower.best(transition.observation.numbers))
                 .transpose()?;
             follower.advance(transition)?;
             follower.restart_after(transition);
@@ -93,7 +64,8 @@ impl FitReport {
             costs: schema.has_costs,
             coverage,
             agreement,
-            estimate,
+            estimate: judged.map(|(estimate, _)| estimate),
+            gain: judged.map(|(_, gain)| gain),
         })
     }
 }

@@ -1,8 +1,11 @@
 //! Fitting a table: value iteration on the log's own transition counts.
 
-use super::{DEFAULT_AGENT, Fitting, Log};
+use super::{
+    DEFAULT_AGENT, Fitting, Log,
+    gain::{self, Opinion},
+};
 use crate::{
-    Agent, Estimate, Problem, Result,
+    Agent, Estimate, Gain, Problem, Result,
     base::{
         actions::best_action,
         error::{ensure, invalid},
@@ -10,7 +13,7 @@ use crate::{
     parts::{
         features::{Encoder, Lookup},
         qfunction::{LinearModel, Model},
-        replay::{CountModel, Record, Transition},
+        replay::{CountModel, Transition},
     },
     policy::DataSupport,
 };
@@ -20,6 +23,9 @@ pub(super) const MAX_STATES: usize = 1 << 16;
 const SETTINGS: [&str; 6] =
     ["approximator", "gamma", "duration", "min_support", "holdout", "threads"];
 const DEFAULT_MIN_COUNT: f64 = 5.0;
+/// A step with a propensity counts this many times over it, so that whole counts are fine enough. No sum overflows.
+const WEIGHT_UNIT: f64 = 4096.0;
+const MAX_WEIGHT: f64 = 1e6;
 
 /// For each state, one entry for each action.
 struct Table {
@@ -29,11 +35,6 @@ struct Table {
     values: Vec<f64>,
 }
 
-/// The index of a logged step's state.
-fn state_of(lookup: &Lookup, step: &Transition) -> usize {
-    lookup.find(step.observation.numbers)
-}
-
 impl Fitting<'_> {
     /// The policy comes from the whole log, and the estimate from one that never saw `held_out`.
     pub(super) fn fit_table(
@@ -41,7 +42,7 @@ impl Fitting<'_> {
         log: &Log,
         training: &Log,
         held_out: Option<&Log>,
-    ) -> Result<(Agent, Option<Estimate>)> {
+    ) -> Result<(Agent, Option<(Estimate, Gain)>)> {
         let has_agent = !self.config.is_record && self.config.preset()?.name != DEFAULT_AGENT;
         let mut given = self
             .config
@@ -64,9 +65,8 @@ impl Fitting<'_> {
         self.config.inherited.min_support = Some(support.threshold);
         let mut agent = Agent::for_transitions(&log.supported(None)?, true, &self.config)?;
         let Table { lookup, counts, values, .. } = self.tabulate(log, &support)?;
-        let estimate = held_out
-            .map(|held_out| self.estimate_table(training, held_out, &support))
-            .transpose()?;
+        let estimate =
+            held_out.map(|held_out| self.judge_table(training, held_out, &support)).transpose()?;
 
         agent.learner_mut().q.members.iter_mut().for_each(|member| member.set_weights(&values));
         let (width, outputs) = (log.rows.layout.width, log.spaces.actions.n);
@@ -90,89 +90,77 @@ impl Fitting<'_> {
             states <= MAX_STATES || log.rows.layout.width == 1,
             "the log has {states} different states, and a table takes at most {MAX_STATES}; use approximator = \"network\""
         );
-        let mut model = self.count(&lookup, actions, log.transitions());
-        let mut counts = Vec::from_iter(model.tries().map(|tries| tries as f64));
+        let (mut model, mut counts) = self.count(&lookup, log);
         let (mut allowed, mut row) = (Vec::new(), Vec::new());
         for counts in counts.chunks_mut(actions) {
             support.filter(counts, None, &mut row);
             allowed
                 .extend(row.iter().zip(&*counts).map(|(&allowed, &count)| allowed && count > 0.0));
         }
-        self.solve(&mut model, &allowed)?;
+        let problem = Problem { threads: self.config.settings.threads, ..Problem::new(self.gamma) };
+        model.solve(&allowed, problem, self.monitor)?;
         let values = (0..states)
             .flat_map(|state| model.values(state, false).into_iter().flatten())
             .collect();
         Ok(Table { lookup, counts, allowed, values })
     }
 
-    /// Each step counts for the nearest states of `lookup`, which keep their order.
-    fn count<'a>(
-        &self,
-        lookup: &Lookup,
-        actions: usize,
-        steps: impl Iterator<Item = Transition<'a>>,
-    ) -> CountModel {
-        let mut model = CountModel::new(lookup.scales.len(), actions, self.gamma);
+    /// The model of the log, and how often each pair was tried. Each step counts for the nearest states of `lookup`.
+    fn count(&self, lookup: &Lookup, log: &Log) -> (CountModel, Vec<f64>) {
+        let actions = log.spaces.actions.n;
+        let (mut model, mut counts) = (
+            CountModel::new(lookup.scales.len(), actions, self.gamma),
+            vec![0.0; lookup.count() * actions],
+        );
         model.set_discount(self.gamma, self.config.chosen().duration.map(|_| 1.0));
         lookup.states.iter().for_each(|observation| _ = model.state(observation));
-        for step in steps {
-            let nearest = |observation: &[f32]| lookup.states[lookup.find(observation)][..].into();
-            let observation = nearest(step.observation.numbers);
-            let next_observation = if step.record.discount > 0.0 {
-                nearest(step.next_observation.numbers)
+        for step in log.transitions() {
+            let state = lookup.find(step.observation.numbers);
+            let next = if step.record.discount > 0.0 {
+                lookup.find(step.next_observation.numbers)
             } else {
-                observation
+                state
+            };
+            let [observation, next_observation] =
+                [state, next].map(|state| lookup.states[state][..].into());
+            let times = if log.has_propensities {
+                WEIGHT_UNIT * f64::from(step.record.weight).min(MAX_WEIGHT)
+            } else {
+                1.0
             };
             model.count(
                 Transition { observation, next_observation, next_mask: None, ..step },
+                times as u64,
                 false,
             );
+            counts[state * actions + usize::from(step.record.action)] += 1.0;
         }
-        model
+        (model, counts)
     }
 
-    fn solve(&mut self, model: &mut CountModel, allowed: &[bool]) -> Result<Vec<f64>> {
-        let problem = Problem { threads: self.config.settings.threads, ..Problem::new(self.gamma) };
-        model.solve(allowed, problem, self.monitor)
-    }
-
-    fn estimate_table(
+    /// The gain on `held_out` of the table that `training` alone gives.
+    fn judge_table(
         &mut self,
         training: &Log,
         held_out: &Log,
         support: &DataSupport<()>,
-    ) -> Result<Estimate> {
+    ) -> Result<(Estimate, Gain)> {
         let (Table { lookup, allowed, values, .. }, actions) =
             (self.tabulate(training, support)?, training.spaces.actions.n);
-        let policy: Vec<usize> = values
-            .chunks(actions)
-            .zip(allowed.chunks(actions))
-            .map(|(values, allowed)| best_action(values, Some(allowed)))
-            .collect();
-        // The held-out steps stand for each state, and the training ones only where there are none.
-        let mut chain_values = |counts: &dyn Fn(&Transition) -> bool| {
-            let mut is_covered = vec![false; lookup.count()];
-            held_out
-                .transitions()
-                .filter(counts)
-                .for_each(|step| is_covered[state_of(&lookup, &step)] = true);
-            let others = training.transitions().filter(|step| !is_covered[state_of(&lookup, step)]);
-            let steps = held_out.transitions().chain(others).filter(counts);
-            let steps = steps
-                .map(|step| Transition { record: Record { action: 0, ..step.record }, ..step });
-            self.solve(&mut self.count(&lookup, 1, steps), &vec![true; lookup.count()])
+        let best = |observation: &[f32]| {
+            let first = lookup.find(observation) * actions;
+            let action =
+                best_action(&values[first..][..actions], Some(&allowed[first..][..actions]));
+            (action, values[first + action])
         };
-        let of_policy = chain_values(&|step| {
-            usize::from(step.record.action) == policy[state_of(&lookup, step)]
-        })?;
-        let of_log = chain_values(&|_| true)?;
-        Estimate::new(
-            held_out,
-            self.gamma,
-            |start| Ok(of_policy[lookup.find(start)]),
-            |episode| {
-                Ok(of_log[lookup.find(held_out.rows.get(episode.end - 1).next_observation.numbers)])
-            },
-        )
+        let opinion = |Transition { observation, record, next_observation, .. }| {
+            let (action, value) = best(observation.numbers);
+            let next_value =
+                if record.discount > 0.0 { best(next_observation.numbers).1 } else { 0.0 };
+            Opinion { takes_same_action: action == usize::from(record.action), value, next_value }
+        };
+        let opinions = Vec::from_iter(held_out.transitions().map(opinion));
+        let ratios = self.ratios(held_out, &opinions, None)?;
+        Ok(gain::estimate(held_out, self.gamma, &opinions, &ratios))
     }
 }

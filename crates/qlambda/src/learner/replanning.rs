@@ -45,7 +45,7 @@ impl Replanning {
     /// Counts a transition, and says whether it then planned.
     pub fn push(&mut self, transition: Transition, step: u64, stats: &TaskStats) -> bool {
         self.model.set_discount(self.model.gamma, self.time_unit(stats));
-        self.has_new_pairs |= self.model.count(transition, true);
+        self.has_new_pairs |= self.model.count(transition, 1, true);
         // Waiting in proportion to the model's size bounds the cost of planning for each step.
         let least = MIN_STEPS_BETWEEN_PLANS.max(self.model.size() / 8);
         let wait = if self.has_new_pairs { least } else { (step / 20).clamp(least, 20 * least) };

@@ -140,7 +140,7 @@ impl Update for TdUpdate {
                     } else {
                         0
                     };
-                    let (target, weight) = (returns[row], share * batch.sample_weight(index));
+                    let (target, weight) = (returns[row], share * batch.sample_weight(index, row));
                     let predicted = if is_gathered { index } else { row };
                     let td_error = target
                         - values[(predicted * count + objective) * targets.spec.outputs + action];

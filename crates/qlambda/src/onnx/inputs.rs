@@ -4,10 +4,10 @@ use super::{
     graph::{Element, Graph, Tensor},
     lists::List,
     memory::{self, Recurrent},
-    numbers, proto,
+    proto,
 };
 use crate::{
-    Labels, Policy, Result, Schema, Space,
+    Policy, Result, Space,
     base::{
         error::{ensure, invalid},
         space::{ListField, MASK_KEY},
@@ -148,18 +148,4 @@ impl Policy {
             .map(|places| switches.pick(places).cast::<bool>())
             .reduce(|all, one| all.op("And", &[one]))
     }
-}
-
-/// From one column for each feature of a log to the observations that it was fitted on.
-pub(super) fn encode_features<'g>(graph: &'g Graph, schema: &Schema) -> Tensor<'g> {
-    let columns = graph.input("obs", f32::CODE, &[schema.features().len()]);
-    let encode = |(index, (_, labels)): (usize, (&str, Option<&Labels>))| {
-        let column = columns.pick([index]);
-        let Some(labels) = labels else { return column };
-        let codes = graph.vector(numbers(labels).into_iter().map(|code| code as f32));
-        let one_hot = column.op("Equal", &[codes]).cast::<f32>();
-        let values = (0..labels.count()).map(|index| labels.numbering().number(index) as f32);
-        if schema.one_hot { one_hot } else { (one_hot * graph.vector(values)).sum(1).rows_of(&[1]) }
-    };
-    graph.concat(&schema.features().enumerate().map(encode).collect::<Vec<_>>())
 }

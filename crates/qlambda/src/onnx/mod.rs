@@ -1,6 +1,7 @@
 //! A policy as an ONNX model, from the observation as the environment gives it to the action.
 
 mod decisions;
+mod features;
 mod graph;
 mod inputs;
 mod known_states;
@@ -12,8 +13,9 @@ mod proto;
 
 use std::path::Path;
 
+use features::encode_features;
 use graph::{Graph, Tensor};
-use inputs::{Observed, encode_features};
+use inputs::Observed;
 use memory::Recurrent;
 use prost::Message;
 

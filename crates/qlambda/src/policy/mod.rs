@@ -26,7 +26,7 @@ pub use extensions::Extensions;
 pub(crate) use known_states::KnownStates;
 pub(crate) use memory::{Memory, require_no_memory};
 pub(crate) use metadata::Metadata;
-pub use report::{Coverage, Estimate, FitReport};
+pub use report::{Coverage, Estimate, FitReport, Gain};
 pub(crate) use support::{DataSupport, SHARE_OF_COMMONEST, SupportScratch};
 
 use crate::{

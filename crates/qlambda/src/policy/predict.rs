@@ -21,10 +21,10 @@ impl Schema {
     pub fn plain(spaces: &crate::Spaces) -> Self {
         let features = match spaces.observations {
             Space::Discrete(states) => {
-                vec![Feature { name: "state".into(), categories: Some(Labels::Range(states)) }]
+                vec![Feature::new("state", Some(Labels::Range(states)))]
             }
             _ => (0..spaces.observations.width())
-                .map(|at| Feature { name: format!("obs_{at}"), categories: None })
+                .map(|at| Feature::new(format!("obs_{at}"), None))
                 .collect(),
         };
         Self { features, one_hot: false, actions: Labels::Range(spaces.actions), has_costs: false }

@@ -32,6 +32,26 @@ pub struct FitReport {
     pub agreement: f64,
     /// `None` if nothing was held out.
     pub estimate: Option<Estimate>,
+    /// The same, or for a fit by an earlier release.
+    #[serde(default)]
+    pub gain: Option<Gain>,
+}
+
+/// A policy's value less the log's own. Positive is better, also for costs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gain {
+    /// By a doubly robust method.
+    pub estimate: f64,
+    /// The lower end of a 95% interval. A gain is shown only if this is above 0.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+    /// Whether the log took the policy's actions often enough to tell. If not, the interval only spans what the
+    /// log's own returns do, and holds 0.
+    pub has_overlap: bool,
+    /// Whether the log gave the chance of each action. If not, the features are assumed to hold all that it depended on.
+    pub has_propensities: bool,
 }
 
 /// How well the log covers one action. Each figure is a share of the logged steps.
@@ -54,7 +74,7 @@ pub struct Coverage {
 pub struct Estimate {
     /// How many episodes were held out.
     pub episodes: usize,
-    /// The fitted policy's value, by fitted Q-evaluation.
+    /// The log's value with the policy's [`Gain`].
     pub policy_value: f64,
     /// What those episodes really earned, plus an estimate for what a truncation cut off.
     pub log_value: f64,

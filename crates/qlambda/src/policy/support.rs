@@ -76,4 +76,14 @@ impl DataSupport {
         self.filter(&mut scratch.scores, mask, &mut scratch.allowed);
         Ok(&scratch.allowed)
     }
+
+    /// Each action's count or probability.
+    pub fn scores<'s>(
+        &self,
+        observation: &[f32],
+        scratch: &'s mut SupportScratch,
+    ) -> Result<&'s [f64], UserError> {
+        self.allowed(observation, None, scratch)?;
+        Ok(&scratch.scores)
+    }
 }

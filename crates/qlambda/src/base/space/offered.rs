@@ -59,6 +59,14 @@ impl Spaces {
         }
     }
 
+    /// The actions among which [`draw`](Self::draw) chooses.
+    pub(crate) fn count_allowed(&self, observation: &[f32], mask: &[bool]) -> f64 {
+        let levels = |span: std::ops::Range<usize>| {
+            span.filter(|&index| self.allows(observation, Some(mask), index)).count() as f64
+        };
+        self.entry_spans().map(levels).product()
+    }
+
     pub(crate) fn check_mask_length(&self, mask: &[bool]) -> Result<(), String> {
         let (found, actions) = (mask.len(), self.actions.n);
         if found == actions {

@@ -139,8 +139,9 @@ impl Batch {
 
     /// Each sample's share of an update. It is the same in an episode's short last update, or
     /// the returns of short episodes would count for more than those of long ones.
-    pub fn sample_weight(&self, index: usize) -> f64 {
-        self.weights.get(index).unwrap_or(&1.0) / self.samples_per_update as f64
+    pub fn sample_weight(&self, index: usize, row: usize) -> f64 {
+        self.weights.get(index).unwrap_or(&1.0) * f64::from(self.rows.records[row].weight)
+            / self.samples_per_update as f64
     }
 
     pub fn has_updates(&self) -> bool {
@@ -175,6 +176,7 @@ fn merged<'a>(first: Transition<'a>, second: Transition<'a>) -> Transition<'a> {
         reward: first.record.reward + first.record.discount * second.record.reward,
         discount: first.record.discount * second.record.discount,
         duration: first.record.duration + second.record.duration,
+        weight: first.record.weight,
         action: first.record.action,
         ..second.record
     };

@@ -42,23 +42,28 @@ impl Cells {
     /// A column of whole numbers of any size.
     pub fn from_whole(numbers: impl IntoIterator<Item = i128>) -> Self {
         let mut cells = Self::default();
-        for number in numbers {
-            match (&mut cells, i32::try_from(number)) {
-                (Self::Whole(whole), Ok(small)) => whole.push(small),
-                _ => cells.push(&number.to_string()),
-            }
-        }
+        numbers.into_iter().for_each(|number| cells.push_whole(number));
         cells
     }
 
-    /// A column of `f32`. Each becomes the shortest decimal that it stands for, so that 0.1 stays 0.1.
+    pub(super) fn push_whole(&mut self, number: i128) {
+        match (&mut *self, i32::try_from(number)) {
+            (Self::Whole(cells), Ok(small)) => cells.push(small),
+            (Self::Numbers(cells), Ok(small)) => cells.push(small.into()),
+            _ => self.push(&number.to_string()),
+        }
+    }
+
+    pub(super) fn push_number(&mut self, number: f64) {
+        match self {
+            Self::Numbers(cells) => cells.push(number),
+            _ => self.push(&number.to_string()),
+        }
+    }
+
+    /// A column of `f32`.
     pub fn from_singles(numbers: impl IntoIterator<Item = f32>) -> Self {
-        Self::Numbers(
-            numbers
-                .into_iter()
-                .map(|number| number.to_string().parse().unwrap_or(f64::NAN))
-                .collect(),
-        )
+        Self::Numbers(numbers.into_iter().map(widened).collect())
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -103,6 +108,11 @@ impl Cells {
         self.push(text);
     }
 
+    /// As [`push`](Self::push), but a code such as 007 stays text.
+    pub(super) fn push_verbatim(&mut self, text: &str) {
+        if has_leading_zero(text) { self.push_label(text) } else { self.push(text) }
+    }
+
     /// Text as numbers, if every cell is one or is missing.
     pub(super) fn narrowed(self) -> Self {
         let Self::Text(indices, words) = &self else { return self };
@@ -123,6 +133,17 @@ impl Cells {
         }
     }
 
+    /// A copy in which each placeholder is an empty cell.
+    pub(super) fn without_placeholders(&self) -> Self {
+        match self {
+            Self::Text(cells, words) if words.iter().any(|word| is_placeholder(word)) => {
+                let texts = cells.iter().map(|&word| words[word as usize].as_str());
+                Self::from_texts(texts.map(|text| if is_placeholder(text) { "" } else { text }))
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// One cell as text.
     pub fn text(&self, row: usize) -> Cow<'_, str> {
         match self {
@@ -134,7 +155,11 @@ impl Cells {
     }
 
     pub(crate) fn is_missing(&self, row: usize) -> bool {
-        is_missing(&self.text(row))
+        match self {
+            Self::Whole(_) => false,
+            Self::Numbers(cells) => cells[row].is_nan(),
+            Self::Text(..) => is_missing(&self.text(row)),
+        }
     }
 
     /// The row of a cell such as 3.10, if others such as 3.9 show that it may come after them.
@@ -217,6 +242,11 @@ impl Cells {
                 .collect(),
         }
     }
+}
+
+/// The shortest decimal that `number` stands for, so that 0.1 stays 0.1.
+pub(super) fn widened(number: f32) -> f64 {
+    number.to_string().parse().unwrap_or(f64::NAN)
 }
 
 /// Reads each distinct word once.

@@ -1,22 +1,26 @@
-//! Tables as users bring them: CSV files, `.npz` files, and columns in memory.
+//! Tables as users bring them: CSV, Parquet, Excel and `.npz` files, and columns in memory.
 
 mod cells;
 mod endings;
 mod episodes;
+mod feature;
 mod labels;
 mod read_csv;
+mod read_excel;
 mod read_npz;
+mod read_parquet;
 mod schema;
 mod spelling;
 mod times;
 mod write;
+mod write_typed;
 
 use std::collections::HashMap;
 use std::path::Path;
 
 pub use cells::Cells;
+pub(crate) use feature::Feature;
 pub use labels::Labels;
-pub(crate) use schema::Feature;
 pub use schema::Schema;
 pub(crate) use spelling::is_placeholder;
 pub(crate) use times::times;
@@ -98,7 +102,7 @@ impl DataTable {
         Ok(table)
     }
 
-    /// Reads an `.npz` file, or else CSV. Its header is the first line that names all of
+    /// Reads a Parquet, Excel or `.npz` file by its name, or else CSV. Its header is the first line that names all of
     /// `expected`, which may stand below a title.
     pub fn read(path: &Path, expected: &[&str]) -> Result<Self> {
         Self::read_as(path, expected, Cells::default())
@@ -113,8 +117,10 @@ impl DataTable {
         match path.extension().and_then(|ending| ending.to_str()).map(str::to_lowercase).as_deref()
         {
             Some("npz") => read_npz::read(path, expected),
-            Some("xlsx" | "xls" | "ods" | "parquet") => {
-                Err(invalid!("{} must be saved as CSV or .npz first", path.display()))
+            Some("parquet" | "pq") => read_parquet::read(path, expected),
+            Some("xlsx" | "xlsm") => read_excel::read(path, expected, &empty),
+            Some("xls" | "xlsb" | "ods") => {
+                Err(invalid!("{} must be saved as .xlsx or CSV first", path.display()))
             }
             _ => read_csv::read(path, expected, &empty),
         }
@@ -177,6 +183,12 @@ impl DataTable {
     /// A copy of a column of numbers. An empty cell is NaN.
     pub(crate) fn numbers(&self, name: &str) -> Result<Vec<f64>> {
         let numbers = self.column(name)?.clone().into_numbers(false);
+        numbers.map_err(|(row, problem)| self.error(row, name, problem))
+    }
+
+    /// The same, where a dash, a question mark or the like is an empty cell too.
+    fn numbers_with_placeholders(&self, name: &str) -> Result<Vec<f64>> {
+        let numbers = self.column(name)?.without_placeholders().into_numbers(false);
         numbers.map_err(|(row, problem)| self.error(row, name, problem))
     }
 

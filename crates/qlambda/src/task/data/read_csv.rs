@@ -20,7 +20,7 @@ use crate::{
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const LABEL_COLUMNS: [&str; 4] = ["state", "action", "next_state", "episode"];
-const MAX_TITLE_LINES: u64 = 50;
+pub(super) const MAX_TITLE_LINES: u64 = 50;
 const MAX_LINE_BYTES: u64 = 1 << 22;
 
 fn reader<R: Read>(source: R, separator: u8) -> csv::Reader<R> {
@@ -53,13 +53,20 @@ fn find_header(top: &[u8], expected: &[&str]) -> (u8, usize) {
 }
 
 pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<DataTable> {
-    let shown = path.display();
+    let file =
+        File::open(path).map_err(|error| invalid!("cannot read {}: {error}", path.display()))?;
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file);
+    parse(&path.display().to_string(), BufReader::new(decoded), expected, empty)
+}
+
+/// Messages call the text `shown`.
+pub(super) fn parse(
+    shown: &str,
+    mut file: impl BufRead,
+    expected: &[&str],
+    empty: &Cells,
+) -> Result<DataTable> {
     let unreadable = |error: std::io::Error| invalid!("cannot read {shown}: {error}");
-    let mut file = BufReader::new(
-        DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .build(File::open(path).map_err(unreadable)?),
-    );
     let (mut top, mut limited) = (Vec::new(), file.by_ref().take(MAX_LINE_BYTES));
     (0..MAX_TITLE_LINES)
         .try_for_each(|_| limited.read_until(b'\n', &mut top).map(drop))
@@ -115,7 +122,7 @@ pub(super) fn read(path: &Path, expected: &[&str], empty: &Cells) -> Result<Data
     }
     let doubts = doubtful_points(&columns, separator);
     let columns = columns.into_iter().map(|column| (column.name, column.cells)).collect();
-    let mut table = DataTable { lines, ..DataTable::new(&shown.to_string(), columns)? };
+    let mut table = DataTable { lines, ..DataTable::new(shown, columns)? };
     for (position, (row, text)) in doubts {
         let problem = format_args!(
             "the point in `{text}` may part thousands or decimals; write numbers with no thousands mark, or give one of them a fourth decimal"

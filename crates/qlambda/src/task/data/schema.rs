@@ -2,15 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cells, DataTable, Labels, column_key};
+use super::{DataTable, Feature, Labels, column_key, feature::Reading};
 use crate::{Result, Spaces, base::error::ensure};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Feature {
-    pub name: String,
-    /// `None` for a number.
-    pub categories: Option<Labels>,
-}
 
 /// The user's names for what a policy sees and does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,7 +16,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// The columns that make an observation, each with its categories unless it is a number.
+    /// The columns that make an observation, each with its categories unless it is a number or a date.
     pub fn features(&self) -> impl ExactSizeIterator<Item = (&str, Option<&Labels>)> {
         self.features.iter().map(|feature| (feature.name.as_str(), feature.categories.as_ref()))
     }
@@ -39,7 +32,7 @@ impl Schema {
     }
 
     pub(crate) fn width_of(&self, feature: &Feature) -> usize {
-        feature.categories.as_ref().filter(|_| self.one_hot).map_or(1, Labels::count)
+        feature.width(self.one_hot)
     }
 
     pub(crate) fn width(&self) -> usize {
@@ -49,14 +42,7 @@ impl Schema {
     pub(crate) fn fits(&self, spaces: &Spaces) -> bool {
         (self.width(), self.actions.count())
             == (spaces.observations.frames().0.width(), spaces.actions.n)
-    }
-
-    fn write_category(&self, categories: &Labels, index: usize, slot: &mut [f32]) {
-        if self.one_hot {
-            slot[index] = 1.0;
-        } else {
-            slot[0] = categories.numbering().number(index) as f32;
-        }
+            && self.features.iter().all(Feature::is_consistent)
     }
 
     /// The observation of each row of `table`, one after the other.
@@ -88,47 +74,50 @@ impl Schema {
         Ok(masks)
     }
 
-    /// Reads the columns whose names have `prefix` before the features'. An empty cell is NaN.
+    /// Reads the columns whose names have `prefix` before the features'. An empty cell that nothing stands in for is NaN.
     pub(crate) fn encode_columns(&self, table: &DataTable, prefix: &str) -> Result<Vec<f32>> {
         let (width, mut offset) = (self.width(), 0);
         let mut observations = vec![0.0; table.rows() * width];
         for feature in &self.features {
-            let name = format!("{prefix}{}", feature.name);
-            let (cells, slots) = (
-                table.column(&name)?,
-                observations.chunks_mut(width).map(|row| &mut row[offset..]),
-            );
-            let Some(categories) = &feature.categories else {
-                let numbers = table.numbers(&name)?;
-                slots.zip(numbers).for_each(|(slot, number)| slot[0] = number as f32 + 0.0);
-                offset += 1;
-                continue;
-            };
-            let known: Vec<_> = if let Cells::Text(_, words) = cells {
-                words.iter().map(|word| categories.find(word)).collect()
-            } else {
-                Vec::new()
-            };
-            for (row, slot) in slots.enumerate() {
-                match if let Cells::Text(words, _) = cells {
-                    known[words[row] as usize]
-                } else {
-                    categories.find(&cells.text(row))
-                } {
-                    Some(index) => self.write_category(categories, index, slot),
-                    None if cells.is_missing(row) => slot[0] = f32::NAN,
-                    None => {
-                        return Err(table.error(
-                            row,
-                            &name,
-                            format_args!("`{}` was never seen in training", cells.text(row)),
-                        ));
+            let readings = feature.read(table, &format!("{prefix}{}", feature.name))?;
+            for (row, reading) in observations.chunks_mut(width).zip(readings) {
+                match reading {
+                    // A gap in the next states alone is a fault of the log.
+                    Reading::Missing if !prefix.is_empty() && !feature.is_flagged() => {
+                        row[offset] = f32::NAN
                     }
+                    _ => feature.write(reading, self.one_hot, &mut row[offset..]),
                 }
             }
             offset += self.width_of(feature);
         }
         Ok(observations)
+    }
+
+    /// A warning for each column of `table` with cells unlike any in the log: new categories, or gaps where that had none.
+    pub fn warnings(&self, table: &DataTable) -> Vec<String> {
+        let warning = |feature: &Feature| {
+            let readings = feature.gaps.as_ref().and(feature.read(table, &feature.name).ok())?;
+            let is_unfamiliar = |&row: &usize| {
+                readings[row] == Reading::New
+                    || (readings[row] == Reading::Missing && !feature.is_flagged())
+            };
+            let mut rows = (0..readings.len()).filter(is_unfamiliar);
+            let (first, others) = (rows.next()?, rows.count());
+            let what = match readings[first] {
+                Reading::New => format!("`{}`", table.column(&feature.name).ok()?.text(first)),
+                _ => "a missing value".into(),
+            };
+            let more = if others > 0 {
+                format!(", here and in {others} more rows")
+            } else {
+                String::new()
+            };
+            let problem =
+                format_args!("the log never showed {what}, so its usual values stand in{more}");
+            Some(table.error(first, &feature.name, problem).to_string())
+        };
+        self.features.iter().filter_map(warning).collect()
     }
 
     /// Names the cell behind any number of `observation` that is not finite.
@@ -164,13 +153,10 @@ impl Schema {
             let (text, start) = (text.as_ref(), observation.len());
             let unknown = || format!("the policy knows no `{}` called `{text}`", feature.name);
             observation.resize(start + self.width_of(feature), 0.0);
-            match &feature.categories {
-                Some(categories) => self.write_category(
-                    categories,
-                    categories.find(text).ok_or_else(unknown)?,
-                    &mut observation[start..],
-                ),
-                None => observation[start] = text.parse().map_err(|_| unknown())?,
+            match feature.read_text(text) {
+                Reading::New => return Err(unknown()),
+                Reading::Missing if !feature.is_flagged() => return Err(unknown()),
+                reading => feature.write(reading, self.one_hot, &mut observation[start..]),
             }
         }
         Ok(())

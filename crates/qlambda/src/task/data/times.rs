@@ -1,8 +1,8 @@
-//! Reads the column that orders a log's rows.
+//! Dates and times as text, and the column that orders a log's rows.
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, NaiveDateTime, NaiveTime};
 
 use crate::{Cells, DataTable, Result};
 
@@ -75,6 +75,18 @@ fn may_be_dates(numbers: &[f64]) -> bool {
     };
     parts(1e4).is_some_and(|split| is_small_first(&split) && within(&split.1, 1900, 2100))
         || parts(1e2).is_some_and(|split| is_small_first(&split) || is_unpadded(&split))
+}
+
+/// A date alone for a midnight.
+pub(super) fn time_text(time: NaiveDateTime) -> String {
+    if time.time() == NaiveTime::MIN { time.date().to_string() } else { time.to_string() }
+}
+
+/// The days since 1970 of a date or a time.
+pub(super) fn days(word: &str) -> Option<f64> {
+    instant(word)
+        .filter(|_| word.parse::<f64>().is_err())
+        .map(|nanoseconds| nanoseconds as f64 / 864e11)
 }
 
 /// A count, or a time in nanoseconds. The year must lead, since 01/02/2024 could be either of two days.

@@ -1,10 +1,14 @@
-//! Writes CSV that is safe to open in a spreadsheet.
+//! Writes tables that are safe to open in a spreadsheet.
 
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
+use super::{
+    Cells,
+    write_typed::{self, Encode},
+};
 use crate::{
     AtomicFile, Error, Result,
     base::{error::invalid, output},
@@ -21,10 +25,22 @@ pub(super) fn unescaped(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(text)
 }
 
-/// Writes rows of CSV. A file appears only when it is whole.
+/// Writes the rows of a table, the first of which names its columns. A file appears only when it is whole.
 pub struct TableWriter {
-    writer: csv::Writer<Sink>,
+    target: Target,
     path: PathBuf,
+}
+
+enum Target {
+    Text(Box<csv::Writer<Sink>>),
+    /// The columns so far, whose types are only known at the end.
+    Typed(Vec<(String, Cells)>, Encode, AtomicFile),
+}
+
+enum Format {
+    /// With this separator.
+    Text(u8),
+    Typed(Encode),
 }
 
 enum Sink {
@@ -51,46 +67,70 @@ impl Write for Sink {
     }
 }
 
-impl TableWriter {
-    /// Writes to a file, making its folder if need be. A `.tsv` file gets tabs.
-    pub fn create(path: &Path) -> Result<Self> {
-        let separator = Self::separator_for(path)?;
-        let file = Sink::File(output::create(path)?);
-        let writer = csv::WriterBuilder::new().delimiter(separator).from_writer(file);
-        Ok(Self { writer, path: path.into() })
-    }
-
-    /// What parts the cells in a file of this name, or an error if it names another format.
-    pub fn separator_for(path: &Path) -> Result<u8> {
+impl Format {
+    fn of(path: &Path) -> Result<Self> {
         output::require_outside_runs(path)?;
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "tsv" | "tab" => Ok(b'\t'),
+            "tsv" | "tab" => Ok(Self::Text(b'\t')),
+            "parquet" | "pq" => Ok(Self::Typed(write_typed::parquet)),
+            "xlsx" => Ok(Self::Typed(write_typed::excel)),
             other if TEXT_ENDINGS.contains(&other) || !other.contains(char::is_alphabetic) => {
-                Ok(b',')
+                Ok(Self::Text(b','))
             }
             _ => Err(invalid!(
-                "tables are written as CSV, so {} needs another ending: .csv or .tsv",
+                "{} needs another ending: .csv, .tsv, .parquet or .xlsx",
                 path.display()
             )),
         }
     }
+}
 
-    /// Writes to any stream, which messages call `name`.
-    pub fn to_stream(stream: impl Write + 'static, name: &str) -> Self {
-        Self { writer: csv::Writer::from_writer(Sink::Stream(Box::new(stream))), path: name.into() }
+impl TableWriter {
+    /// Writes to a file in the format that its name says, making its folder if need be.
+    pub fn create(path: &Path) -> Result<Self> {
+        let target = match (Format::of(path)?, output::create(path)?) {
+            (Format::Text(separator), file) => Target::Text(
+                csv::WriterBuilder::new().delimiter(separator).from_writer(Sink::File(file)).into(),
+            ),
+            (Format::Typed(encode), file) => Target::Typed(Vec::new(), encode, file),
+        };
+        Ok(Self { target, path: path.into() })
     }
 
-    /// Writes one row. Text that a spreadsheet would take for a formula gets an apostrophe.
+    /// Refuses a name that [`create`](Self::create) would, before the work that is to be written.
+    pub fn check_name(path: &Path) -> Result<()> {
+        Format::of(path).map(drop)
+    }
+
+    /// Writes CSV to any stream, which messages call `name`.
+    pub fn to_stream(stream: impl Write + 'static, name: &str) -> Self {
+        let writer = csv::Writer::from_writer(Sink::Stream(Box::new(stream)));
+        Self { target: Target::Text(writer.into()), path: name.into() }
+    }
+
+    /// Writes one row. In CSV, text that a spreadsheet would take for a formula gets an apostrophe.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let mut cells = cells.into_iter();
+        let writer = match &mut self.target {
+            Target::Text(writer) => writer,
+            Target::Typed(columns, ..) => {
+                columns
+                    .iter_mut()
+                    .zip(&mut cells)
+                    .for_each(|((_, column), cell)| column.push_verbatim(cell.as_ref()));
+                columns.extend(cells.map(|name| (name.as_ref().into(), Cells::default())));
+                return Ok(());
+            }
+        };
         let is_number =
             |text: &str| text.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
-        let written = cells.into_iter().try_for_each(|cell| match cell.as_ref() {
+        let written = cells.try_for_each(|cell| match cell.as_ref() {
             text if text.starts_with(FORMULA_STARTS) && !is_number(text) => {
-                self.writer.write_field(format!("'{text}"))
+                writer.write_field(format!("'{text}"))
             }
-            text => self.writer.write_field(text),
+            text => writer.write_field(text),
         });
-        written.and_then(|()| self.writer.write_record([""; 0])).map_err(|error| {
+        written.and_then(|()| writer.write_record([""; 0])).map_err(|error| {
             match error.into_kind() {
                 csv::ErrorKind::Io(error) => Error::io(&self.path)(error),
                 kind => Error::io(&self.path)(io::Error::other(format!("{kind:?}"))),
@@ -100,10 +140,17 @@ impl TableWriter {
 
     /// Puts the file in its place.
     pub fn finish(self) -> Result<()> {
-        let finished = match self.writer.into_inner() {
-            Ok(Sink::File(file)) => file.commit(),
-            Ok(Sink::Stream(_)) => Ok(()),
-            Err(failure) => Err(failure.into_error()),
+        let finished = match self.target {
+            Target::Text(writer) => match writer.into_inner() {
+                Ok(Sink::File(file)) => file.commit(),
+                Ok(Sink::Stream(_)) => Ok(()),
+                Err(failure) => Err(failure.into_error()),
+            },
+            Target::Typed(columns, encode, file) => {
+                let bytes = encode(&columns)
+                    .map_err(|error| invalid!("cannot write {}: {error}", self.path.display()))?;
+                file.commit_with(&bytes)
+            }
         };
         finished.map_err(Error::io(&self.path))
     }

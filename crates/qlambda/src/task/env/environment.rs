@@ -57,7 +57,9 @@ impl Environment {
 
     /// Whether `id` is one that [`from_id`](Self::from_id) takes for a file.
     pub fn is_file(id: &str) -> bool {
-        [".csv", ".tsv", ".npz"].iter().any(|ending| id.to_lowercase().ends_with(ending))
+        [".csv", ".tsv", ".npz", ".parquet", ".pq", ".xlsx", ".xlsm"]
+            .iter()
+            .any(|ending| id.to_lowercase().ends_with(ending))
     }
 
     /// A built-in task, or an MDP file.

@@ -70,7 +70,7 @@ pub struct Mdp {
 }
 
 impl Mdp {
-    /// Reads a CSV or `.npz` file with one row for each outcome. `terminal` names states in
+    /// Reads a table's file with one row for each outcome. `terminal` names states in
     /// which everything ends.
     pub fn read(path: impl AsRef<Path>, terminal: &[String]) -> Result<Self> {
         Self::from_table(DataTable::read(path.as_ref(), MDP_COLUMNS)?, terminal)
@@ -116,8 +116,7 @@ impl Mdp {
     }
 
     pub(crate) fn schema(&self) -> Schema {
-        let features =
-            vec![Feature { name: "state".into(), categories: Some(self.state_labels.clone()) }];
+        let features = vec![Feature::new("state", Some(self.state_labels.clone()))];
         Schema {
             features,
             one_hot: false,

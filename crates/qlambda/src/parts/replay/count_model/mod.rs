@@ -152,11 +152,12 @@ impl CountModel {
         arrival
     }
 
-    /// Counts a step, and says whether it was its action's first in its state. If the task `may_change`,
+    /// Counts a step this many `times`, and says whether it was its action's first in its state. If the task `may_change`,
     /// counts that later ones contradict are dropped.
     pub fn count(
         &mut self,
         Transition { observation, record, next_observation, next_mask, .. }: Transition,
+        times: u64,
         may_change: bool,
     ) -> bool {
         let state = self.state(observation.numbers);
@@ -168,16 +169,16 @@ impl CountModel {
             let tried = self.pairs_of(state).iter().filter(|pair| pair.tries > 0);
             self.pairs[at].value = tried.map(|pair| pair.value).reduce(f64::max).unwrap_or(0.0);
         }
-        self.pairs[at].tries += 1;
+        self.pairs[at].tries += times;
         self.update_novelty(at, arrival);
         let pair = &mut self.pairs[at];
         let deviation = record.reward - pair.mean_reward;
-        pair.mean_reward += deviation / pair.tries as f64;
-        pair.reward_variance += (deviation * (record.reward - pair.mean_reward)
-            - pair.reward_variance)
+        pair.mean_reward += times as f64 * deviation / pair.tries as f64;
+        pair.reward_variance += times as f64
+            * (deviation * (record.reward - pair.mean_reward) - pair.reward_variance)
             / pair.tries as f64;
         (pair.recent_tries, pair.recent_reward) =
-            (pair.recent_tries + 1, pair.recent_reward + record.reward);
+            (pair.recent_tries + times, pair.recent_reward + times as f64 * record.reward);
         pair.reward_range =
             [pair.reward_range[0].min(record.reward), pair.reward_range[1].max(record.reward)];
         if let Some(arrival) = arrival {
@@ -189,21 +190,16 @@ impl CountModel {
                 place
             });
             let (_, total, of_late) = &mut pair.outcomes[place];
-            (*total, *of_late) = (*total + 1, *of_late + 1);
+            (*total, *of_late) = (*total + times, *of_late + times);
             if let Some(unit) = self.time_unit {
                 let mean = &mut pair.discounts[place];
-                *mean +=
-                    (discount_over(self.gamma, record.duration / unit) - *mean) / *total as f64;
+                *mean += times as f64 * (discount_over(self.gamma, record.duration / unit) - *mean)
+                    / *total as f64;
             }
         }
         if may_change && pair.recent_tries.is_multiple_of(TRIES_PER_COMPARISON) {
             pair.follow_change();
         }
-        pair.tries == 1
-    }
-
-    /// How often each pair was tried, `[state, action]`.
-    pub fn tries(&self) -> impl Iterator<Item = u64> {
-        self.pairs.iter().map(|pair| pair.tries)
+        pair.tries == times
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Record {
     pub next_probability: f64,
     /// How long the step took; 1 where steps have no durations.
     pub duration: f64,
+    /// How much its error counts.
+    pub weight: f32,
     /// Not used where the transition has `levels`.
     pub action: u16,
     /// Only set if the target needs it.
@@ -36,7 +38,17 @@ impl Default for Record {
     fn default() -> Self {
         let (reward, discount, next_probability, action, next_action, cell, last) =
             Default::default();
-        Self { reward, discount, next_probability, duration: 1.0, action, next_action, cell, last }
+        Self {
+            reward,
+            discount,
+            next_probability,
+            duration: 1.0,
+            weight: 1.0,
+            action,
+            next_action,
+            cell,
+            last,
+        }
     }
 }
 

@@ -30,6 +30,9 @@ impl Stateful for Transitions {
         if self.records.iter().any(|record| record.duration != 1.0) {
             put!(duration);
         }
+        if self.records.iter().any(|record| record.weight != 1.0) {
+            put!(weight);
+        }
         state.put(&join(name, "levels"), &[rows, entries], &self.levels[..]);
         for (prefix, seen, masks, spans) in [
             ("", &self.observations, &self.masks, &self.spans[0]),
@@ -61,6 +64,9 @@ impl Stateful for Transitions {
         }
         if state.has(&join(name, "duration")) {
             take!(duration);
+        }
+        if state.has(&join(name, "weight")) {
+            take!(weight);
         }
         for_each_field!(take);
         self.levels = state.take(&join(name, "levels"), &[rows, entries])?;
