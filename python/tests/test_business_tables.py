@@ -50,7 +50,7 @@ def test_holes_and_weekdays_are_information_and_the_future_has_them_too():
     log, best = offers()
     policy = qlambda.fit(log, FEATURES, gamma=0)
     assert np.mean(policy.act(log) == best) > 0.98
-    assert np.mean(policy.act(log.assign(day=log.day + pd.Timedelta(weeks=60))) == best) > 0.98
+    assert np.mean(policy.act(log.assign(day=log.day + pd.Timedelta(weeks=60, hours=20))) == best) > 0.98
 
     days = (log.day - pd.Timestamp("1970-01-01")).dt.days
     regions = log.region.map({name: at for at, name in enumerate(log.region.dropna().unique())})
@@ -131,6 +131,9 @@ def test_bad_files_name_the_cause():
     save(log.assign(reward=log.reward.astype(object).mask(log.index == 4, "much")), "log.xlsx")
     with pytest.raises(ValueError, match="sheet `Log`, line 8, column `reward`: `much`"):
         qlambda.fit("log.xlsx", FEATURES, gamma=0)
+    days = log.day.astype(str).mask(log.index == 4, "2024-02-30")
+    with pytest.raises(ValueError, match=r"row 4 .*`2024-02-30` is no date"):
+        qlambda.fit(log.assign(day=days), FEATURES, gamma=0)
     with pd.ExcelWriter("two.xlsx") as book:
         for name in ("May", "June"):
             log.to_excel(book, sheet_name=name)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import qlambda
+from memory_tasks import Echo, log_of
 from support import ROOT, command, result
 
 MACHINE = ROOT / "examples/machine.csv"
@@ -70,6 +71,30 @@ def test_a_log_that_never_takes_the_action_of_the_policy_cannot_tell():
     gain = policy.assess("new.csv")["gain"]
     assert (gain["has_overlap"], gain["low"] < 0 < gain["high"]) == (False, True)
     assert "too seldom to tell" in command("eval run --data new.csv").stdout
+
+
+@pytest.mark.parametrize("has_propensities", [False, True])
+def test_a_group_that_never_got_the_action_of_the_policy_is_noticed(has_propensities):
+    log = confounded()
+    policy = qlambda.fit(log, ["ward"], gamma=0)
+    log["ward"] = is_rare = np.arange(len(log)) % 20 == 0
+    assert policy.assess(log)["gain"]["has_overlap"]
+    log.loc[is_rare, ["action", "propensity"]] = "drug", 1
+    gain = policy.assess(log if has_propensities else log.drop(columns="propensity"))["gain"]
+    assert (gain["has_overlap"], gain["low"] < 0) == (False, True)
+
+
+def test_the_chance_of_one_treatment_in_every_row_gives_a_warning():
+    log = confounded()
+    log["propensity"] = log.propensity.where(log.action == "drug", 1 - log.propensity)
+    with pytest.warns(RuntimeWarning, match="`none` was taken far more often"):
+        qlambda.fit(log, ["ward"], gamma=0)
+
+
+def test_a_new_log_is_ordered_as_the_fitted_one_was():
+    log = pd.DataFrame(log_of(Echo(lag=0), 50))
+    policy = qlambda.fit(log, ["bit"], order_by="time", gamma=0.5)
+    assert policy.assess(log[::-1]) == policy.assess(log)
 
 
 def test_eval_writes_propensities_and_finds_the_exact_gain_on_a_new_log():

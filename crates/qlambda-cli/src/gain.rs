@@ -37,10 +37,14 @@ pub fn describe(gain: Gain, estimate: Estimate, which: &str, gamma: f64, costs: 
             "The chance of each logged action was estimated. That assumes that the features hold all that\nthose decisions went by; if they do not, add a column `propensity`."
         }
     };
+    let episodes = format!("{} {which} episodes", HumanCount(estimate.episodes as u64));
+    let scope = match gamma > 0.0 {
+        true => format!("from the starts of {episodes}, discounted by {gamma}"),
+        false => format!("of a step in {episodes}"),
+    };
     let values = format!(
-        "Mean {} from the starts of {} {which} episodes, discounted by {gamma}:\n  the policy  {} (an estimate)\n  the log     {}\n",
+        "Mean {} {scope}:\n  the policy  {} (an estimate)\n  the log     {}\n",
         if costs { "cost" } else { "return" },
-        HumanCount(estimate.episodes as u64),
         figure(estimate.policy_value),
         figure(estimate.log_value),
     );

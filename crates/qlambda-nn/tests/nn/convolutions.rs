@@ -95,6 +95,8 @@ impl Case {
         let span = |len: usize| rows.start * (len / self.rows)..rows.end * (len / self.rows);
         Inputs {
             groups: &[],
+            sequences: &[],
+            states: &[],
             vectors: &self.vectors[span(self.vectors.len())],
             pixels: &self.pixels[span(self.pixels.len())],
             standardization: self.standardization.as_ref().map(|[means, scales]| Standardization {

@@ -159,6 +159,8 @@ fn noisy_training_goes_on_from_named_arrays_with_the_same_bits() {
     let graph = mixed_graph();
     let inputs = Inputs {
         groups: &[],
+        sequences: &[],
+        states: &[],
         vectors: &[0.3, -1.0],
         pixels: &[1, 0, 2, 0, 3, 1, 0, 0, 2],
         standardization: None,

@@ -61,6 +61,7 @@ pub fn assess(
         ..Settings::default()
     };
     let log = Log::read(data, &options, &settings, gamma, Some(schema))?.0.in_pieces();
+    log.doubt_propensities().iter().for_each(|doubt| monitor.warn(doubt));
     let fits = |numbers| spaces.observations.check(numbers);
     let mut checks = log
         .transitions()

@@ -16,6 +16,7 @@ use super::{Log, strata::Strata};
 use crate::{
     Estimate, Gain,
     base::{duration::discount_over, moments::Moments},
+    parts::replay::Transition,
 };
 
 /// A cell has at least this many steps that took the policy's action, and more where their weights are uneven.
@@ -31,6 +32,9 @@ const DOUBLINGS: usize = 20;
 /// stand for this share of the policy's visits, give or take their noise.
 const MIN_EFFECTIVE_STEPS: f64 = 5.0;
 const MIN_COVERED_SHARE: f64 = 0.9;
+/// And at most this share of the visits may be to regions with no such step, where the log's usual rate would give this many.
+const MAX_UNTRIED_SHARE: f64 = 0.01;
+const EXPECTED_IN_REGION: usize = 25;
 
 /// What a policy makes of one logged step.
 #[derive(Clone, Copy)]
@@ -47,6 +51,7 @@ struct Step {
     cell: usize,
     next_cell: usize,
     is_start: bool,
+    is_untried: bool,
 }
 
 /// One policy's value.
@@ -58,6 +63,7 @@ struct Valuation {
     corrections: Vec<f64>,
     effective_steps: f64,
     covered_share: f64,
+    untried_share: f64,
 }
 
 /// `ratios` has one over the propensity for each step that took the policy's action, and 0 for the others.
@@ -68,6 +74,7 @@ pub(super) fn estimate(
     ratios: &[f64],
 ) -> (Estimate, Gain) {
     let (strata, episodes, rows) = (strata(log, opinions, ratios), log.episodes(), &log.rows);
+    let untried = untried(log, opinions);
     let step = |(row, &Opinion { value, next_value, .. }): (usize, &Opinion)| {
         let transition = rows.get(row);
         let discount =
@@ -80,6 +87,7 @@ pub(super) fn estimate(
             next_cell: cell(&strata, transition.next_observation.numbers, next_value),
             // With no discount, each step is a case of its own.
             is_start: gamma == 0.0 || row == 0 || rows.records[row - 1].last,
+            is_untried: untried[row],
         }
     };
     let steps = Vec::from_iter(opinions.iter().enumerate().map(step));
@@ -98,9 +106,10 @@ pub(super) fn estimate(
     let (log_value, gain) =
         (returns.iter().sum::<f64>() / returns.len() as f64, of_policy.value - of_log.value);
 
-    let Valuation { effective_steps, covered_share, .. } = of_policy;
+    let Valuation { effective_steps, covered_share, untried_share, .. } = of_policy;
     let has_overlap = effective_steps >= MIN_EFFECTIVE_STEPS
         && covered_share * (1.0 + 3.0 / effective_steps.sqrt()) >= MIN_COVERED_SHARE
+        && untried_share <= MAX_UNTRIED_SHARE
         && episodes.len() > 1;
     let influences =
         of_policy.influences.iter().zip(&of_log.influences).map(|(own, logged)| own - logged);
@@ -132,18 +141,43 @@ fn cell(strata: &Strata, numbers: &[f32], value: f64) -> usize {
     strata.cell(|axis| numbers.get(axis).copied().unwrap_or(value as f32))
 }
 
-/// Cells that each have enough steps which took the policy's action.
-fn strata(log: &Log, opinions: &[Opinion], ratios: &[f64]) -> Strata {
+/// Cells that each hold at least about `least` of these `rows`.
+fn cut(log: &Log, opinions: &[Opinion], rows: &[usize], least: usize) -> Strata {
     let (width, mut points) = (log.rows.layout.width, Vec::new());
-    let matched =
-        Vec::from_iter((0..opinions.len()).filter(|&row| opinions[row].takes_same_action));
-    let stride = (matched.len() * width).div_ceil(MAX_SAMPLED_NUMBERS).max(1);
-    for &row in matched.iter().step_by(stride) {
+    let stride = (rows.len() * width).div_ceil(MAX_SAMPLED_NUMBERS).max(1);
+    for &row in rows.iter().step_by(stride) {
         points.extend(log.rows.get(row).observation.numbers);
         points.push(opinions[row].value as f32);
     }
-    let importance = [vec![1.0; width], vec![VALUE_IMPORTANCE]].concat();
-    let fine = Strata::new(&points, &importance, MIN_STEPS);
+    Strata::new(
+        &points,
+        &[vec![1.0; width], vec![VALUE_IMPORTANCE]].concat(),
+        (least / stride).max(MIN_STEPS),
+    )
+}
+
+/// Whether each step is in a region where the log never took the policy's action, though it would have by chance.
+fn untried(log: &Log, opinions: &[Opinion]) -> Vec<bool> {
+    let matches = opinions.iter().filter(|opinion| opinion.takes_same_action).count();
+    let least = EXPECTED_IN_REGION * opinions.len() / matches.max(1);
+    let regions = cut(log, opinions, &Vec::from_iter(0..opinions.len()), least);
+    let region = |(step, opinion): (Transition, &Opinion)| {
+        cell(&regions, step.observation.numbers, opinion.value)
+    };
+    let (of_steps, mut is_tried) =
+        (Vec::from_iter(log.transitions().zip(opinions).map(region)), vec![false; regions.cells]);
+    of_steps
+        .iter()
+        .zip(opinions)
+        .for_each(|(&region, opinion)| is_tried[region] |= opinion.takes_same_action);
+    of_steps.iter().map(|&region| !is_tried[region]).collect()
+}
+
+/// Cells that each have enough steps which took the policy's action.
+fn strata(log: &Log, opinions: &[Opinion], ratios: &[f64]) -> Strata {
+    let matched =
+        Vec::from_iter((0..opinions.len()).filter(|&row| opinions[row].takes_same_action));
+    let fine = cut(log, opinions, &matched, MIN_STEPS);
 
     // Uneven weights that are normalised within a cell are biased by about their variance over the cell's steps. That
     // must stay well below the standard error.
@@ -154,8 +188,8 @@ fn strata(log: &Log, opinions: &[Opinion], ratios: &[f64]) -> Strata {
     }
     let unevenness: f64 =
         spreads.iter().map(|spread| spread.squared_deviations / spread.mean.powi(2)).sum();
-    let least = (STEPS_PER_BIAS * unevenness / (matched.len() as f64).sqrt()) as usize / stride;
-    if least > MIN_STEPS { Strata::new(&points, &importance, least) } else { fine }
+    let least = (STEPS_PER_BIAS * unevenness / (matched.len() as f64).sqrt()) as usize;
+    if least > MIN_STEPS { cut(log, opinions, &matched, least) } else { fine }
 }
 
 impl Valuation {
@@ -196,7 +230,12 @@ impl Valuation {
             (visits.iter().sum(), (0..steps.len()).map(|row| weight(row).powi(2)).sum());
         let covered =
             (0..cells).map(|cell| visits[cell] * totals[cell] / f64::max(counts[cell], 1.0));
+        let untried = steps
+            .iter()
+            .filter(|step| step.is_untried)
+            .map(|step| visits[step.cell] / counts[step.cell]);
         Self {
+            untried_share: untried.sum::<f64>() / all_visits,
             value,
             influences: episodes.iter().map(|rows| rows.clone().map(influence).sum()).collect(),
             effective_steps: if squares > 0.0 { all_visits * all_visits / squares } else { 0.0 },

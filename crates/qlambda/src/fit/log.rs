@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, iter::repeat_n, ops::Range, sync::Arc};
 
+use indexmap::IndexSet;
 use rand::seq::SliceRandom;
 
 use super::{
@@ -154,7 +155,7 @@ impl Log {
             let outliers =
                 names.zip(has_outliers).filter(|pair| pair.1).map(|pair| pair.0.name.clone());
             Ok(Self {
-                outliers: outliers.collect(),
+                outliers: Vec::from_iter(IndexSet::<String>::from_iter(outliers)),
                 schema: Arc::new(schema),
                 spaces,
                 rows,
@@ -255,13 +256,9 @@ impl Log {
             Ok(())
         })?;
         let records = &mut dataset.rows.records;
-        // Truncating at the root of the count keeps the variance finite, and its bias fades (Ionides, 2008).
-        let (mut sorted, count) =
-            (Vec::from_iter(records.iter().map(|record| record.weight)), records.len());
-        let limit =
-            *sorted.select_nth_unstable_by(count / 2, f32::total_cmp).1 * (count as f32).sqrt();
-        let mean =
-            sorted.iter().map(|weight| f64::from(weight.min(limit))).sum::<f64>() / count as f64;
+        let limit = propensity::weight_limit(records);
+        let mean = records.iter().map(|record| f64::from(record.weight.min(limit))).sum::<f64>()
+            / records.len() as f64;
         records
             .iter_mut()
             .for_each(|record| record.weight = record.weight.min(limit) / mean as f32);

@@ -128,6 +128,7 @@ pub fn fit(
         ensure!(settings.gamma.is_some(), "{problem}");
         monitor.warn(&problem);
     }
+    log.doubt_propensities().iter().for_each(|doubt| monitor.warn(doubt));
     let holdout = settings.holdout.unwrap_or(0.2);
     let (training, held_out) = log.split(holdout, config.seed.unwrap_or(0));
     if held_out.is_none() && config.settings.holdout > Some(0.0) {
@@ -151,8 +152,7 @@ pub fn fit(
     };
     let report = FitReport::new(&log, &agent.policy(), approximator, gamma, estimate)?;
     agent.learner_mut().metadata.report = Some((report.clone(), agent.steps()));
-    agent.learner_mut().metadata.order_by =
-        options.order_by.clone().filter(|_| settings.has_memory());
+    agent.learner_mut().metadata.order_by = options.order_by.clone();
     fitting.save(&mut agent)?;
     Ok(Fit { agent, report })
 }

@@ -37,6 +37,33 @@ pub(super) fn read(
     Ok(Some(chances))
 }
 
+/// The most that any of these weights should count. Truncating at the root of their count keeps the variance finite,
+/// and its bias fades (Ionides, 2008).
+pub(super) fn weight_limit(records: &[Record]) -> f32 {
+    let mut weights = Vec::from_iter(records.iter().map(|record| record.weight));
+    *weights.select_nth_unstable_by(records.len() / 2, f32::total_cmp).1
+        * (records.len() as f32).sqrt()
+}
+
+impl Log {
+    /// A warning if its propensities cannot be right. One over an action's, where it was taken, averages at most 1.
+    pub(super) fn doubt_propensities(&self) -> Option<String> {
+        let (count, mut sums) = (self.rows.len() as f64, vec![[0.0; 2]; self.spaces.actions.n + 1]);
+        for record in self.rows.records.iter().filter(|_| self.has_propensities) {
+            let ([total, squares], weight) =
+                (&mut sums[usize::from(record.action)], f64::from(record.weight));
+            (*total, *squares) = (*total + weight, *squares + weight * weight);
+        }
+        let is_too_common =
+            |&[total, squares]: &[f64; 2]| total > 1.1 * count + 4.0 * squares.sqrt();
+        let action = sums[..self.spaces.actions.n].iter().position(is_too_common)?;
+        Some(format!(
+            "`{}` was taken far more often than `propensity` allows, so the result may be wrong; that column must hold the chance of each row's own action",
+            self.schema.actions.text(action)
+        ))
+    }
+}
+
 impl Fitting<'_> {
     /// For each step of `log` that took the policy's action, one over the chance of that, and 0 for the others. Where the log
     /// gives no chances, they are counted in it if its states recur, and otherwise learned from `model`.

@@ -3,6 +3,7 @@
 use super::{
     DEFAULT_AGENT, Fitting, Log,
     gain::{self, Opinion},
+    propensity::weight_limit,
 };
 use crate::{
     Agent, Estimate, Gain, Problem, Result,
@@ -25,7 +26,7 @@ const SETTINGS: [&str; 6] =
 const DEFAULT_MIN_COUNT: f64 = 5.0;
 /// A step with a propensity counts this many times over it, so that whole counts are fine enough. No sum overflows.
 const WEIGHT_UNIT: f64 = 4096.0;
-const MAX_WEIGHT: f64 = 1e6;
+const MAX_WEIGHT: f32 = 1e6;
 
 /// For each state, one entry for each action.
 struct Table {
@@ -114,6 +115,7 @@ impl Fitting<'_> {
         );
         model.set_discount(self.gamma, self.config.chosen().duration.map(|_| 1.0));
         lookup.states.iter().for_each(|observation| _ = model.state(observation));
+        let limit = weight_limit(&log.rows.records).min(MAX_WEIGHT);
         for step in log.transitions() {
             let state = lookup.find(step.observation.numbers);
             let next = if step.record.discount > 0.0 {
@@ -124,7 +126,7 @@ impl Fitting<'_> {
             let [observation, next_observation] =
                 [state, next].map(|state| lookup.states[state][..].into());
             let times = if log.has_propensities {
-                WEIGHT_UNIT * f64::from(step.record.weight).min(MAX_WEIGHT)
+                WEIGHT_UNIT * f64::from(step.record.weight.min(limit))
             } else {
                 1.0
             };

@@ -1,6 +1,6 @@
 //! From one column for each feature of a log to the observations that it was fitted on.
 
-use std::f64::consts::FRAC_PI_2;
+use std::f64::consts::{FRAC_PI_2, TAU};
 
 use super::{Graph, Tensor, graph::Element, numbers};
 use crate::{Schema, task::data::Feature};
@@ -49,11 +49,14 @@ fn encode<'g>(feature: &Feature, one_hot: bool, column: Tensor<'g>) -> Vec<Tenso
             let days = filled - graph.float(dates.first);
             let frequencies =
                 graph.vector(dates.frequencies.iter().flat_map(|&frequency| [frequency as f32; 2]));
+            let are_daily =
+                graph.vector(dates.frequencies.iter().flat_map(|&frequency| [frequency >= TAU; 2]));
             let phases =
                 graph.vector(dates.frequencies.iter().flat_map(|_| [0.0, FRAC_PI_2 as f32]));
             vec![
                 days.clip(0.0, dates.last - dates.first),
-                (days * frequencies - phases).op("Cos", &[]),
+                (are_daily.op("Where", &[days, days.op("Floor", &[])]) * frequencies - phases)
+                    .op("Cos", &[]),
             ]
         }
         _ => vec![filled],

@@ -29,7 +29,7 @@ pub(crate) struct Metadata {
     /// The setting `duration`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration: Option<String>,
-    /// For a policy with memory, the column that ordered the rows of its log.
+    /// The column that ordered the rows of its log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order_by: Option<String>,
     /// The user's names, if the data or the model came from a table.

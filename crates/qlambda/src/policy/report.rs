@@ -47,8 +47,8 @@ pub struct Gain {
     pub low: f64,
     /// The upper end.
     pub high: f64,
-    /// Whether the log took the policy's actions often enough to tell. If not, the interval only spans what the
-    /// log's own returns do, and holds 0.
+    /// Whether the log took the policy's actions often enough to tell. If not, the interval is at least as wide as
+    /// the range of the log's returns, and holds 0.
     pub has_overlap: bool,
     /// Whether the log gave the chance of each action. If not, the features are assumed to hold all that it depended on.
     pub has_propensities: bool,

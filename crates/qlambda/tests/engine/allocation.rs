@@ -14,11 +14,11 @@ fn steps_allocate_nothing() {
         let mut agent = builtin(env, name, &settings).in_folder(folder.path()).unwrap();
         let mut advance = |steps| agent.advance(Goal::steps(steps), &mut ()).map(drop).unwrap();
         advance(20_000);
-        assert_eq!(
-            allocation_counter::measure(|| advance(30_000)).count_total,
-            0,
-            "{name} with {settings}"
-        );
+        let count = allocation_counter::measure(|| advance(30_000)).count_total;
+        // Batches of sequences vary in size, and scratch grows to the largest so far. This allowance
+        // is far below one for each episode or update.
+        let allowed = if settings.contains("memory") { 10 } else { 0 };
+        assert!(count <= allowed, "{count} by {name} with {settings}");
     }
 }
 

@@ -3,7 +3,10 @@
 use qlambda::settings::Preset;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{catch::Catch, support::builtin};
+use crate::{
+    catch::Catch,
+    support::{builtin, values_after_two_steps},
+};
 
 const REPLAY: &str = "net_arch = [16], learning_starts = 100, batch_size = 8, buffer_size = 500";
 const WALK: &str = "qlambda/RandomWalk-v0";
@@ -13,7 +16,7 @@ const PINNED: &[(&str, &str, &str, u64)] = &[
     ("auto", "CartPole-v1", REPLAY, 0x52a4b8e0cba82719),
     ("auto", "qlambda/MaximizationBias-v0", "", 0x8f91a37518e6c908),
     ("auto", "Catch", REPLAY, 0x64afb809e7c86c3e),
-    ("auto", "CartPole-v1", "memory = true, learning_starts = 100", 0),
+    ("auto", "CartPole-v1", "memory = true, learning_starts = 100", 0xbcc6e344520dc8d4),
     ("q-learning", WALK, "", 0xfce476e0863eae03),
     ("double-q", WALK, "", 0x4386952108bec4bb),
     ("sarsa", "CartPole-v1", "", 0x622cfab0dc07934a),

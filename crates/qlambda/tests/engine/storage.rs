@@ -131,10 +131,11 @@ fn a_policy_file_gives_the_same_values_and_shows_any_flipped_bit() {
         let (bytes, observation) =
             (policy.to_bytes(), vec![0.0; policy.spaces().observations.width()]);
         let read = Policy::from_bytes(&bytes).unwrap();
-        assert_eq!(
-            read.state_value(&observation, None).unwrap(),
-            policy.state_value(&observation, None).unwrap()
-        );
+        let values = |policy: &Policy| match policy.has_memory() {
+            true => values_when_shown_twice(policy, &observation),
+            false => vec![policy.state_value(&observation, None).unwrap()],
+        };
+        assert_eq!(values(&read), values(&policy));
         for at in (0..bytes.len()).step_by(bytes.len() / 50) {
             let mut flipped = bytes.clone();
             flipped[at] ^= 4;

@@ -41,9 +41,13 @@ pub fn feed(agent: &mut Agent, state: usize, reward: f64, next: usize, ending: E
 /// The values of an observation. A policy with memory is shown it twice.
 pub fn values_after_two_steps(agent: &mut Agent, observation: &[f32]) -> Vec<f64> {
     let policy = agent.policy();
-    if !policy.has_memory() {
-        return agent.q_values(observation).unwrap().to_vec();
+    match policy.has_memory() {
+        true => values_when_shown_twice(&policy, observation),
+        false => agent.q_values(observation).unwrap().to_vec(),
     }
+}
+
+pub fn values_when_shown_twice(policy: &qlambda::Policy, observation: &[f32]) -> Vec<f64> {
     let mut actor = policy.actor();
     for _ in 0..2 {
         actor.act(observation, Some(&vec![true; policy.spaces().actions.n])).unwrap();

@@ -36,7 +36,7 @@ pub(crate) struct Dates {
     /// In days since 1970.
     pub first: f64,
     pub last: f64,
-    /// In radians a day.
+    /// In radians a day. Those below a whole turn are of the day alone, whatever the hour.
     pub frequencies: Vec<f64>,
 }
 
@@ -65,11 +65,14 @@ impl Feature {
         Self { name: name.into(), categories, ..Self::default() }
     }
 
-    /// A feature of dates, if those are all that `cells` hold.
+    /// A feature of dates, if most of the words in `cells` are. The others are then mistakes.
     pub fn of_dates(name: &str, cells: &Cells) -> Option<Self> {
         let Cells::Text(_, words) = cells else { return None };
         let words = words.iter().filter(|word| !is_missing(word) && !is_placeholder(word));
-        let all: Vec<f64> = words.map(|word| days(word)).collect::<Option<_>>()?;
+        let all = Vec::from_iter(words.clone().filter_map(|word| days(word)));
+        if 2 * all.len() <= words.count() {
+            return None;
+        }
         let [first, last] = [f64::min, f64::max].map(|pick| all.iter().copied().reduce(pick));
         let (first, last, has_times) =
             (first?.floor(), last?, all.iter().any(|day| day.fract() != 0.0));
@@ -188,7 +191,8 @@ impl Feature {
             (_, Some(Dates { first, last, frequencies }), _) => {
                 slot[0] = (number.max(*first).min(*last) - first) as f32;
                 for (pair, frequency) in slot[1..].chunks_mut(2).zip(frequencies) {
-                    let (sin, cos) = libm::sincos(frequency * (number - first));
+                    let day = if *frequency < TAU { number.floor() } else { number };
+                    let (sin, cos) = libm::sincos(frequency * (day - first));
                     // Rounded, so that all Mondays have the same numbers.
                     pair.copy_from_slice(
                         &[cos, sin].map(|wave| ((wave * 1e6).round() / 1e6) as f32 + 0.0),
