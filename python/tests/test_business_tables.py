@@ -26,7 +26,7 @@ def offers(count=3000):
     log = pd.DataFrame({"age": rng.integers(20, 70, count), "day": day}).astype({"age": "Int64"})
     log["region"] = pd.Categorical(rng.choice(["north", "=south", None], count))
     log.loc[rng.random(count) < 0.3, "age"] = pd.NA
-    best = np.select([log.age.isna(), day.weekday >= 5], ["call", "letter"], "nothing")
+    best = np.select([log.age.isna(), day.day_of_week >= 5], ["call", "letter"], "nothing")
     log["action"] = rng.choice(["call", "letter", "nothing"], count)
     log["reward"] = ((log.action == best) + rng.normal(size=count) / 4).round(4)
     return log, best
@@ -50,7 +50,10 @@ def test_holes_and_weekdays_are_information_and_the_future_has_them_too():
     log, best = offers()
     policy = qlambda.fit(log, FEATURES, gamma=0)
     assert np.mean(policy.act(log) == best) > 0.98
-    assert np.mean(policy.act(log.assign(day=log.day + pd.Timedelta(weeks=60, hours=20))) == best) > 0.98
+    assert (
+        np.mean(policy.act(log.assign(day=log.day + pd.Timedelta(weeks=60, hours=20))) == best)
+        > 0.98
+    )
 
     days = (log.day - pd.Timestamp("1970-01-01")).dt.days
     regions = log.region.map({name: at for at, name in enumerate(log.region.dropna().unique())})

@@ -45,8 +45,8 @@ CASES = {
 
 # The operators that we use, all of which TensorRT 10 and Unity's Sentis 2.4 list as supported.
 PORTABLE = """Abs Add And ArgMax Cast Clip Concat Conv Cos Div Equal Exp Floor Gather GatherND
-Gemm Greater GreaterOrEqual Identity LayerNormalization Log MatMul Max Min Mul Pow ReduceMax ReduceMean
-ReduceSum Relu Reshape Shape Slice Softmax Sub Transpose Where"""
+Gemm Greater GreaterOrEqual Identity LayerNormalization Log MatMul Max Min Mul Pow ReduceMax
+ReduceMean ReduceSum Relu Reshape Shape Slice Softmax Sub Transpose Where"""
 
 
 def session(policy):
