@@ -137,6 +137,9 @@ def test_bad_files_name_the_cause():
     days = log.day.astype(str).mask(log.index == 4, "2024-02-30")
     with pytest.raises(ValueError, match=r"row 4 .*`2024-02-30` is no date"):
         qlambda.fit(log.assign(day=days), FEATURES, gamma=0)
+    for spelling in ("%d/%m/%Y", "%m/%d/%Y %H:%M", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"):
+        with pytest.raises(ValueError, match=r"row 0 .* is no date that begins with the year"):
+            qlambda.fit(log.assign(day=log.day.dt.strftime(spelling)), FEATURES, gamma=0)
     with pd.ExcelWriter("two.xlsx") as book:
         for name in ("May", "June"):
             log.to_excel(book, sheet_name=name)

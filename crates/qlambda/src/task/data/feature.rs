@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Cells, DataTable, Labels,
     spelling::{is_missing, is_placeholder},
-    times::days,
+    times::{days, is_year_last},
 };
 use crate::Result;
 
@@ -65,17 +65,20 @@ impl Feature {
         Self { name: name.into(), categories, ..Self::default() }
     }
 
-    /// A feature of dates, if most of the words in `cells` are. The others are then mistakes.
+    /// A feature of dates, if most of the words in `cells` are. The others are then mistakes, and so
+    /// are dates that end in the year: as categories, they would silently mean something else.
     pub fn of_dates(name: &str, cells: &Cells) -> Option<Self> {
         let Cells::Text(_, words) = cells else { return None };
         let words = words.iter().filter(|word| !is_missing(word) && !is_placeholder(word));
         let all = Vec::from_iter(words.clone().filter_map(|word| days(word)));
-        if 2 * all.len() <= words.count() {
+        let misspelt = words.clone().filter(|word| is_year_last(word)).count();
+        if 2 * (all.len() + misspelt) <= words.count() {
             return None;
         }
-        let [first, last] = [f64::min, f64::max].map(|pick| all.iter().copied().reduce(pick));
+        let [first, last] =
+            [f64::min, f64::max].map(|pick| all.iter().copied().reduce(pick).unwrap_or_default());
         let (first, last, has_times) =
-            (first?.floor(), last?, all.iter().any(|day| day.fract() != 0.0));
+            (first.floor(), last, all.iter().any(|day| day.fract() != 0.0));
         let frequencies =
             FREQUENCIES.iter().take(if has_times { FREQUENCIES.len() } else { WAVES_OF_DAYS });
         let frequencies =
@@ -165,9 +168,11 @@ impl Feature {
             return Ok(readings);
         };
         match (&self.dates, &self.gaps, cells.text(row)) {
-            (Some(_), _, text) => {
-                Err(table.error(row, name, format_args!("`{text}` is no date such as 2024-01-31")))
-            }
+            (Some(_), _, text) => Err(table.error(
+                row,
+                name,
+                format_args!("`{text}` is no date that begins with the year, such as 2024-01-31"),
+            )),
             (_, None, text) => {
                 Err(table.error(row, name, format_args!("`{text}` was never seen in training")))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 
 use crate::{Cells, DataTable, Result};
 
@@ -87,6 +87,15 @@ pub(super) fn days(word: &str) -> Option<f64> {
     instant(word)
         .filter(|_| word.parse::<f64>().is_err())
         .map(|nanoseconds| nanoseconds as f64 / 864e11)
+}
+
+/// Whether a word begins with a date that ends in its year, such as 01/02/2024 or 1 Feb 2024.
+pub(super) fn is_year_last(word: &str) -> bool {
+    let word = word.replace(['/', '.', '-', ','], " ");
+    ["%d %m %Y", "%m %d %Y", "%d %B %Y", "%B %d %Y"].into_iter().any(|format| {
+        NaiveDate::parse_and_remainder(&word, format)
+            .is_ok_and(|(date, _)| (1900..=2100).contains(&date.year()))
+    }) && word.split_whitespace().count() >= 3
 }
 
 /// A count, or a time in nanoseconds. The year must lead, since 01/02/2024 could be either of two days.
