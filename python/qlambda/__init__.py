@@ -3,6 +3,7 @@
 from qlambda import _textbook
 from qlambda._agent import Agent
 from qlambda._episodes import Player
+from qlambda._explanation import Explanation
 from qlambda._fit import fit
 from qlambda._mdp import Mdp
 from qlambda._native import DivergenceError, __version__
@@ -15,6 +16,7 @@ __all__ = [
     "Agent",
     "DivergenceError",
     "Evaluation",
+    "Explanation",
     "Finding",
     "Mdp",
     "Player",

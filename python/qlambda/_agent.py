@@ -26,11 +26,13 @@ from qlambda._policy import PathLike, Policy
 from qlambda._progress_bar import in_notebook
 from qlambda._progress_bar import progress_bar as show_progress
 from qlambda._results import Evaluation, Finding, Progress
-from qlambda._settings import split_settings
+from qlambda._settings import split_settings, starting
 from qlambda._signals import sigterm_as_exit
 from qlambda._sources import EnvLike, Source, kept_apart, members, source, use_mark
 from qlambda._spaces import Spaces
 from qlambda._values import as_duration, count, trial
+
+FUNCTION_KEYS = ("features", "policy", "warm_start")
 
 
 class Agent(Acting):
@@ -46,7 +48,8 @@ class Agent(Acting):
         eval_env: Where to evaluate. Evaluation never touches a training environment, so it is
             off for an `env` that is already made unless this is given.
         env_args: Arguments for making `env`.
-        settings: Any of `qlambda list settings`.
+        settings: Any of `qlambda list settings`. `warm_start` may also be a `Policy`, a log as for
+            `fit`, or a function from an observation to an action.
     """
 
     _values: _native.Agent
@@ -123,18 +126,25 @@ class Agent(Acting):
         env_args: Mapping[str, Any] | None = None,
         features: UserFunction | None = None,
         policy: UserFunction | None = None,
+        warm_start: UserFunction | None = None,
         device: str | None = None,
     ) -> Self:
         """Reads a run, and leaves its folder alone until you `save` to it.
 
         With no `env`, the run's own is made when it is first needed, unless that would import a
-        module. Functions that were given as `features` or `policy` must be passed again. `device`
-        takes the place of the saved setting.
+        module. Functions that were given as `features` or `policy` must be passed again. Without a
+        `warm_start` function, the agent's imitation of it goes on. `device` takes the place of the
+        saved setting.
         """
         run = Path(path)
-        functions = Functions.of(lambda: _native.Policy.load(run, True).spaces(), features, policy)
+
+        def find_spaces() -> str:
+            return _native.Policy.load(run, True).spaces()
+
+        functions = starting(Functions.of(find_spaces, features, policy), warm_start, find_spaces)
         native = _native.Agent.load(run, {"device": device} if device else {}, functions)
-        agent = cls.__new__(cls)._adopt(native, {"features": features, "policy": policy})
+        given = {"features": features, "policy": policy, "warm_start": warm_start}
+        agent = cls.__new__(cls)._adopt(native, given)
         if env is not None or eval_env is not None or env_args is not None:
             agent._connect(env, env_args, eval_env)
         return agent
@@ -142,9 +152,7 @@ class Agent(Acting):
     def _adopt(self, native: _native.Agent, settings: Mapping[str, Any]) -> Self:
         self._values, self._spaces = native, Spaces(native.spaces())
         self._features = settings["features"] if callable(settings.get("features")) else None
-        self._given = {
-            key: settings[key] for key in ("features", "policy") if callable(settings.get(key))
-        }
+        self._given = {key: settings[key] for key in FUNCTION_KEYS if callable(settings.get(key))}
         self._names, self._training_envs = native.names(), set()
         self._is_connected = native.settings()["source"] == "dataset"
         self._has_memory = bool(native.settings().get("memory"))
@@ -197,6 +205,11 @@ class Agent(Acting):
     def gamma(self) -> float:
         """The discount that its values are in. Under `gamma="auto"` it may change in training."""
         return self._values.gamma()
+
+    @property
+    def is_led(self) -> bool:
+        """Whether its policy is still that of its `warm_start`, which its own has yet to beat."""
+        return self._values.is_led()
 
     @property
     def gpu(self) -> str | None:
@@ -317,18 +330,27 @@ class Agent(Acting):
         stream: int = 0,
         *,
         duration: SupportsFloat | None = None,
+        action: Any = None,
     ) -> None:
         """Completes the step that `explore` began, and learns what falls due.
 
         After an ending, `next_obs` is the episode's true last observation. `duration` is how long
-        the step took; once a step has had one, each needs one.
+        the step took; once a step has had one, each needs one. `action` is the one that was
+        really taken, if that is not the one that `explore` gave.
         """
         flat = self._spaces.flatten_one(next_obs)
         flat_mask = self._masks(next_obs, next_mask, is_stack=False)
         time = None if duration is None else as_duration(duration)
-        result = float(reward), bool(terminated), bool(truncated), time
+        taken = None if action is None else self._entries_of(action)
+        result = float(reward), bool(terminated), bool(truncated), time, taken
         if warning := self._values.observe(result, flat, flat_mask, count(stream, "stream")):
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
+
+    def _entries_of(self, action: Any) -> list[float]:
+        try:
+            return self._spaces.actions.entries_of(action)
+        except (TypeError, ValueError, LookupError):
+            raise ValueError(f"there is no action {action!r:.100}") from None
 
     def evaluate(
         self,
@@ -411,7 +433,7 @@ def _unpickle(kind: type[Agent], files: dict[str, bytes], pickled: bytes) -> Age
         for name, contents in files.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(contents)
-        agent = kind.load(folder, features=given.get("features"), policy=given.get("policy"))
+        agent = kind.load(folder, **{key: given.get(key) for key in FUNCTION_KEYS})
     agent._given = given
     return agent
 

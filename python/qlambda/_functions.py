@@ -1,4 +1,4 @@
-"""The user's functions for `features` and `policy`, as functions of flat arrays."""
+"""The user's functions for `features`, `policy` and `warm_start`, as functions of flat arrays."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from qlambda._native import BadOutput, Policy
 from qlambda._spaces import Spaces
+from qlambda._tables import Table
 from qlambda._values import as_numbers
 
 UserFunction = Callable[[Any], Any]
@@ -21,6 +22,9 @@ class Functions:
     feature_count: int = 0
     policy: FlatFunction | None = None
     greedy: Policy | None = None
+    start_policy: Policy | None = None
+    start_log: Table | None = None
+    start_rule: FlatFunction | None = None
 
     @classmethod
     def of(
@@ -38,6 +42,17 @@ class Functions:
             return cls(policy=flat_policy)
         size = int(np.size(features(spaces.unflatten(spaces.example()))))
         return cls(as_features(features, spaces, size), size, flat_policy)
+
+
+def as_rule(function: UserFunction, spaces: Spaces) -> FlatFunction:
+    def entries(flat: NDArray[np.float32]) -> NDArray[np.float64]:
+        action = function(spaces.unflatten(flat))
+        try:
+            return np.array(spaces.actions.entries_of(action))
+        except (TypeError, ValueError, LookupError):
+            raise BadOutput(f"`warm_start` gave {action!r:.100}, which is no action") from None
+
+    return entries
 
 
 def as_features(function: UserFunction, spaces: Spaces, size: int) -> FlatFunction:

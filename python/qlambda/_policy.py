@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from qlambda import _native
 from qlambda._acting import Acting
 from qlambda._episodes import Player
+from qlambda._explanation import DEFAULT_RULES, Explanation
 from qlambda._functions import Functions, UserFunction
 from qlambda._minari import logged
 from qlambda._results import Evaluation
 from qlambda._sources import EnvLike, source
 from qlambda._spaces import Spaces
 from qlambda._tables import paths_among, require_no_input
-from qlambda._values import trial
+from qlambda._values import count, trial
 
 PathLike = str | os.PathLike[str]
 
@@ -113,6 +114,25 @@ class Policy(Acting):
         """
         assessment: dict[str, Any] = json.loads(self._values.assess(logged(data), order_by))
         return assessment
+
+    def explain(
+        self,
+        data: Any = None,
+        *,
+        env: EnvLike | None = None,
+        env_args: Mapping[str, Any] | None = None,
+        rules: int = DEFAULT_RULES,
+    ) -> Explanation:
+        """At most this many `rules` that choose as it does, and which features matter.
+
+        By default it is explained on the states that it was made from. `data` is a table of other
+        states, as for `fit`, and in `env` it plays episodes.
+        """
+        if data is not None and env is not None:
+            raise ValueError("give either `data` or `env`")
+        states = None if data is None else logged(data)
+        played = None if env is None else source(env, env_args)
+        return Explanation(self._values.explain(states, played, count(rules, "rules")))
 
     def export_onnx(self, path: PathLike) -> None:
         """Writes an ONNX model that takes a batch of observations as the environment gives them.

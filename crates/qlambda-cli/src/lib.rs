@@ -3,6 +3,7 @@
 
 mod arguments;
 mod eval;
+mod explain;
 mod export;
 mod fit;
 mod gain;
@@ -10,6 +11,7 @@ mod host;
 mod list;
 mod output;
 mod overwriting;
+mod page;
 mod plot;
 mod progress;
 mod report;
@@ -25,6 +27,7 @@ use std::ffi::OsString;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
+pub use explain::{explanation_page, write_page};
 pub use host::{Host, RustOnly, require_no_import};
 pub use output::keep_standard_output;
 use output::{Report, note};
@@ -75,6 +78,7 @@ fn execute(command: Command, as_json: bool, context: &Context) -> Result<Option<
         Command::Resume(arguments) => train::resume(arguments, context),
         Command::Eval(arguments) if arguments.data.is_some() => gain::eval(&arguments, context),
         Command::Eval(arguments) => eval::eval(arguments, context),
+        Command::Explain(arguments) => explain::explain(&arguments, context),
         Command::Export(arguments) => export::export(&arguments),
         Command::Watch(arguments) => watch::watch(&arguments, context),
         Command::Sweep(arguments) => sweep::sweep(&arguments, as_json, context),

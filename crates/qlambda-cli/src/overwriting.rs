@@ -42,6 +42,9 @@ pub fn protect_inputs(command: &Command) -> Result<()> {
         Command::Watch(given) => {
             (played(&given.policy, given.env.as_ref()), given.out.iter().cloned().collect())
         }
+        Command::Explain(given) => {
+            (played(&given.policy, given.data.as_ref()), given.out.iter().cloned().collect())
+        }
         Command::Export(given) => {
             (files_of(&given.policy.run), given.out.iter().cloned().collect())
         }

@@ -307,6 +307,10 @@ impl Agent {
         self.with(py, |agent| agent.follow_first_mask(mask))
     }
 
+    fn is_led(&self) -> PyResult<bool> {
+        Ok(self.lock()?.is_led())
+    }
+
     fn needs_mask(&self) -> PyResult<bool> {
         Ok(self.lock()?.needs_mask())
     }
@@ -314,7 +318,7 @@ impl Agent {
     fn observe(
         &self,
         py: Python,
-        result: (f64, bool, bool, Option<f64>),
+        result: (f64, bool, bool, Option<f64>, Option<Vec<f64>>),
         observation: Floats,
         mask: Masks,
         stream: usize,
@@ -322,6 +326,7 @@ impl Agent {
         let (observation, mask) = (observation.as_slice()?, mask_slice(&mask)?);
         let step = Step { reward: result.0, ending: Ending::from_flags(result.1, result.2) };
         self.with(py, |agent| {
+            result.4.iter().try_for_each(|action| agent.override_action(action, stream))?;
             agent
                 .observe_timed(step, result.3, observation, mask, stream)
                 .map(|()| agent.take_warning())

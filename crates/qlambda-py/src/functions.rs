@@ -1,12 +1,12 @@
-//! The user's Python functions as features and as a policy.
+//! The user's Python functions as features, a policy and a rule.
 
 use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::{exceptions::PyKeyboardInterrupt, prelude::*};
-use qlambda::{Extensions, Features, PolicyFunction, UserError};
+use qlambda::{DataTable, Extensions, Features, LOG_COLUMNS, PolicyFunction, UserError, WarmStart};
 
-use crate::{errors::call, policy::Policy};
+use crate::{errors::call, policy::Policy, tables::Data};
 
 /// The fields of `qlambda._functions.Functions`. Each takes a flat observation, and gives a
 /// vector whose length the Python half has checked.
@@ -16,6 +16,14 @@ pub struct Functions {
     feature_count: usize,
     policy: Option<Py<PyAny>>,
     greedy: Option<Py<Policy>>,
+    start_policy: Option<Py<Policy>>,
+    #[pyo3(from_py_with = read_log)]
+    start_log: Option<DataTable>,
+    start_rule: Option<Py<PyAny>>,
+}
+
+fn read_log(log: &Bound<PyAny>) -> PyResult<Option<DataTable>> {
+    log.extract::<Option<Data>>()?.map(|data| data.read(log.py(), LOG_COLUMNS)).transpose()
 }
 
 impl From<Functions> for Extensions {
@@ -27,6 +35,11 @@ impl From<Functions> for Extensions {
                 .map(|function| Arc::new(Function { function, count }) as _),
             policy: functions.policy.map(|function| Arc::new(Function { function, count: 0 }) as _),
             greedy: functions.greedy.map(|policy| policy.get().0.clone()),
+            warm_start: (functions
+                .start_policy
+                .map(|policy| WarmStart::Policy(policy.get().0.clone().into())))
+            .or(functions.start_log.map(|log| WarmStart::Log(log.into())))
+            .or(functions.start_rule.map(|function| Function { function, count: 0 }.into_rule())),
         }
     }
 }
@@ -37,6 +50,13 @@ struct Function {
 }
 
 impl Function {
+    fn into_rule(self) -> WarmStart {
+        WarmStart::Rule(Arc::new(move |observation| {
+            let mut action = Vec::new();
+            self.apply(observation, |entries| action.extend(entries)).map(|()| action)
+        }))
+    }
+
     fn apply(&self, observation: &[f32], take: impl FnOnce(&[f64])) -> Result<(), UserError> {
         call(|py| {
             // The learner cannot stop in the middle of an update. So on Ctrl-C the call is made

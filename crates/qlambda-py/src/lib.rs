@@ -8,6 +8,7 @@ mod command;
 mod convert;
 mod environment;
 mod errors;
+mod explanation;
 mod functions;
 mod monitor;
 mod planning;
@@ -27,6 +28,7 @@ mod _native {
         command::{main, require_no_import},
         environment::{is_file, spaces_of},
         errors::{BadOutput, DivergenceError},
+        explanation::write_page,
         planning::{Mdp, Solution, fit},
         policy::{Names, Policy},
         spaces::{action_tables, encode_text, push_frames, shaped, stacked},

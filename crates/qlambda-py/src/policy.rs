@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
-use qlambda::{Evaluation, Schema, Space, Spaces, Trial};
+use qlambda::{Evaluation, Schema, Spaces, Trial};
 
 use crate::{
     convert::describe,
     environment::Source,
     errors::to_python,
+    explanation::{Explained, explained},
     functions::Functions,
     monitor::PythonMonitor,
     tables::{Data, labels},
@@ -178,6 +179,25 @@ impl Policy {
         monitor.finish(assessed).map(|assessment| serde_json::json!(assessment).to_string())
     }
 
+    fn explain(
+        &self,
+        py: Python,
+        data: Option<Data>,
+        env: Option<Source>,
+        rules: usize,
+    ) -> PyResult<Explained> {
+        let (schema, mut monitor) = (self.0.table_schema(), PythonMonitor::default());
+        let features = Vec::from_iter(schema.features().map(|(name, _)| name));
+        let table = data.map(|data| data.read(py, &features)).transpose()?;
+        let environment = env.map(Source::into_environment).transpose().map_err(to_python)?;
+        let result = py.detach(|| match (table, environment) {
+            (Some(table), _) => self.0.explain_on(&table, rules),
+            (_, Some(mut environment)) => self.0.explain_in(&mut environment, rules, &mut monitor),
+            _ => self.0.explain(rules),
+        });
+        monitor.finish(result).map(explained)
+    }
+
     fn state_width(&self) -> usize {
         self.0.state_width()
     }
@@ -260,10 +280,7 @@ pub struct Names {
 
 impl Names {
     pub fn of(schema: Option<&Schema>, spaces: &Spaces) -> Option<Self> {
-        Some(Self {
-            schema: schema?.clone(),
-            is_fitted: matches!(spaces.observations, Space::Box { .. }),
-        })
+        schema.map(|schema| Self { schema: schema.clone(), is_fitted: schema.is_of_log(spaces) })
     }
 }
 

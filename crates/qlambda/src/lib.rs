@@ -26,6 +26,7 @@ mod agent;
 mod base;
 mod config;
 mod evaluation;
+mod explain;
 mod fit;
 mod learner;
 mod migration;
@@ -33,6 +34,7 @@ mod onnx;
 mod parts;
 mod policy;
 mod run;
+mod start;
 mod task;
 
 pub use agent::{Agent, Finding, FindingKind, Goal, Stop};
@@ -49,9 +51,12 @@ pub use base::{
 };
 pub use config::{Config, Preview};
 pub use evaluation::{Evaluation, Moment, Showing, Trial};
+pub use explain::{ActionMap, Condition, DecisionRule, Departure, Explanation};
 pub use fit::{Assessment, Fit, FitOptions, LOG_COLUMNS, assess, fit};
 pub use parts::{explore::PolicyFunction, features::Features, replay::Dataset};
-pub use policy::{Actor, Columns, Coverage, Estimate, Extensions, FitReport, Gain, Policy};
+pub use policy::{
+    Actor, Columns, Coverage, Estimate, Extensions, FitReport, Gain, Policy, Rule, WarmStart,
+};
 pub use qlambda_nn::Isa;
 pub use run::{History, Series};
 pub use task::{

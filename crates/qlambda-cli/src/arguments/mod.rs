@@ -8,7 +8,7 @@ mod values;
 
 use clap::{Parser, Subcommand};
 pub use experiments::{Compare, EPISODES, Study, Sweep, Work};
-pub use runs::{Eval, Export, Resume, Train, Watch};
+pub use runs::{Eval, Explain, Export, Resume, Train, Watch};
 pub use shared::{EnvArgs, PolicyOptions, read_config};
 pub use tables::{Fit, Predict, Solve};
 
@@ -31,6 +31,8 @@ pub enum Command {
     Resume(Resume),
     /// Play a run's policy and report its returns, or estimate its gain on a log
     Eval(Eval),
+    /// Give a few rules that choose as a run's policy does
+    Explain(Explain),
     /// Film a run's policy playing, with its action values, as a GIF
     Watch(Watch),
     /// Write a run's policy as an ONNX model, with its preprocessing inside

@@ -119,3 +119,23 @@ pub struct Export {
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// Explain it on the rows of this table [default: on the states that it was made from]
+    #[arg(long, value_name = "FILE", conflicts_with = "env")]
+    pub data: Option<PathBuf>,
+    /// Explain it on episodes that it plays in this environment
+    #[arg(long)]
+    pub env: Option<String>,
+    #[command(flatten)]
+    pub env_args: EnvArgs,
+    /// The most rules
+    #[arg(long, value_name = "N", default_value_t = qlambda::Explanation::DEFAULT_RULES)]
+    pub rules: usize,
+    /// Also write a page with pictures to this .html file
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}

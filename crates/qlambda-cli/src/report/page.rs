@@ -1,7 +1,7 @@
-//! A comparison as one HTML page with no scripts, which loads nothing.
+//! A comparison as one HTML page.
 
 use itertools::Itertools;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, html};
 use plotters::style::RGBColor;
 
 use super::{
@@ -12,10 +12,9 @@ use super::{
 };
 use crate::{
     output::{counted, figure},
+    page::page,
     plot::{Axis, colour},
 };
-
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 impl Comparison {
     pub fn to_html(&self) -> String {
@@ -24,38 +23,25 @@ impl Comparison {
             tasks if tasks.len() <= 3 => tasks.iter().map(|task| &task.name).join(", "),
             tasks => counted(tasks.len(), "environment"),
         };
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content=(POLICY);
-                    link rel="icon" href="data:,";
-                    title { (title) " · qlambda" }
-                    style { (PreEscaped(include_str!("page.css"))) }
-                }
-                body {
-                    (self.header(&title, runs))
-                    (self.failure_list())
-                    @if let Some(overall) = &self.overall {
-                        section #overall {
-                            h2 { "All environments" }
-                            (scores(overall, None, "In each environment, the worst run counts as 0 and the best as 1."))
-                            (chances(overall))
-                        }
-                    }
-                    @for (index, task) in self.tasks.iter().enumerate() {
-                        section id={ "env-" (index) } {
-                            @if self.tasks.len() > 1 { h2 { (task.name) } }
-                            (task_section(task, self.target_return, runs))
-                        }
-                    }
-                    (method())
+        let body = html! {
+            (self.header(&title, runs))
+            (self.failure_list())
+            @if let Some(overall) = &self.overall {
+                section #overall {
+                    h2 { "All environments" }
+                    (scores(overall, None, "In each environment, the worst run counts as 0 and the best as 1."))
+                    (chances(overall))
                 }
             }
+            @for (index, task) in self.tasks.iter().enumerate() {
+                section id={ "env-" (index) } {
+                    @if self.tasks.len() > 1 { h2 { (task.name) } }
+                    (task_section(task, self.target_return, runs))
+                }
+            }
+            (method())
         };
-        page.into_string()
+        page(&title, body)
     }
 
     fn header(&self, title: &str, runs: usize) -> Markup {

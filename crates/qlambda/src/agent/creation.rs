@@ -8,6 +8,7 @@ use crate::{
         settings::{ActionHead, Device},
     },
     config::{Feed, Plan, Task},
+    parts::features::Encoder,
     run::Store,
     task::env::Runner,
 };
@@ -53,8 +54,7 @@ impl Run {
 }
 
 impl Agent {
-    /// An agent that trains in copies of `environment`.
-    pub fn new(mut environment: Environment, config: &Config) -> Result<Self> {
+    pub(crate) fn cold(mut environment: Environment, config: &Config) -> Result<Self> {
         let (mut agent, training) = config.with_suitable_head(|settings| {
             environment.adapt_to(settings);
             let first_guess = Plan::lanes(config, None)?;
@@ -75,9 +75,7 @@ impl Agent {
         Ok(agent)
     }
 
-    /// An agent for the user's own loop of [`explore`](Self::explore) and
-    /// [`observe`](Self::observe).
-    pub fn for_spaces(spaces: &Spaces, config: &Config) -> Result<Self> {
+    pub(crate) fn cold_for_spaces(spaces: &Spaces, config: &Config) -> Result<Self> {
         let mut agent = config.with_suitable_head(|settings| {
             let spaces = spaces.clone().shaped(&Shaping::of(settings), false)?;
             Ok((Self::for_task(&Task::new(&spaces, Feed::Caller), config), spaces.can_be_joint()))
@@ -106,19 +104,21 @@ impl Agent {
 
     /// An agent that learns from fixed transitions. Each of its steps is one round of updates.
     pub fn for_dataset(dataset: &Dataset, config: &Config) -> Result<Self> {
-        Self::for_transitions(dataset, false, config)
+        Self::for_transitions(dataset, false, None, config)
     }
 
     /// With `is_fit`, it is the main agent of a fit, for which the settings of fitting are in effect.
     pub(crate) fn for_transitions(
         dataset: &Dataset,
         is_fit: bool,
+        trees: Option<&Encoder>,
         config: &Config,
     ) -> Result<Self> {
         let feed = Feed::Dataset {
             rows: dataset.len(),
             observations: &dataset.rows.observations.numbers,
             is_fit,
+            trees,
         };
         let mut agent = Self::for_task(&Task::new(&dataset.spaces, feed), config)?;
         agent.run.learner.fill(dataset);

@@ -163,6 +163,11 @@ impl Agent {
         self.run.learner.gamma()
     }
 
+    /// Whether its policy is still that of its `warm_start`, since its own has not yet earned more.
+    pub fn is_led(&self) -> bool {
+        self.run.learner.is_led()
+    }
+
     /// Every setting in effect.
     pub fn settings(&self) -> &Settings {
         &self.run.config.settings
@@ -269,7 +274,7 @@ impl Agent {
             .replace(learner.steps())
             .is_none_or(|at| learner.steps() >= at + STEPS_BETWEEN_PLANS);
         policy.take_if(|policy| policy.steps() != learner.steps());
-        if learner.plans_policy() && is_due {
+        if learner.is_led() || (learner.plans_policy() && is_due) {
             policy.get_or_insert_with(|| learner.policy());
         }
         policy.as_ref()
@@ -299,6 +304,11 @@ impl Agent {
         check_situation(self.spaces(), self.run.learner.metadata.masked, observation, mask)?;
         if self.run.learner.metadata.support.is_some() {
             return self.policy().actor().act_indices(observation, mask, indices);
+        }
+        if self.is_led()
+            && let Some(policy) = self.plan()
+        {
+            return policy.actor().act_indices(observation, mask, indices);
         }
         let values = self.q_values_under(observation, mask)?.to_vec();
         best_indices(self.spaces(), &values, mask, indices)

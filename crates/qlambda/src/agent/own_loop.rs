@@ -87,6 +87,27 @@ impl Agent {
         self.spaces().require_same(&spaces)
     }
 
+    /// Says that another action was taken than the one that [`explore`](Self::explore) gave, as the environment takes it. The next
+    /// [`observe`](Self::observe) learns from this one.
+    pub fn override_action(&mut self, action: &[f64], stream: usize) -> Result<()> {
+        let (user_stream, learner) = (self.user_stream(stream)?, &self.run.learner);
+        ensure!(
+            learner.actor.awaits_outcome(user_stream),
+            "`observe` completes a step, but `explore` has begun none on stream {stream}"
+        );
+        let indices = self.spaces().encode(action).filter(|indices| {
+            learner.actor.could_take(user_stream, &learner.packing, self.spaces(), indices)
+        });
+        let indices = indices.ok_or_else(|| {
+            invalid!(
+                "step {}: {action:?} is no action that could be taken there",
+                learner.steps() + 1
+            )
+        })?;
+        self.run.learner.override_action(user_stream, &indices);
+        Ok(())
+    }
+
     /// Completes the step that [`explore`](Self::explore) began, and learns what falls due.
     /// After an ending, `next_observation` is the episode's true last one.
     pub fn observe(

@@ -8,6 +8,7 @@ use crate::{
     Config, Policy, Result, Settings,
     base::state::{MAX_PARTS, State, Stateful, misfit, stateful},
     config::{Feed, Resumed, Task},
+    learner::Guide,
     parts::qfunction::ModelSpec,
     policy::Metadata,
 };
@@ -31,6 +32,7 @@ impl Run {
         self.learner.metadata.save("learner", state);
         state.put_spec("learner.model", &self.learner.q.members[0].spec());
         self.learner.save("learner", state);
+        self.learner.guide.iter().for_each(|guide| guide.write("guide", state));
         self.given_policy.iter().for_each(|policy| policy.save("given_policy", state));
     }
 
@@ -47,7 +49,7 @@ impl Run {
         // It may have no use for the learner's own features.
         given_policy.iter_mut().for_each(|policy| drop(policy.attach(&config.extensions)));
         let feed = match state.read("dataset_rows")? {
-            Some(rows) => Feed::Dataset { rows, observations: &[], is_fit: false },
+            Some(rows) => Feed::Dataset { rows, observations: &[], is_fit: false, trees: None },
             None if state.has("journal") => {
                 Feed::Environments(config.settings.n_envs.unwrap_or(1).min(MAX_PARTS))
             }
@@ -71,6 +73,10 @@ impl Run {
         }
         run.learner.metadata = metadata;
         run.learner.load("learner", state)?;
+        let guide = state
+            .has("guide")
+            .then(|| Guide::read("guide", state, &run.config.extensions, &run.learner.metadata));
+        run.learner.guide = guide.transpose()?.map(Box::new);
         run.learner.reserve()?;
         run.load("", state)?;
         run.evaluator.policies().try_for_each(|policy| policy.attach(&run.config.extensions))?;

@@ -3,7 +3,11 @@
 use super::{Agent, Goal, Stop, hooks::Hooks, no_environment};
 use crate::{
     Error, Monitor, Result,
-    base::{monitor::Poller, settings::Source},
+    base::{
+        error::ensure,
+        monitor::Poller,
+        settings::{Approximator, Source},
+    },
 };
 
 impl Agent {
@@ -29,6 +33,10 @@ impl Agent {
     /// [`checkpoint`](Self::checkpoint) to the caller, so that pausing costs nothing.
     pub fn advance(&mut self, goal: Goal, monitor: &mut dyn Monitor) -> Result<Stop> {
         self.require_unbroken()?;
+        ensure!(
+            self.settings().approximator != Some(Approximator::Trees),
+            "trees stop growing by themselves, so they cannot be fitted further"
+        );
         if self.settings().source != Some(Source::Dataset) {
             let envs = self.envs.as_mut().ok_or_else(no_environment)?;
             if self.run.running.eval_every > 0 {

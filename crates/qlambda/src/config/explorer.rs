@@ -39,10 +39,12 @@ impl Planner<'_> {
             && method.correction != Correction::Retrace;
         actor.chooses_ahead = method.backup.is_some()
             && (method.traces != Traces::None || (is_corrected && !reads_ahead));
+        // A cut would also end the sequence that a memory is learned from.
+        actor.cuts_before_overrides =
+            actor.chooses_ahead || !(is_corrected || self.memory.is_some());
         if (method.backup, method.source) == (Some(Backup::Max), Source::Replay)
             && method.horizon.length() > Some(1)
             && !is_corrected
-            // A cut would also end the sequence that a memory is learned from.
             && self.memory.is_none()
         {
             actor.cuts_from = take!(self.cut_returns_from);

@@ -18,11 +18,12 @@ use crate::{
     },
     learner::{Hardware, Learner, Memories, Recorder},
     parts::{
+        features::Encoder,
         qfunction::{Ensemble, ModelSpec},
         replay::Layout,
         returns::Objective,
     },
-    policy::Metadata,
+    policy::{Metadata, Visited},
 };
 
 /// What settings are checked against.
@@ -56,6 +57,8 @@ pub(crate) enum Feed<'a> {
         /// `[row, number]`; none for a run that is resumed.
         observations: &'a [f32],
         is_fit: bool,
+        /// The features that boosting has learned from it.
+        trees: Option<&'a Encoder>,
     },
 }
 
@@ -247,6 +250,7 @@ impl Plan {
         // A model's outcomes draw their next actions themselves.
         actor.chooses_ahead |= update.needs(Need::NextAction) && !method.uses_model;
         planner.actors(members)?;
+        planner.warm_start(method.backup.is_some())?;
         let running = planner.running(method.backup.is_some())?;
         let recorder =
             Recorder::new(take!(planner.max_value), planner.in_effect.initial_value.unwrap_or(0.0));
@@ -267,6 +271,7 @@ impl Plan {
             let (q, gamma, clips_rewards) =
                 (Ensemble::new(members, target_updates), method.gamma, method.clips_rewards);
             Learner {
+                max_visited: Visited::capacity(&metadata.spaces),
                 metadata,
                 updates: 0,
                 packing,
@@ -277,6 +282,7 @@ impl Plan {
                 memories: memory.map(Memories::new),
                 update,
                 selection,
+                guide: None,
                 stats: Default::default(),
                 recorder,
                 hardware,
@@ -347,6 +353,19 @@ impl Planner<'_> {
 
     pub fn explores_by(&self, exploration: Exploration) -> bool {
         self.wanted.exploration == Some(exploration)
+    }
+
+    /// Only records it. The guide is made once the task's names are known.
+    fn warm_start(&mut self, has_action_values: bool) -> Result<()> {
+        let acts = !matches!(self.task.feed, Feed::Dataset { .. });
+        if acts
+            && has_action_values
+            && self.in_effect.policy.is_none()
+            && take!(self.warm_start).is_some()
+        {
+            ensure!(self.in_effect.actors <= Some(1), "several `actors` take no `warm_start`");
+        }
+        Ok(())
     }
 
     fn running(&mut self, has_action_values: bool) -> Result<Running> {

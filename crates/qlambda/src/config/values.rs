@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
             Approximator::Table => {
                 for_table.filter(|_| !(asks_for_samples(&self.wanted) || is_offline))
             }
-            Approximator::Tiles | Approximator::Linear => None,
+            Approximator::Tiles | Approximator::Linear | Approximator::Trees => None,
         };
         self.wanted = std::mem::take(&mut self.wanted).or(further.unwrap_or_default());
         Ok(())
@@ -164,6 +164,10 @@ impl<'a> Planner<'a> {
                     "a table needs discrete observations; use approximator = \"tiles\" or \"network\""
                 )
             })?)),
+            (Approximator::Trees, _) => match self.task.feed {
+                Feed::Dataset { trees: Some(trees), .. } => Some(trees.clone()),
+                _ => return Err(invalid!("approximator = \"trees\" is only for `fit`, on a log of single steps")),
+            },
             (Approximator::Tiles, _) => Some(self.tiles()?),
             (Approximator::Linear, _) => Some(self.linear_features()?),
         };

@@ -1,5 +1,6 @@
 //! Plays whole episodes with a fixed policy, and reports their returns.
 
+mod explaining;
 mod player;
 mod watching;
 

@@ -1,11 +1,11 @@
 //! Estimates a saved policy's gain on a new log.
 
-use super::{Fitting, Log, following::opinions, gain};
+use super::{Fitting, Log, Reading, following::opinions, gain};
 use crate::{
     Config, DataTable, Estimate, FitOptions, Gain, Monitor, Policy, Result, Settings,
     base::{
         error::{ensure, invalid},
-        settings::Memory,
+        settings::{Approximator, Memory},
     },
 };
 
@@ -60,7 +60,7 @@ pub fn assess(
         memory: policy.has_memory().then_some(Memory::On),
         ..Settings::default()
     };
-    let log = Log::read(data, &options, &settings, gamma, Some(schema))?.0.in_pieces();
+    let log = Log::read(data, &options, &settings, gamma, Reading::As(schema))?.0.in_pieces();
     log.doubt_propensities().iter().for_each(|doubt| monitor.warn(doubt));
     let fits = |numbers| spaces.observations.check(numbers);
     let mut checks = log
@@ -68,8 +68,16 @@ pub fn assess(
         .map(|step| fits(step.observation.numbers).and(fits(step.next_observation.numbers)));
     checks.try_for_each(|checked| checked.map_err(|problem| invalid!("{source}: {problem}")))?;
 
-    let mut fitting =
-        Fitting { config: Config::default(), gamma, min_support: None, out: None, monitor };
+    let has_indices = log.schema.features.iter().any(|feature| feature.is_indexed);
+    let approximator = if has_indices { Approximator::Trees } else { Approximator::Network };
+    let mut fitting = Fitting {
+        config: Config::default(),
+        approximator,
+        gamma,
+        min_support: None,
+        out: None,
+        monitor,
+    };
     let opinions = opinions(policy, &log)?;
     let ratios = fitting.ratios(&log, &opinions, Some((&log, policy)))?;
     let (estimate, gain) = gain::estimate(&log, gamma, &opinions, &ratios);

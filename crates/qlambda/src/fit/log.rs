@@ -7,6 +7,7 @@ use rand::seq::SliceRandom;
 
 use super::{
     FitOptions, censoring,
+    encoding::{count_recurring, encoded_for, suitable_approximator},
     features::{feature, feature_names},
     order::{Link, Next, links},
     outliers, propensity,
@@ -26,11 +27,18 @@ use crate::{
     policy::{DataSupport, SupportScratch},
 };
 
-const MAX_CATEGORIES: usize = 1000;
 /// An action that was taken had some chance, whatever a model says.
 const LEAST_CHANCE: f64 = 0.01;
 /// With fewer episodes than this, pieces of episodes are held out instead.
 const MIN_EPISODES_TO_SPLIT: usize = 10;
+
+pub(super) enum Reading {
+    Fresh {
+        may_use_trees: bool,
+    },
+    /// In a policy's terms. An action that it does not know has an index past its own.
+    As(Schema),
+}
 
 pub(super) struct Log {
     pub schema: Arc<Schema>,
@@ -41,6 +49,8 @@ pub(super) struct Log {
     pub has_propensities: bool,
     /// Whether its episodes may be cut into pieces, which a policy with memory could not follow.
     may_be_cut: bool,
+    /// Whether no value depends on a next state.
+    has_one_step: bool,
     /// Rows of the table that show no next state of their own.
     pub closing_rows: usize,
     /// Those of them that are among `rows`, completed from similar steps.
@@ -50,14 +60,13 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// Also says which approximator suits the log, unless `settings` name one. With a policy's `schema`, the
-    /// log is read in its terms, and an action that it does not know has an index past its own.
+    /// Also says which approximator suits the log, unless `settings` name one.
     pub fn read(
         mut table: DataTable,
         options: &FitOptions,
         settings: &Settings,
         gamma: f64,
-        schema: Option<Schema>,
+        reading: Reading,
     ) -> Result<(Self, Approximator)> {
         let source = table.source().to_owned();
         let names = feature_names(&table, &options.features, settings.duration.as_deref())?;
@@ -71,7 +80,7 @@ impl Log {
         let links = links(&table, &names, options.order_by.as_deref(), has_twins, gamma)?;
         let (actions, [mut taken]) = Labels::of([table.take("action")?])
             .map_err(|problem| invalid!("{source}, column `action`: {problem}"))?;
-        if let Some(Schema { actions: known, .. }) = &schema {
+        if let Reading::As(Schema { actions: known, .. }) = &reading {
             let index = |logged| known.find(&actions.text(logged)).unwrap_or(known.count()) as u32;
             let indices = Vec::from_iter((0..actions.count()).map(index));
             taken.iter_mut().for_each(|action| {
@@ -92,6 +101,8 @@ impl Log {
         outliers::check_rewards(&table, reward_column, &rewards, steps, settings.max_reward)?;
         let chances = propensity::read(&table, &names, links.iter().map(|link| link.row))?;
 
+        let has_one_step =
+            gamma == 0.0 || links.iter().all(|link| link.ending == Ending::Terminated);
         let build = |schema: Schema| {
             let (width, actions) = (schema.width(), schema.actions.numbering());
             crate::base::machine::require_memory(
@@ -146,14 +157,16 @@ impl Log {
                 censoring::complete(&mut rows, &censored, ends_on_rare_rewards);
             }
             let (bounds, has_outliers) = outliers::bounds(&rows);
-            let spaces = Spaces::numbered(bounds, actions);
+            let spaces = Spaces::numbered(schema.space(bounds), actions);
             spaces.validate()?;
             let names = schema
                 .features
                 .iter()
                 .flat_map(|feature| repeat_n(feature, schema.width_of(feature)));
-            let outliers =
-                names.zip(has_outliers).filter(|pair| pair.1).map(|pair| pair.0.name.clone());
+            let outliers = names
+                .zip(has_outliers)
+                .filter(|pair| pair.1 && !pair.0.is_indexed)
+                .map(|pair| pair.0.name.clone());
             Ok(Self {
                 outliers: Vec::from_iter(IndexSet::<String>::from_iter(outliers)),
                 schema: Arc::new(schema),
@@ -161,45 +174,40 @@ impl Log {
                 rows,
                 has_propensities: chances.is_some(),
                 may_be_cut: !settings.has_memory(),
+                has_one_step,
                 closing_rows,
                 completed_rows: censored.len(),
             })
         };
-        if let Some(schema) = schema {
-            return Ok((build(Schema { has_costs, ..schema })?, Approximator::Network));
-        }
+        let may_use_trees = match reading {
+            Reading::As(schema) => {
+                return Ok((build(Schema { has_costs, ..schema })?, Approximator::Network));
+            }
+            Reading::Fresh { may_use_trees } => may_use_trees,
+        };
         let features = names
             .iter()
             .map(|name| feature(&table, name.clone(), has_twins))
             .collect::<Result<_>>()?;
         let schema = Schema { features, one_hot: false, actions, has_costs };
-        let log = build(schema.clone())?;
-        let approximator = settings.approximator.unwrap_or_else(|| log.suitable_approximator());
-        if approximator == Approximator::Table
-            || schema.features().all(|(_, categories)| categories.is_none())
-        {
-            return Ok((log, approximator));
-        }
-        for (name, count) in
-            schema.features().filter_map(|(name, categories)| Some((name, categories?.count())))
-        {
-            ensure!(
-                count <= MAX_CATEGORIES,
-                "{source}: `{name}` has {count} categories, and the limit is {MAX_CATEGORIES}; is it an id, or a large number that needs an offset taken off?"
-            );
-        }
-        drop(log);
-        Ok((build(Schema { one_hot: true, ..schema })?, approximator))
+        ensure!(
+            has_one_step || settings.approximator != Some(Approximator::Trees),
+            "approximator = \"trees\" needs a log of single steps: each row `terminated`, or gamma = 0"
+        );
+        let approximator = match settings.approximator {
+            Some(approximator) => approximator,
+            None => {
+                let rows = links.iter().map(|link| link.row);
+                suitable_approximator(&table, &schema, rows, has_one_step && may_use_trees)?
+            }
+        };
+        Ok((build(encoded_for(approximator, schema, &table)?)?, approximator))
     }
 
-    /// A table, if states come back often enough to be averaged.
-    pub fn suitable_approximator(&self) -> Approximator {
-        let states = self.lookup().count();
-        if states <= (self.rows.len() / 10).clamp(50, super::table::MAX_STATES) {
-            Approximator::Table
-        } else {
-            Approximator::Network
-        }
+    /// Whether its states come back often enough to be averaged.
+    pub fn has_recurring_states(&self) -> bool {
+        let states = self.rows.observations.numbers.chunks(self.rows.layout.width);
+        count_recurring(states).is_some()
     }
 
     pub fn lookup(&self) -> Lookup {
@@ -246,7 +254,7 @@ impl Log {
                 transition.record.weight *=
                     chances[usize::from(transition.record.action)].clamp(LEAST_CHANCE, 1.0) as f32;
             }
-            let allowed = support.map(|support| {
+            let allowed = support.filter(|_| !self.has_one_step).map(|support| {
                 support.allowed(transition.next_observation.numbers, None, &mut scratch)
             });
             rows.push(Transition {
@@ -324,6 +332,7 @@ impl Log {
             rows,
             has_propensities,
             may_be_cut: self.may_be_cut,
+            has_one_step: self.has_one_step,
             closing_rows: 0,
             completed_rows: 0,
             outliers: Vec::new(),

@@ -5,6 +5,7 @@
 
 mod assessment;
 mod censoring;
+mod encoding;
 mod features;
 mod following;
 mod gain;
@@ -16,17 +17,18 @@ mod regression;
 mod report;
 mod strata;
 mod table;
+mod trees;
 
 use std::path::PathBuf;
 
 pub use assessment::{Assessment, assess};
-use log::Log;
+use log::{Log, Reading};
 
 use crate::{
     Agent, Config, DataTable, FitReport, Monitor, Result, Settings,
     base::{
         duration::check_horizon,
-        error::ensure,
+        error::{ensure, invalid},
         settings::{Approximator, Preset},
     },
     run::Store,
@@ -66,9 +68,14 @@ const IDLE_KEYS: [&str; 7] = [
     "callback_every",
 ];
 
+/// All that a table or trees take.
+const GENERAL_KEYS: [&str; 6] =
+    ["approximator", "gamma", "duration", "min_support", "holdout", "threads"];
+
 /// What the stages of one fit share.
 struct Fitting<'a> {
     config: Config,
+    approximator: Approximator,
     gamma: f64,
     min_support: Option<f64>,
     out: Option<PathBuf>,
@@ -118,7 +125,8 @@ pub fn fit(
         .approximator
         .or(implied)
         .or(settings.has_memory().then_some(Approximator::Network));
-    let (log, approximator) = Log::read(data, options, &settings, gamma, None)?;
+    let reading = Reading::Fresh { may_use_trees: gradient_key(&config)?.is_none() };
+    let (log, approximator) = Log::read(data, options, &settings, gamma, reading)?;
     ensure!(
         !settings.has_memory() || log.episodes().len() < log.rows.len(),
         "`memory` needs rows that follow each other in episodes, but each row of this log stands alone; add a column `episode`"
@@ -141,6 +149,7 @@ pub fn fit(
     });
     let mut fitting = Fitting {
         config,
+        approximator,
         gamma,
         min_support: settings.min_support,
         out: options.out.clone(),
@@ -150,14 +159,31 @@ pub fn fit(
         Approximator::Table => fitting.fit_table(&log, &training, held_out.as_ref())?,
         _ => fitting.fit_by_regression(&training, held_out.as_ref())?,
     };
-    let report = FitReport::new(&log, &agent.policy(), approximator, gamma, estimate)?;
+    let (report, explanation) =
+        FitReport::new(&log, &agent.policy(), approximator, gamma, estimate)?;
     agent.learner_mut().metadata.report = Some((report.clone(), agent.steps()));
+    agent.learner_mut().metadata.explanation = Some(explanation.into());
     agent.learner_mut().metadata.order_by = options.order_by.clone();
     fitting.save(&mut agent)?;
     Ok(Fit { agent, report })
 }
 
+/// A key that the user gave, and that only gradient steps use.
+fn gradient_key(config: &Config) -> Result<Option<String>> {
+    let has_agent = !config.is_record && config.preset()?.name != DEFAULT_AGENT;
+    let keys = config.settings.to_table().into_iter().map(|(key, _)| key);
+    let mut given =
+        keys.chain(config.steps.map(|_| "steps".into())).chain(has_agent.then(|| "agent".into()));
+    Ok(given.find(|key| !GENERAL_KEYS.contains(&key.as_str())))
+}
+
 impl Fitting<'_> {
+    fn refuse_gradient_settings(&self, method: &str) -> Result<()> {
+        gradient_key(&self.config)?.map_or(Ok(()), |key| Err(invalid!(
+            "`{key}` would have no effect here: this log is fitted with {method}; set approximator = \"network\" to change that"
+        )))
+    }
+
     fn save(&self, agent: &mut Agent) -> Result<()> {
         self.out.iter().try_for_each(|out| agent.save(out))
     }

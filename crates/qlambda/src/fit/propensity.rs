@@ -1,17 +1,19 @@
 //! The chance with which each logged action was taken: as the log gives it, or estimated.
 
-use super::{Fitting, Log, following::opinions, gain::Opinion, regression::updates};
+use super::{
+    Fitting, Log,
+    following::opinions,
+    gain::Opinion,
+    regression::{MAX_MODELLED, updates},
+};
 use crate::{
     DataTable, Error, Policy, Result, Settings, Spaces,
-    base::settings::Approximator,
     parts::replay::{Record, Transition},
 };
 
 pub(super) const COLUMN: &str = "propensity";
 /// An estimate is at least this, so that no single step can outweigh a whole log.
 const LEAST_ESTIMATE: f64 = 0.01;
-/// The model of the chances sees at most about this many steps.
-const MAX_MODELLED: usize = 100_000;
 
 /// The column's numbers, if there is one. Each of `rows` must have one.
 pub(super) fn read(
@@ -84,7 +86,7 @@ impl Fitting<'_> {
                 .map(|(record, agrees)| agrees * f64::from(record.weight))
                 .collect());
         }
-        let guesses = match model.filter(|_| log.suitable_approximator() != Approximator::Table) {
+        let guesses = match model.filter(|_| !log.has_recurring_states()) {
             Some((source, policy)) => self.learned_chances(log, source, policy)?,
             None => counted_chances(log, &agreements),
         };
@@ -116,11 +118,11 @@ impl Fitting<'_> {
             ..self.schedule(&source, steps)
         };
         let model = self.regress("Modelling the logged actions", &dataset, settings)?;
-        let scratch = &mut Default::default();
+        let (mut scratch, mut chances) = Default::default();
         model
-            .values(&log.rows.observations.numbers, None, scratch)
-            .map(<[f64]>::to_vec)
-            .map_err(Error::user("predicting"))
+            .predict(&log.rows.observations.numbers, None, None, &mut scratch, &mut chances)
+            .map_err(Error::user("predicting"))?;
+        Ok(chances)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Fitting anything but a table, by gradient steps against a target network.
 
-use rand::seq::index::sample;
-
 use super::{Fitting, Log, following::opinions, gain};
 use crate::{
     Agent, Config, Dataset, Error, Estimate, Gain, Goal, Policy, Result, Settings, Stop,
@@ -10,13 +8,17 @@ use crate::{
         random,
         settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
     },
-    parts::replay::{Record, Transition},
+    parts::{
+        boosting::{MAX_UNTAKEN, untaken},
+        qfunction::Model,
+        replay::{Record, Transition},
+    },
     policy::{DataSupport, SupportScratch},
 };
 
 const BATCH_SIZE: usize = 128;
-/// The model of the log's actions sees, for each step, the action taken and this many others.
-const MAX_UNTAKEN: usize = 7;
+/// A model of the log's actions sees at most about this many steps.
+pub(super) const MAX_MODELLED: usize = 100_000;
 
 /// With this threshold, only the limit relative to the commonest action is left.
 const CAREFUL: f64 = 1.0;
@@ -41,7 +43,12 @@ impl Fitting<'_> {
         held_out: Option<&Log>,
     ) -> Result<(Agent, Option<(Estimate, Gain)>)> {
         // Bad settings should not wait for the first regression.
-        self.candidate(training, None, true)?;
+        match self.approximator {
+            Approximator::Trees => {
+                self.refuse_gradient_settings("trees, which stop growing by themselves")?
+            }
+            _ => drop(self.candidate(&training.thinned(MAX_MODELLED), None, true)?),
+        }
         let actions = training.spaces.actions.n;
         let model = (self.min_support != Some(0.0) && actions > 1)
             .then(|| self.fit_support(training))
@@ -79,6 +86,9 @@ impl Fitting<'_> {
         support: Option<DataSupport>,
         is_narrow: bool,
     ) -> Result<Agent> {
+        if self.approximator == Approximator::Trees {
+            return self.fit_trees(log, support);
+        }
         let mut agent = self.candidate(log, support, is_narrow)?;
         let steps = agent.config().steps.unwrap_or(0);
         let trained = self.run("Fitting the values", &mut agent, steps);
@@ -116,7 +126,7 @@ impl Fitting<'_> {
             steps: Some(steps),
             ..self.config.clone()
         };
-        let agent = Agent::for_transitions(&log.supported(support.as_ref())?, true, &config)?;
+        let agent = Agent::for_transitions(&log.supported(support.as_ref())?, true, None, &config)?;
         Ok(log.adopt(agent, support))
     }
 
@@ -157,13 +167,16 @@ impl Fitting<'_> {
         }
     }
 
-    /// A network with default settings, for what serves the main fit.
+    /// Trees for a fit by trees, and otherwise a network with default settings, for what serves the main fit.
     pub(super) fn regress(
         &mut self,
         stage: &str,
         dataset: &Dataset,
         settings: Settings,
-    ) -> Result<Policy> {
+    ) -> Result<Model> {
+        if self.approximator == Approximator::Trees {
+            return self.boost(stage, dataset, false, 1).map(Model::Linear);
+        }
         let steps = settings.learning_rate_steps.unwrap_or(0);
         let inherited = Settings { approximator: Some(Approximator::Network), ..settings };
         let mut agent = Agent::for_dataset(
@@ -171,7 +184,7 @@ impl Fitting<'_> {
             &Config { inherited, seed: self.config.seed, ..Config::new("q-learning") },
         )?;
         self.run(stage, &mut agent, steps)?;
-        Ok(agent.policy())
+        Ok(agent.policy().into_model())
     }
 
     /// Learns how likely each action was: a bandit that pays 1 for the logged action, 0 for others.
@@ -180,13 +193,11 @@ impl Fitting<'_> {
             log.spaces.actions.n - 1,
             random::stream(self.config.seed.unwrap_or(0), "untaken actions"),
         );
-        let untaken = others.min(MAX_UNTAKEN);
+        let log = &log
+            .thinned(MAX_MODELLED / if self.approximator == Approximator::Trees { 4 } else { 1 });
         let dataset = log.dataset(|transition, rows| {
             let taken = usize::from(transition.record.action);
-            let drawn = sample(&mut rng, others, untaken)
-                .into_iter()
-                .map(|other| (taken + 1 + other) % (others + 1));
-            for action in drawn.chain([taken]) {
+            for action in untaken(taken, others + 1, &mut rng).chain([taken]) {
                 let record = Record {
                     reward: (action == taken).into(),
                     action: action as u16,
@@ -200,8 +211,12 @@ impl Fitting<'_> {
         let steps = updates(dataset.len(), 10, [1_000, 30_000]);
         let settings =
             Settings { gamma: Some(0.0), target_network: Some(false), ..self.schedule(log, steps) };
-        let model = self.regress("Modelling the logged actions", &dataset, settings)?.into_model();
-        Ok(DataSupport { model, threshold: CAREFUL, untaken_share: untaken as f64 / others as f64 })
+        let model = self.regress("Modelling the logged actions", &dataset, settings)?;
+        Ok(DataSupport {
+            model,
+            threshold: CAREFUL,
+            untaken_share: others.min(MAX_UNTAKEN) as f64 / others as f64,
+        })
     }
 
     /// The gain of `policy` on steps that it was not fitted on.
@@ -220,6 +235,7 @@ impl Fitting<'_> {
 /// Whether `support` bars some action in over a twentieth of the log's states.
 fn rules_out_much(support: &DataSupport, log: &Log) -> Result<bool> {
     let (mut scratch, mut barred) = (SupportScratch::default(), 0);
+    let log = log.thinned(MAX_MODELLED);
     for transition in log.transitions() {
         barred += usize::from(
             support

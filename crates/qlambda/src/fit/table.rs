@@ -1,16 +1,13 @@
 //! Fitting a table: value iteration on the log's own transition counts.
 
 use super::{
-    DEFAULT_AGENT, Fitting, Log,
+    Fitting, Log,
     gain::{self, Opinion},
     propensity::weight_limit,
 };
 use crate::{
     Agent, Estimate, Gain, Problem, Result,
-    base::{
-        actions::best_action,
-        error::{ensure, invalid},
-    },
+    base::{actions::best_action, error::ensure},
     parts::{
         features::{Encoder, Lookup},
         qfunction::{LinearModel, Model},
@@ -21,8 +18,6 @@ use crate::{
 
 /// Beyond this, finding the nearest known state for each unknown one is too slow.
 pub(super) const MAX_STATES: usize = 1 << 16;
-const SETTINGS: [&str; 6] =
-    ["approximator", "gamma", "duration", "min_support", "holdout", "threads"];
 const DEFAULT_MIN_COUNT: f64 = 5.0;
 /// A step with a propensity counts this many times over it, so that whole counts are fine enough. No sum overflows.
 const WEIGHT_UNIT: f64 = 4096.0;
@@ -44,40 +39,24 @@ impl Fitting<'_> {
         training: &Log,
         held_out: Option<&Log>,
     ) -> Result<(Agent, Option<(Estimate, Gain)>)> {
-        let has_agent = !self.config.is_record && self.config.preset()?.name != DEFAULT_AGENT;
-        let mut given = self
-            .config
-            .settings
-            .to_table()
-            .into_iter()
-            .map(|(key, _)| key)
-            .chain(self.config.steps.map(|_| "steps".into()))
-            .chain(has_agent.then(|| "agent".into()));
-        if let Some(key) = given.find(|key| !SETTINGS.contains(&key.as_str())) {
-            return Err(invalid!(
-                "`{key}` would have no effect here: this log is fitted with a table, which is solved exactly; set approximator = \"network\" to change that"
-            ));
-        }
+        self.refuse_gradient_settings("a table, which is solved exactly")?;
         let support = DataSupport {
             model: (),
             threshold: self.min_support.unwrap_or(DEFAULT_MIN_COUNT),
             untaken_share: 1.0,
         };
         self.config.inherited.min_support = Some(support.threshold);
-        let mut agent = Agent::for_transitions(&log.supported(None)?, true, &self.config)?;
+        let mut agent = Agent::for_transitions(&log.supported(None)?, true, None, &self.config)?;
         let Table { lookup, counts, values, .. } = self.tabulate(log, &support)?;
         let estimate =
             held_out.map(|held_out| self.judge_table(training, held_out, &support)).transpose()?;
 
-        agent.learner_mut().q.members.iter_mut().for_each(|member| member.set_weights(&values));
         let (width, outputs) = (log.rows.layout.width, log.spaces.actions.n);
-        let counts = Model::Linear(LinearModel {
-            encoder: Encoder::Lookup(lookup),
-            width,
-            outputs,
-            offset: 0.0,
-            weights: counts,
+        let [values, counts] = [values, counts].map(|weights| {
+            let encoder = Encoder::Lookup(lookup.clone());
+            Model::Linear(LinearModel { encoder, width, outputs, offset: 0.0, weights })
         });
+        agent.learner_mut().q.members.iter_mut().for_each(|member| member.adopt(&values));
         // An action with no data has no value, so even with no minimum it is not taken.
         let support =
             DataSupport { threshold: support.threshold.max(0.5), ..support.with_model(counts) };

@@ -60,7 +60,7 @@ impl Memories {
     /// Lets the streams that have made `choices` take in their `observations`, with the weights that they acted on.
     pub fn take_in(&mut self, q: &mut dyn QFunction, observations: Observed, choices: &[Choice]) {
         for (is_trial, weights) in [(false, Weights::Online), (true, Weights::Policy)] {
-            let mut own = choices.iter().filter(|choice| choice.is_trial == is_trial).peekable();
+            let mut own = choices.iter().filter(|choice| choice.is_trial() == is_trial).peekable();
             if own.peek().is_some() {
                 q.unroll(weights, observations, &mut self.states);
             }

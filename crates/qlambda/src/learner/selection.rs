@@ -216,6 +216,11 @@ impl Selection {
         }
     }
 
+    /// The steps of a stream's trial so far will not be scored.
+    pub fn spoil_trial(&mut self, stream: usize) {
+        self.trials.withdraw(stream);
+    }
+
     pub fn abandon(&mut self, stream: usize) {
         self.trials.abandon(stream);
     }

@@ -16,9 +16,13 @@ const BURN_IN: u64 = 500;
 const RECENCY: i32 = 4;
 /// A candidate that may be the best gets this many times the steps of one that is not.
 const CONTENDER_WEIGHT: f64 = 8.0;
+/// A fixed candidate contends until it has had this many trials.
+const WELL_KNOWN: f64 = 6.0;
 
 pub(super) struct Trials {
     share: f64,
+    /// A candidate that never changes, so that its old trials count as much as new ones.
+    pub fixed: Option<usize>,
     scores: List<Score>,
     slots: List<Slot>,
     /// The steps that trials are owed.
@@ -63,6 +67,7 @@ impl Trials {
         let scores = List(vec![Score::default(); candidates]);
         Self {
             share,
+            fixed: None,
             scores,
             slots: List::default(),
             credit: 0.0,
@@ -75,6 +80,15 @@ impl Trials {
     /// The candidate that is on trial in a stream.
     pub fn candidate(&self, stream: usize) -> Option<usize> {
         self.slots.get(stream)?.candidate
+    }
+
+    pub fn is_between_slots(&self, stream: usize) -> bool {
+        self.slots.get(stream).is_none_or(|slot| slot.limit == 0)
+    }
+
+    /// How many trials a candidate's score is worth.
+    pub fn weight(&self, candidate: usize) -> f64 {
+        self.scores[candidate].weight
     }
 
     /// Begins a slot if a stream is in none, and says whether that is a trial. Only the first
@@ -99,7 +113,10 @@ impl Trials {
             |a: &usize, b: &usize| self.scores[*a].turns.total_cmp(&self.scores[*b].turns);
         let candidate = (0..candidates).min_by(by_turns).filter(|_| is_due);
         if let Some(candidate) = candidate {
-            let is_contender = self.lead(leader, candidate).is_none_or(|lead| lead < 2.0);
+            let is_contender = match self.fixed {
+                Some(fixed) => candidate != fixed || self.weight(fixed) < WELL_KNOWN,
+                None => self.lead(leader, candidate).is_none_or(|lead| lead < 2.0),
+            };
             let score = &mut self.scores[candidate];
             let length = if score.last_length > 0 {
                 score.last_length as f64
@@ -149,7 +166,8 @@ impl Trials {
             & (std::mem::replace(&mut self.are_rates.0, time.is_some()) == time.is_some());
         let age = std::mem::replace(&mut self.scored_at, step) as f64 / step as f64;
         let kept = if is_comparable { (0..RECENCY).fold(1.0, |kept, _| kept * age) } else { 0.0 };
-        for score in self.scores.iter_mut() {
+        for (candidate, score) in self.scores.iter_mut().enumerate() {
+            let kept = if self.fixed == Some(candidate) { f64::from(is_comparable) } else { kept };
             (score.weight, score.squared_deviations) =
                 (kept * score.weight, kept * score.squared_deviations);
         }
@@ -160,6 +178,16 @@ impl Trials {
         *weight += 1.0;
         (*mean, *last_length) = (*mean + deviation / *weight, steps);
         true
+    }
+
+    /// Gives a slot that has just begun to another candidate.
+    pub fn hand_over(&mut self, stream: usize, candidate: usize) {
+        self.slots[stream].candidate = Some(candidate);
+    }
+
+    /// Makes the rest of a stream's slot no trial.
+    pub fn withdraw(&mut self, stream: usize) {
+        self.slots.of(stream).candidate = None;
     }
 
     pub fn abandon(&mut self, stream: usize) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Learner, Scratch, Selection, failure, selection};
+use super::{Guide, Learner, Scratch, Selection, failure, selection};
 use crate::{
     Policy, Result,
     base::actions::{Mask, best_value},
@@ -94,14 +94,42 @@ impl Learner {
         let table = self.selection.as_ref().and_then(Selection::leading_table);
         let mut policy = self.policy_with(table.map(|table| table.settled(&self.stats.0)).as_ref());
         self.update.refine(&mut policy.models[0], &self.stats.0);
-        policy
+        self.led(policy)
     }
 
     /// A copy of the weights that training acts on.
     pub fn acting_policy(&self) -> Policy {
-        self.policy_with(
-            self.selection.as_ref().and_then(Selection::leading_table).map(|table| &table.model),
-        )
+        let table = self.selection.as_ref().and_then(Selection::leading_table);
+        self.led(self.policy_with(table.map(|table| &table.model)))
+    }
+
+    /// Whether its policy is still that of a warm start.
+    pub fn is_led(&self) -> bool {
+        self.guide.as_ref().is_some_and(|guide| guide.leads())
+    }
+
+    fn led(&self, own: Policy) -> Policy {
+        match &self.guide {
+            Some(guide) if guide.leads() => guide.teacher.stand_in(own),
+            _ => own,
+        }
+    }
+
+    /// Begins a warm start. It takes over the teacher's weights if they have its shapes.
+    pub fn start_with(&mut self, guide: Guide) -> Result<()> {
+        let device = self.hardware.device.clone();
+        self.move_to(None)?;
+        if let Some(policy) = guide.teacher.native_policy(&self.metadata) {
+            for (member, model) in self.q.members.iter_mut().zip(policy.models.iter().cycle()) {
+                if serde_json::to_value(member.spec()).ok()
+                    == serde_json::to_value(model.spec()).ok()
+                {
+                    member.adopt(model);
+                }
+            }
+        }
+        self.guide = Some(guide.into());
+        self.move_to(device)
     }
 
     fn policy_with(&self, table: Option<&CountModel>) -> Policy {
@@ -115,6 +143,7 @@ impl Learner {
             metadata: Metadata { gamma: Some(self.gamma()), ..self.metadata.clone() },
             models,
             known,
+            imitation: None,
         }
     }
 }

@@ -3,7 +3,10 @@
 use std::f64::consts::{FRAC_PI_2, TAU};
 
 use super::{Graph, Tensor, graph::Element, numbers};
-use crate::{Schema, task::data::Feature};
+use crate::{
+    Schema,
+    task::data::{Feature, Reading},
+};
 
 /// A date is its days since 1970, and a missing value is NaN.
 pub(super) fn encode_features<'g>(graph: &'g Graph, schema: &Schema) -> Tensor<'g> {
@@ -24,6 +27,20 @@ fn encode<'g>(feature: &Feature, one_hot: bool, column: Tensor<'g>) -> Vec<Tenso
         .as_ref()
         .map_or(column, |gaps| is_present.op("Where", &[column, graph.float(gaps.usual)]));
     let mut parts = match (&feature.categories, &feature.dates) {
+        (Some(labels), _) if feature.is_indexed => {
+            let codes = graph.vector(numbers(labels).into_iter().map(|code| code as f32));
+            let switches = column.op("Equal", &[codes]).cast::<f32>();
+            let [new, missing] = [Reading::New, Reading::Missing]
+                .map(|reading| graph.float(feature.index(reading) as f64));
+            let is_known = switches.reduce("ReduceMax", 1).cast::<bool>();
+            vec![is_known.op(
+                "Where",
+                &[
+                    switches.best().cast::<f32>().rows_of(&[1]),
+                    is_present.op("Where", &[new, missing]),
+                ],
+            )]
+        }
         (Some(labels), _) => {
             let codes = graph.vector(numbers(labels).into_iter().map(|code| code as f32));
             let mut switches = column.op("Equal", &[codes]).cast::<f32>();

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::{Tensor, Values};
+use super::{Tensor, Values, forest};
 use crate::{
     Discrete, Result,
     base::error::invalid,
@@ -28,6 +28,9 @@ pub(super) fn values<'g>(model: &LinearModel, observations: Tensor<'g>) -> Resul
         Encoder::Lookup(lookup) => return table_row(nearest(lookup, observations)),
         Encoder::Tiles(tiles) => {
             weights().op("Gather", &[active_tiles(tiles, observations)]).sum(1)
+        }
+        Encoder::Forest(trees) => {
+            weights().op("Gather", &[forest::active(trees, observations)]).sum(1)
         }
         Encoder::Raw { .. } => weigh(observations),
         Encoder::Rows { states, rows } => {

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod features;
+mod forest;
 mod graph;
 mod inputs;
 mod known_states;
@@ -11,7 +12,7 @@ mod memory;
 mod network;
 mod proto;
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use features::encode_features;
 use graph::{Graph, Tensor};
@@ -20,7 +21,7 @@ use memory::Recurrent;
 use prost::Message;
 
 use crate::{
-    Labels, Policy, Result, Schema, Space,
+    Labels, Policy, Result, Schema,
     base::{
         error::ensure,
         output::{replace_file, require_ending},
@@ -80,6 +81,15 @@ impl Policy {
             },
             None => self.read_fields(graph)?,
         };
+        if let Some(imitation) = &self.imitation {
+            let scores = masked(Values::of(imitation, &observed)?.total(), observed.mask);
+            let best = |span: Range<usize>| {
+                let levels = graph.vector(0..span.len() as i64);
+                scores.pick(span).best().rows_of(&[1]).op("Equal", &[levels])
+            };
+            observed.mask =
+                Some(graph.concat(&Vec::from_iter(self.spaces().entry_spans().map(best))));
+        }
         let has_costs = self.schema().is_some_and(Schema::has_costs);
         observed.memory = self.memory().map(|spec| Recurrent::new(graph, spec, has_costs));
         if let Model::Network(model) = &self.models[0]
@@ -134,7 +144,7 @@ impl Policy {
     }
 
     fn fitted_schema(&self) -> Option<&Schema> {
-        self.schema().filter(|_| matches!(self.spaces().observations, Space::Box { .. }))
+        self.schema().filter(|schema| schema.is_of_log(self.spaces()))
     }
 
     /// From the index for each entry.

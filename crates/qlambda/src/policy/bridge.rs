@@ -25,7 +25,7 @@ pub(crate) struct Turn<'a> {
 pub(crate) struct Bridge<'a> {
     /// It is a copy where the environment's lists have other capacities.
     policy: Cow<'a, Policy>,
-    spec: &'a EnvSpec,
+    spec: Cow<'a, EnvSpec>,
     /// The environment's index of each of the policy's actions.
     actions: Vec<usize>,
     /// Where each of the policy's features is in a frame of the environment's.
@@ -61,7 +61,7 @@ impl<'a> Bridge<'a> {
         }
         Ok(Self {
             policy,
-            spec,
+            spec: Cow::Borrowed(spec),
             actions,
             features,
             frame: Vec::new(),
@@ -69,6 +69,16 @@ impl<'a> Bridge<'a> {
             mask: Vec::new(),
             scratch: PolicyScratch::default(),
         })
+    }
+
+    pub fn into_owned(self) -> Bridge<'static> {
+        let Self { policy, spec, actions, features, frame, observation, mask, scratch } = self;
+        let (policy, spec) = (Cow::Owned(policy.into_owned()), Cow::Owned(spec.into_owned()));
+        Bridge { policy, spec, actions, features, frame, observation, mask, scratch }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     /// Writes the policy's action.

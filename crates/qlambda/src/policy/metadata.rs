@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DataSupport, FitReport};
+use super::{DataSupport, FitReport, Visited};
 use crate::{
-    Result, Schema, Shaping, Space, Spaces,
+    Explanation, Result, Schema, Shaping, Space, Spaces,
     base::{
         actions::Mask,
         state::{ANY, State, join, misfit},
@@ -43,6 +43,11 @@ pub(crate) struct Metadata {
     /// would count actions that were never allowed, and so never learned.
     #[serde(skip)]
     pub known_masks: Vec<bool>,
+    #[serde(skip)]
+    pub visited: Visited,
+    /// A fitted policy's, which holds no rows of its log to make one from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<Arc<Explanation>>,
 }
 
 impl Metadata {
@@ -61,6 +66,8 @@ impl Metadata {
             report,
             support,
             known_masks,
+            visited: Visited::default(),
+            explanation: None,
         }
     }
 
@@ -99,6 +106,7 @@ impl Metadata {
             &[self.known_masks.len() / actions, actions],
             &self.known_masks[..],
         );
+        self.visited.save(&join(name, "visited"), state, &self.spaces);
         self.support.iter().for_each(|support| support.save(&join(name, "support"), state));
     }
 
@@ -110,6 +118,7 @@ impl Metadata {
             return Err(misfit(&join(name, "metadata")));
         }
         metadata.known_masks = state.take(&join(name, "masks"), &[ANY, spaces.actions.n])?;
+        metadata.visited = Visited::read(&join(name, "visited"), state, spaces)?;
         metadata.support =
             state.has(support).then(|| DataSupport::read(support, state, spaces)).transpose()?;
         Ok(metadata)

@@ -5,6 +5,7 @@ mod bridge;
 mod checks;
 mod columns;
 mod episodes;
+mod explaining;
 mod extensions;
 mod file;
 mod known_states;
@@ -14,6 +15,9 @@ mod parts;
 mod predict;
 mod report;
 mod support;
+mod visited;
+
+use std::sync::Arc;
 
 pub use actor::Actor;
 pub(crate) use bridge::{Bridge, Turn};
@@ -22,12 +26,14 @@ pub(crate) use checks::{
     require_one_number,
 };
 pub use columns::Columns;
-pub use extensions::Extensions;
+pub use extensions::{Extensions, Rule, WarmStart};
 pub(crate) use known_states::KnownStates;
 pub(crate) use memory::{Memory, require_no_memory};
 pub(crate) use metadata::Metadata;
+pub(crate) use parts::columns_of;
 pub use report::{Coverage, Estimate, FitReport, Gain};
 pub(crate) use support::{DataSupport, SHARE_OF_COMMONEST, SupportScratch};
+pub(crate) use visited::Visited;
 
 use crate::{
     Error, Result, Schema, Spaces, UserError,
@@ -45,7 +51,9 @@ pub struct Policy {
     pub(crate) metadata: Metadata,
     /// The values are the mean of these.
     pub(crate) models: Vec<Model>,
-    pub(crate) known: Option<std::sync::Arc<KnownStates>>,
+    pub(crate) known: Option<Arc<KnownStates>>,
+    /// While a warm start's rule leads, this scores how like the rule each action is. The best is taken, whatever the values.
+    pub(crate) imitation: Option<Arc<Model>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -56,6 +64,8 @@ pub(crate) struct PolicyScratch {
     spare: Vec<f64>,
     support: SupportScratch,
     past: Past,
+    /// The mask of the last choice, if an imitation narrowed it.
+    imitated: Vec<bool>,
 }
 
 impl Policy {
@@ -238,6 +248,7 @@ impl Policy {
         indices[0] =
             self.choose(observation, mask, memory, scratch).map_err(Error::user("predicting"))?;
         if self.spaces().is_factored() {
+            let mask = self.imitation.as_ref().map_or(mask, |_| Some(&scratch.imitated));
             best_indices(self.spaces(), &scratch.values, mask, indices)?;
         }
         self.remember(observation, indices, memory, scratch);
@@ -258,6 +269,17 @@ impl Policy {
         }
         self.values(observation, mask, scratch)?;
         let mut mask = mask;
+        if let Some(imitation) = &self.imitation {
+            let PolicyScratch { model, spare: scores, imitated, .. } = scratch;
+            imitation.predict(observation, None, None, model, scores)?;
+            imitated.clear();
+            imitated.resize(scores.len(), false);
+            for span in self.spaces().entry_spans() {
+                imitated[span.start
+                    + best_action(&scores[span.clone()], mask.map(|mask| &mask[span]))] = true;
+            }
+            mask = Some(imitated);
+        }
         if let Some(support) = &self.metadata.support {
             mask = Some(support.allowed(observation, mask, &mut scratch.support)?);
         }

@@ -34,6 +34,21 @@ pub(super) fn find_features(schema: &Schema, frame: &Space) -> Result<Vec<usize>
     Ok(places.unwrap_or_else(|| (0..wanted).collect()))
 }
 
+/// Those of `columns` that name a number of `frame`, in its order.
+pub(crate) fn columns_of<'a>(frame: &Space, columns: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let numbers = number_names(frame, "");
+    let place = |column: &str| {
+        let column = key(column);
+        let is_whole =
+            numbers.len() == 1 && ["state", "obs", "observation"].contains(&column.as_str());
+        let by_index = || bare(&column)?.parse().ok().filter(|&index| index < numbers.len());
+        find(&column, &numbers).or_else(by_index).or(is_whole.then_some(0))
+    };
+    let mut found = Vec::from_iter(columns.filter_map(|column| Some((place(column)?, column))));
+    found.sort_by_key(|&(place, _)| place);
+    found.into_iter().map(|(_, column)| column.into()).collect()
+}
+
 fn key(name: &str) -> String {
     column_key(name).replace(['.', '/', '['], "_").replace(']', "")
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     DataTable, Labels, Result, Schema, Space, TableWriter,
-    base::error::ensure,
+    base::error::invalid,
     parts::{
         features::Encoder,
         qfunction::{LinearModel, Model},
@@ -52,13 +52,6 @@ impl Policy {
         let names = || (0..schema.actions.count()).map(|action| schema.actions.text(action));
         let observations = schema.encode(states)?;
         let masks = schema.masks(states)?;
-        for (name, mask) in names().zip(&masks) {
-            ensure!(
-                mask.is_some() || !self.needs_mask() || !self.metadata.known_masks.is_empty(),
-                "this policy was trained with action masks, so {} needs a column `mask_{name}` of 0 and 1",
-                states.source()
-            );
-        }
 
         let (word, sign) = if schema.has_costs { ("cost", -1.0) } else { ("value", 1.0) };
         let added: Vec<String> = std::iter::once("action".into())
@@ -75,14 +68,7 @@ impl Policy {
         let mut episodes = TableEpisodes::new(self, states)?;
         write_header(states, added, out)?;
         for (row, observation) in observations.chunks(schema.width()).enumerate() {
-            let known = self.metadata.known_mask(observation);
-            let allows = |(action, given): (usize, &Option<Vec<bool>>)| {
-                given.as_ref().map_or(known.is_none_or(|known| known[action]), |given| given[row])
-            };
-            let mask: Vec<bool> = masks.iter().enumerate().map(allows).collect();
-            self.spaces()
-                .check_choice(observation, Some(&mask))
-                .map_err(|problem| states.error(row, "mask", problem))?;
+            let mask = self.mask_of_row(states, &masks, row, observation)?;
             let (mut memory, mut action) = (episodes.memory_at(self, row)?, [0]);
             self.choose_indices(observation, Some(&mask), &mut memory, &mut scratch, &mut action)?;
             episodes.keep(self, (row, observation), memory, &logged, read)?;
@@ -99,6 +85,36 @@ impl Policy {
             )?;
         }
         Ok(self.count_unseen(&observations))
+    }
+
+    /// What a row allows, by the `given` columns of [`Schema::masks`] or else as in training.
+    pub(super) fn mask_of_row(
+        &self,
+        states: &DataTable,
+        given: &[Option<Vec<bool>>],
+        row: usize,
+        observation: &[f32],
+    ) -> Result<Vec<bool>> {
+        let known = self.metadata.known_mask(observation);
+        if let Some(action) = given
+            .iter()
+            .position(Option::is_none)
+            .filter(|_| self.needs_mask() && self.metadata.known_masks.is_empty())
+        {
+            return Err(invalid!(
+                "this policy was trained with action masks, so {} needs a column `mask_{}` of 0 and 1",
+                states.source(),
+                self.table_schema().actions.text(action)
+            ));
+        }
+        let allows = |(action, given): (usize, &Option<Vec<bool>>)| {
+            given.as_ref().map_or(known.is_none_or(|known| known[action]), |given| given[row])
+        };
+        let mask: Vec<bool> = given.iter().enumerate().map(allows).collect();
+        self.spaces()
+            .check_choice(observation, Some(&mask))
+            .map_err(|problem| states.error(row, "mask", problem))?;
+        Ok(mask)
     }
 
     /// How many of these observations a fitted table never saw. Each takes the nearest one's values.

@@ -20,7 +20,7 @@ pub struct FitReport {
     pub unseen_next_states: usize,
     /// The features that have values far from all others, which were kept out of their scale.
     pub outliers: Vec<String>,
-    /// `table`, `tiles`, `linear` or `network`.
+    /// `table`, `trees`, `tiles`, `linear` or `network`.
     pub approximator: String,
     /// The discount.
     pub gamma: f64,

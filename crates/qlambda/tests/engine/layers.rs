@@ -7,8 +7,8 @@ const LAYERS: &str = "
     base/machine base/device base/monitor base/layout base/atomic base/output base/settings base/space
     migration
     task/data task/mdp task/solve task/env
-    parts/features parts/heads parts/replay parts/returns parts/qfunction parts/explore
-    policy learner config onnx evaluation run agent fit";
+    parts/features parts/heads parts/replay parts/returns parts/qfunction parts/boosting parts/explore
+    explain policy learner config onnx evaluation run agent fit start";
 
 /// Each path of the use tree or plain path that `text` begins with, and the rest of the text.
 fn paths<'a>(text: &'a str, prefix: &str, found: &mut Vec<String>) -> &'a str {

@@ -47,6 +47,8 @@ choice! {
         Linear = "linear",
         /// A neural network.
         Network = "network",
+        /// Boosted trees, for `fit` on a log of single steps.
+        Trees = "trees",
     }
 }
 

@@ -153,6 +153,8 @@ settings! {
         double: Double, Any;
         /// A policy to follow and estimate the values of, instead of seeking a better one.
         policy: PolicyChoice, Within(0.0, 1.0);
+        /// A run, a policy file or a log, whose policy leads until the agent's own earns more.
+        warm_start: String, Any, needs "an agent that acts in search of the best policy";
     }
     "Target network" {
         /// Bootstraps from a delayed copy of the weights.

@@ -15,6 +15,14 @@ impl Spaces {
         allows(mask, index) && self.candidates.is_none_or(|list| index < list.count(observation))
     }
 
+    /// The same for the index of each entry of an action.
+    pub(crate) fn allows_all(&self, observation: &[f32], mask: Mask, indices: &[usize]) -> bool {
+        indices
+            .iter()
+            .zip(self.entry_spans())
+            .all(|(index, span)| self.allows(observation, mask, span.start + index))
+    }
+
     /// Says why no action can be chosen for a checked observation, if none can.
     #[inline]
     pub(crate) fn check_choice(&self, observation: &[f32], mask: Mask) -> Result<(), String> {

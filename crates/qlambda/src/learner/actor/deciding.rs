@@ -7,7 +7,7 @@ use crate::{
     base::{actions::best_value, space::Packing},
     learner::Selection,
     parts::{
-        explore::{Choice, Sampling, Situation, States},
+        explore::{Sampling, Situation, States},
         qfunction::{Levels, Offer, QFunction, Weights},
         returns::{Objective, TaskStats},
     },
@@ -22,7 +22,7 @@ impl Actor {
         (mut selection, stats): (Option<&mut Selection>, &TaskStats),
         states: States,
         step: u64,
-    ) -> Result<(&[Choice], &[f64]), UserError> {
+    ) -> Result<&[f64], UserError> {
         let is_warming_up = self.is_warming_up(step);
         selection
             .iter_mut()
@@ -40,13 +40,14 @@ impl Actor {
         // A trial is of the weights that the policy would have.
         for (is_trial, weights) in [(false, Weights::Online), (true, Weights::Policy)] {
             let mut failure = None;
-            if choices.iter().all(|choice| choice.is_trial != is_trial) {
+            if choices.iter().all(|choice| choice.is_trial() != is_trial) {
                 continue;
             }
             let mut choose = |Offer { row, entry, values, mask, .. }: Offer| {
                 let choice = choices.binary_search_by_key(&row, |choice| choice.row).ok();
-                let Some(choice) =
-                    choice.map(|at| &mut choices[at]).filter(|choice| choice.is_trial == is_trial)
+                let Some(choice) = choice
+                    .map(|at| &mut choices[at])
+                    .filter(|choice| choice.is_trial() == is_trial)
                 else {
                     return 0;
                 };
@@ -78,6 +79,6 @@ impl Actor {
             q.decide(weights, states.packed, Levels::Chosen(states.masks, &mut choose), predicted);
             failure.map_or(Ok(()), Err)?;
         }
-        Ok((choices, predicted))
+        Ok(predicted)
     }
 }

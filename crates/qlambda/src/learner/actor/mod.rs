@@ -4,7 +4,7 @@ mod deciding;
 
 use super::Selection;
 use crate::{
-    UserError,
+    Spaces, UserError,
     base::{
         actions::allows,
         random::Rng,
@@ -12,7 +12,7 @@ use crate::{
         state::{List, stateful},
     },
     parts::{
-        explore::{Choice, Context, Counts, Explorer, Rarity, Sampling, States, ValueSource},
+        explore::{Choice, Context, Counts, Explorer, Rarity, Role, Sampling, States, ValueSource},
         qfunction::{Ensemble, Weights},
         replay::{CountModel, Record, Transition},
         returns::{Objective, TaskStats},
@@ -29,6 +29,8 @@ pub(crate) struct Actor {
     pub cuts_from: Option<u64>,
     /// Whether a target needs the next action, which is then chosen when its state is observed.
     pub chooses_ahead: bool,
+    /// Whether returns end before an action that the user put in the place of the actor's.
+    pub cuts_before_overrides: bool,
     /// Whether transitions hold the mask that their action was chosen under.
     pub keeps_masks: bool,
     /// The entries of an action that is factored or picks a candidate; otherwise 0.
@@ -68,6 +70,14 @@ stateful!(Actor; "explorer": explorer, "counts": counts, "rarity": rarity, "rng"
 stateful!(Stream = Stream::default; "numbers": observation.numbers, "pixels": observation.pixels, "mask": mask,
     "taken": taken, "pending": pending, "levels": levels, "discounted_return": discounted_return);
 
+impl Stream {
+    /// Takes these as its `levels` if it has any, and gives what stands for them as an action.
+    fn hold(&mut self, indices: &[usize]) -> usize {
+        self.levels.iter_mut().zip(indices).for_each(|(level, &index)| *level = index as u16);
+        if self.levels.is_empty() { indices[0] } else { 0 }
+    }
+}
+
 impl Actor {
     pub fn new(explorer: Box<dyn Explorer>, actions: usize, rng: Rng) -> Self {
         Self {
@@ -77,6 +87,7 @@ impl Actor {
             warm_up_steps: 0,
             cuts_from: None,
             chooses_ahead: false,
+            cuts_before_overrides: true,
             keeps_masks: false,
             entries: 0,
             rng,
@@ -128,6 +139,46 @@ impl Actor {
     /// Those of the latest [`request`](Self::request).
     pub fn choices(&self) -> &[Choice] {
         &self.choices
+    }
+
+    pub fn choices_mut(&mut self) -> &mut [Choice] {
+        &mut self.choices
+    }
+
+    /// Writes the index for each entry of the action that a stream has chosen and not yet taken.
+    pub fn write_pending(&self, stream: usize, indices: &mut [usize]) {
+        let stream = &self.streams[stream];
+        indices[0] = stream.pending.expect("an action was chosen");
+        indices.iter_mut().zip(&stream.levels).for_each(|(index, &level)| *index = level.into());
+    }
+
+    /// Gives the choice with this index another action.
+    pub fn replace_pending(&mut self, choice: usize, indices: &[usize]) {
+        let stream = &mut self.streams[self.choices[choice].stream];
+        (stream.pending, stream.pending_probability) = (Some(stream.hold(indices)), 1.0);
+        // Returns run on through a teacher's actions, which are likely good.
+        self.choices[choice].is_exploring = false;
+    }
+
+    /// Whether a stream that awaits an outcome was offered this action, as far as it has kept its mask.
+    pub fn could_take(
+        &self,
+        stream: usize,
+        packing: &Packing,
+        spaces: &Spaces,
+        indices: &[usize],
+    ) -> bool {
+        let (Stream { observation, mask, .. }, mut buffer) = (&self.streams[stream], Vec::new());
+        let mask = (!mask.is_empty()).then_some(&mask[..]);
+        spaces.allows_all(packing.unpack(observation.view(), &mut buffer), mask, indices)
+    }
+
+    /// Replaces the action that awaits an outcome, and says whether this one differs.
+    pub fn replace_taken(&mut self, stream: usize, indices: &[usize]) -> bool {
+        let differs = !self.taken(stream).1.eq(indices.iter().copied());
+        let stream = &mut self.streams[stream];
+        stream.taken = Some(stream.hold(indices));
+        differs
     }
 
     pub fn observation_differs(&self, stream: usize, observation: Observed) -> bool {
@@ -205,7 +256,7 @@ impl Actor {
         // A trial is of the weights that the policy would have.
         for (is_trial, weights) in [(false, Weights::Online), (true, Weights::Policy)] {
             let mut choices =
-                self.choices.iter().filter(|choice| choice.is_trial == is_trial).peekable();
+                self.choices.iter().filter(|choice| choice.is_trial() == is_trial).peekable();
             if choices.peek().is_none() {
                 continue;
             }
@@ -234,11 +285,13 @@ impl Actor {
     }
 
     fn begin_trials(&mut self, selection: &mut Selection, stats: &TaskStats) {
-        for choice in &mut self.choices {
+        for choice in self.choices.iter_mut().filter(|choice| choice.role == Role::Free) {
             if selection.begin(choice.stream, stats) {
                 self.explorer.reset(choice.stream);
             }
-            choice.is_trial = selection.is_on_trial(choice.stream);
+            if selection.is_on_trial(choice.stream) {
+                choice.role = Role::Trial;
+            }
         }
     }
 
@@ -251,7 +304,7 @@ impl Actor {
         model: Option<&CountModel>,
         states: States,
         step: u64,
-    ) -> Result<&[Choice], UserError> {
+    ) -> Result<(), UserError> {
         let is_warming_up = self.is_warming_up(step);
         let Self { rng, probabilities, values, novelty, counts, .. } = self;
         let sampling =
@@ -273,15 +326,14 @@ impl Actor {
             (stream.pending, stream.pending_probability) =
                 (Some(choice.action), choice.probability);
         }
-        Ok(&self.choices)
+        Ok(())
     }
 
     /// Writes the index for each entry.
     #[inline]
     pub fn take_action(&mut self, stream: usize, indices: &mut [usize]) {
-        let stream = &mut self.streams[stream];
-        indices[0] = *stream.taken.insert(stream.pending.take().expect("an action was chosen"));
-        indices.iter_mut().zip(&stream.levels).for_each(|(index, &level)| *index = level.into());
+        self.write_pending(stream, indices);
+        self.streams[stream].taken = self.streams[stream].pending.take();
     }
 
     /// The transition that ends in `next`, with `record` completed by its actions, and the

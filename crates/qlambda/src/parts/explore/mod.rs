@@ -72,10 +72,25 @@ pub(crate) struct Choice {
     pub row: usize,
     pub action: usize,
     pub probability: f64,
-    /// Whether it must be the best action, since a policy is on trial.
-    pub is_trial: bool,
+    pub role: Role,
     /// Whether another action had a higher value. Only set if [`Context::marks_exploring`].
     pub is_exploring: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Role {
+    /// The explorer chooses, unless a trial begins.
+    #[default]
+    Free,
+    Exploring,
+    /// It must be the best action, since a policy is on trial.
+    Trial,
+}
+
+impl Choice {
+    pub fn is_trial(&self) -> bool {
+        self.role == Role::Trial
+    }
 }
 
 /// What the learner lends an explorer for a batch.
@@ -227,7 +242,7 @@ pub(crate) trait Explorer: Stateful + Send {
             });
             let at = Situation { observation, values, mask, step, entry: None };
             sampling.novelty = novelty.get(first..first + actions).unwrap_or_default();
-            (choice.action, choice.probability) = match choice.is_trial {
+            (choice.action, choice.probability) = match choice.is_trial() {
                 true => sampling.draw_best(values, mask)?,
                 false => self.choose(choice.stream, at, &mut sampling)?,
             };

@@ -1,5 +1,6 @@
 //! From an observation to the features of a linear model.
 
+mod forest;
 mod fourier;
 mod lookup;
 mod tiles;
@@ -7,6 +8,7 @@ mod unit;
 
 use std::sync::Arc;
 
+pub(crate) use forest::{Bins, Forest, MAX_DEPTH, Question};
 pub(crate) use fourier::Fourier;
 pub(crate) use lookup::Lookup;
 use serde::{Deserialize, Serialize};
@@ -56,6 +58,7 @@ pub(crate) enum Encoder {
     Scaled(Vec<Unit>),
     Tiles(Tiles),
     Fourier(Fourier),
+    Forest(Arc<Forest>),
     Function {
         count: usize,
         #[serde(skip)]
@@ -78,6 +81,7 @@ impl Encoder {
             Self::Scaled(units) => units.len() + 1,
             Self::Tiles(tiles) => tiles.count(),
             Self::Fourier(fourier) => fourier.count(),
+            Self::Forest(forest) => forest.sizes().sum(),
             Self::Function { count, .. } => *count,
         }
     }
@@ -102,6 +106,7 @@ impl Encoder {
                 let mut frequencies = waves.iter().flat_map(|wave| &wave.frequencies);
                 units.len() == width && frequencies.all(|&(dimension, _)| dimension < width)
             }
+            Self::Forest(forest) => forest.fits(space),
             Self::Function { .. } => true,
         }
     }
@@ -171,6 +176,7 @@ impl Encoder {
             ),
             Self::Tiles(tiles) => tiles.encode(observation, active),
             Self::Fourier(fourier) => fourier.encode(observation, active),
+            Self::Forest(forest) => forest.encode(observation, active),
             Self::Function { count, function } => {
                 let (function, first) =
                     (function.as_ref().ok_or("`features` is missing")?, active.len());

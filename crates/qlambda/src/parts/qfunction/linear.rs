@@ -307,8 +307,9 @@ impl QFunction for LinearQ {
         self.online.spec()
     }
 
-    fn set_weights(&mut self, weights: &[f64]) {
-        self.online.weights.copy_from_slice(weights);
+    fn adopt(&mut self, model: &Model) {
+        let Model::Linear(model) = model else { return };
+        self.online.weights.copy_from_slice(&model.weights);
         self.update_target(1.0);
     }
 }

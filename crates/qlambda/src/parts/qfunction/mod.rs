@@ -157,8 +157,8 @@ pub(crate) trait QFunction: Stateful + Send {
     /// What makes a model of its shape.
     fn spec(&self) -> ModelSpec;
 
-    /// Overwrites the online weights of a linear model.
-    fn set_weights(&mut self, _weights: &[f64]) {}
+    /// Takes the weights of a model with the same [`spec`](Self::spec). Both must be on the host.
+    fn adopt(&mut self, model: &Model);
 
     /// The online weights of a network.
     fn parameters_mut(&mut self) -> Option<&mut ParameterBuffer> {

@@ -101,17 +101,18 @@ impl Model {
     }
 
     pub fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
-        let spec = match self {
-            Self::Linear(model) => {
-                model.save(name, state);
-                model.spec()
-            }
-            Self::Network(model) => {
-                model.save(name, state);
-                model.spec()
-            }
-        };
-        state.put_spec(&join(name, "model"), &spec);
+        match self {
+            Self::Linear(model) => model.save(name, state),
+            Self::Network(model) => model.save(name, state),
+        }
+        state.put_spec(&join(name, "model"), &self.spec());
+    }
+
+    pub fn spec(&self) -> ModelSpec {
+        match self {
+            Self::Linear(model) => model.spec(),
+            Self::Network(model) => model.spec(),
+        }
     }
 
     /// Reads a model that gives this many values for each observation of `space`.

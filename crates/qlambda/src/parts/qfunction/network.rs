@@ -368,6 +368,14 @@ impl QFunction for NetworkQ {
         self.online.spec()
     }
 
+    fn adopt(&mut self, model: &Model) {
+        let Model::Network(model) = model else { return };
+        self.online = NetworkModel { view: None, ..NetworkModel::clone(model) };
+        let average = self.average.iter_mut().map(|average| &mut average.network);
+        average.chain(&mut self.target).for_each(|network| network.clone_from(&model.network));
+        self.for_each_noise(Noise::refresh);
+    }
+
     fn parameters_mut(&mut self) -> Option<&mut ParameterBuffer> {
         Some(self.online.network.parameters_mut())
     }

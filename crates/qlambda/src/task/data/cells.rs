@@ -246,7 +246,7 @@ impl Cells {
 
 /// The shortest decimal that `number` stands for, so that 0.1 stays 0.1.
 pub(super) fn widened(number: f32) -> f64 {
-    number.to_string().parse().unwrap_or(f64::NAN)
+    zmij::Buffer::new().format(number).parse().unwrap_or(f64::NAN)
 }
 
 /// Reads each distinct word once.

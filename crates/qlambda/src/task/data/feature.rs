@@ -28,6 +28,9 @@ pub(crate) struct Feature {
     /// With none, a cell that is missing or new is an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gaps: Option<Gaps>,
+    /// Whether a category is its [`index`](Self::index), whatever the schema does with others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_indexed: bool,
 }
 
 /// A date is its days since `first`, held to the range of the log, and then a cosine and a sine for each frequency.
@@ -58,6 +61,16 @@ pub(crate) enum Reading {
     Known(f64),
     Missing,
     New,
+}
+
+impl Dates {
+    /// The time within the log's first cycle of this many `days` that has the waves in `slot`, if they follow such a cycle.
+    pub fn within_cycle(&self, slot: &[f32], days: f64) -> Option<f64> {
+        let wave =
+            self.frequencies.iter().position(|frequency| (frequency * days - TAU).abs() < 1e-9)?;
+        let angle = libm::atan2(slot[2 + 2 * wave].into(), slot[1 + 2 * wave].into());
+        Some(self.first + (angle / TAU * days).rem_euclid(days))
+    }
 }
 
 impl Feature {
@@ -118,8 +131,22 @@ impl Feature {
         self.gaps.as_ref().is_some_and(|gaps| gaps.is_flagged)
     }
 
+    /// A category's index. Two more follow: for a gap that the log had too, and for anything new.
+    pub fn index(&self, reading: Reading) -> usize {
+        let count = self.categories.as_ref().map_or(0, Labels::count);
+        match reading {
+            Reading::Known(index) => index as usize,
+            Reading::Missing if self.is_flagged() => count,
+            _ => count + 1,
+        }
+    }
+
     pub fn width(&self, one_hot: bool) -> usize {
-        let own = self.categories.as_ref().filter(|_| one_hot).map_or(1, Labels::count);
+        let own = self
+            .categories
+            .as_ref()
+            .filter(|_| one_hot && !self.is_indexed)
+            .map_or(1, Labels::count);
         own + self.dates.as_ref().map_or(0, |dates| 2 * dates.frequencies.len())
             + usize::from(self.is_flagged())
     }
@@ -180,6 +207,24 @@ impl Feature {
         }
     }
 
+    /// The reverse of [`write`](Self::write). A date is held to the log's range.
+    pub fn reading(&self, one_hot: bool, slot: &[f32]) -> Reading {
+        if self.is_flagged() && slot[self.width(one_hot) - 1] == 1.0 {
+            return Reading::Missing;
+        }
+        let Some(categories) = &self.categories else {
+            return Reading::Known(
+                f64::from(slot[0]) + self.dates.as_ref().map_or(0.0, |dates| dates.first),
+            );
+        };
+        let index = match (self.is_indexed, one_hot) {
+            (true, _) => Some(slot[0] as usize).filter(|&index| index < categories.count()),
+            (_, true) => slot[..categories.count()].iter().position(|&switch| switch == 1.0),
+            _ => categories.numbering().index(slot[0] as i64),
+        };
+        index.map_or(Reading::New, |index| Reading::Known(index as f64))
+    }
+
     /// Writes a cell's numbers into zeros. If nothing stands in for it, the first is NaN.
     pub(super) fn write(&self, reading: Reading, one_hot: bool, slot: &mut [f32]) {
         let (number, shares) = match (reading, &self.gaps) {
@@ -188,6 +233,7 @@ impl Feature {
             (_, None) => return slot[0] = f32::NAN,
         };
         match (&self.categories, &self.dates, shares) {
+            (Some(_), ..) if self.is_indexed => slot[0] = self.index(reading) as f32,
             (Some(_), _, Some(shares)) if one_hot => slot[..shares.len()].copy_from_slice(shares),
             (Some(_), ..) if one_hot => slot[number as usize] = 1.0,
             (Some(categories), ..) => {

@@ -60,8 +60,11 @@ impl Labels {
                 .ok(),
             Self::Names(names) => {
                 let is_alike = |name: &String| {
-                    name.to_lowercase().chars().eq(text.to_lowercase().nfc())
-                        || number.is_some() && name.parse().ok() == number
+                    (if name.is_ascii() && text.is_ascii() {
+                        name.eq_ignore_ascii_case(text)
+                    } else {
+                        name.to_lowercase().chars().eq(text.to_lowercase().nfc())
+                    }) || number.is_some() && name.parse().ok() == number
                 };
                 names.get_index_of(text).or_else(|| names.iter().position(is_alike))
             }

@@ -19,7 +19,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 pub use cells::Cells;
-pub(crate) use feature::Feature;
+pub(crate) use feature::{Feature, Reading};
 pub use labels::Labels;
 pub use schema::Schema;
 pub(crate) use spelling::is_placeholder;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{DataTable, Feature, Labels, column_key, feature::Reading};
-use crate::{Result, Spaces, base::error::ensure};
+use crate::{Result, Space, Spaces, base::error::ensure};
 
 /// The user's names for what a policy sees and does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,32 @@ impl Schema {
 
     pub(crate) fn width(&self) -> usize {
         self.features.iter().map(|feature| self.width_of(feature)).sum()
+    }
+
+    /// Whether it came from a log, so that observations are made from features. A model's are its states.
+    pub fn is_of_log(&self, spaces: &Spaces) -> bool {
+        matches!(spaces.observations, Space::Box { .. })
+            || self.features.iter().any(|feature| feature.is_indexed)
+    }
+
+    /// The space of its observations, whose numbers have these bounds.
+    pub(crate) fn space(&self, bounds: Space) -> Space {
+        if !self.features.iter().any(|feature| feature.is_indexed) {
+            return bounds;
+        }
+        let ([low, high], mut parts, mut start) = (bounds.bounds(), Vec::new(), 0);
+        for feature in &self.features {
+            let end = start + self.width_of(feature);
+            if feature.is_indexed {
+                parts.push((start.to_string(), Space::discrete(feature.index(Reading::New) + 1)));
+                start += 1;
+            }
+            if start < end {
+                parts.push((start.to_string(), Space::vector(&low[start..end], &high[start..end])));
+            }
+            start = end;
+        }
+        Space::Parts(parts)
     }
 
     pub(crate) fn fits(&self, spaces: &Spaces) -> bool {

@@ -1,0 +1,109 @@
+//! Learns to choose as a warm start's rule does, since no policy can hold the rule itself.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::{
+    Spaces,
+    base::{actions::Mask, random, state::stateful},
+    parts::{
+        boosting::{Boosting, Example, untaken},
+        qfunction::Model,
+    },
+};
+
+/// It keeps the first choices that it sees, up to this many and this many numbers.
+const MAX_CASES: usize = 20_000;
+const MAX_NUMBERS: usize = 1 << 20;
+/// Wider observations are likely pictures, which trees learn little from.
+const MAX_WIDTH: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Imitation {
+    /// `[case, number]`
+    observations: Vec<f32>,
+    /// `[case, entry]`
+    choices: Vec<u32>,
+    /// `[case, action]`
+    masks: Vec<bool>,
+    /// The latest model, and the count of the cases that it was fitted on.
+    fitted: Mutex<Option<(usize, Arc<Model>)>>,
+}
+
+stateful!(Imitation; "observations": observations, "choices": choices, "masks": masks);
+
+impl Imitation {
+    pub fn is_possible(spaces: &Spaces) -> bool {
+        spaces.lists().is_empty() && spaces.observations.width() <= MAX_WIDTH
+    }
+
+    /// Whether loaded cases have the shapes of this task.
+    pub fn fits(&self, spaces: &Spaces) -> bool {
+        let cases = self.choices.len() / spaces.entries();
+        let is_level = |choice: &[u32]| {
+            choice
+                .iter()
+                .zip(spaces.entry_spans())
+                .all(|(&level, span)| (level as usize) < span.len())
+        };
+        (self.observations.len(), self.masks.len())
+            == (cases * spaces.observations.width(), cases * spaces.actions.n)
+            && self.choices.chunks(spaces.entries()).all(is_level)
+    }
+
+    pub fn is_full(&self, spaces: &Spaces) -> bool {
+        self.choices.len() >= MAX_CASES * spaces.entries()
+            || self.observations.len().max(self.masks.len() / 4) >= MAX_NUMBERS
+    }
+
+    pub fn add(&mut self, spaces: &Spaces, observation: &[f32], mask: Mask, indices: &[usize]) {
+        self.observations.extend(observation);
+        self.choices.extend(indices.iter().map(|&index| index as u32));
+        self.masks.extend((0..spaces.actions.n).map(|action| mask.is_none_or(|mask| mask[action])));
+    }
+
+    /// It is fitted anew when the cases have grown by about half. When it is asked for changes nothing.
+    pub fn model(&self, spaces: &Spaces) -> Option<Arc<Model>> {
+        let all = self.choices.len() / spaces.entries();
+        let rungs = std::iter::successors(Some(1), |count: &usize| Some(count + count.div_ceil(2)));
+        let count = if self.is_full(spaces) {
+            all
+        } else {
+            rungs.take_while(|&count| count <= all).last()?
+        };
+        let mut fitted = self.fitted.lock().unwrap_or_else(PoisonError::into_inner);
+        if fitted.as_ref().is_none_or(|(known, _)| *known != count) {
+            *fitted = Some((count, self.fit(spaces, count)?.into()));
+        }
+        fitted.as_ref().map(|(_, model)| model.clone())
+    }
+
+    /// A bandit that pays 1 for the rule's action, and 0 for others that were allowed.
+    fn fit(&self, spaces: &Spaces, count: usize) -> Option<Model> {
+        let (mut examples, rng) = (Vec::new(), &mut random::stream(0, "untaken actions"));
+        let cases = self.choices.chunks(spaces.entries()).zip(self.masks.chunks(spaces.actions.n));
+        for (case, (choice, mask)) in cases.take(count).enumerate() {
+            for (&taken, span) in choice.iter().zip(spaces.entry_spans()) {
+                let levels = untaken(taken as usize, span.len(), rng).chain([taken as usize]);
+                examples.extend(levels.filter(|level| mask[span.start + level]).map(|level| {
+                    Example {
+                        case,
+                        action: (span.start + level) as u16,
+                        target: (level == taken as usize).into(),
+                        weight: 1.0,
+                    }
+                }));
+            }
+        }
+        let boosting = Boosting {
+            spaces,
+            has_ordered_actions: false,
+            rate: super::guide::knob("RATE", 0.5) as f32,
+            max_rounds: super::guide::knob("ROUNDS", 10.0) as usize,
+            max_folds: super::guide::knob("FOLDS", 2.0) as usize,
+            seed: 0,
+            threads: Some(1),
+        };
+        let observations = &self.observations[..count * spaces.observations.width()];
+        boosting.fit(observations, &examples, |_| Ok(())).ok().map(Model::Linear)
+    }
+}

@@ -1,0 +1,196 @@
+//! What a warm start follows, and what stands for that in a policy.
+
+use std::sync::Arc;
+
+use super::imitation::Imitation;
+use crate::{
+    BadOutput, EnvSpec, Policy, Result, Rule, Spaces, UserError,
+    base::{
+        actions::Mask,
+        error::ensure,
+        state::{List, State, Stateful, join, misfit},
+    },
+    policy::{Bridge, Memory, Metadata, Turn, best_indices},
+};
+
+pub(crate) struct Teacher {
+    source: Source,
+    /// Unless the source is a policy for the agent's own spaces, or cannot be imitated.
+    imitation: Option<Imitation>,
+    /// For each stream, what a policy remembers, and the last reward.
+    memories: List<Vec<f32>>,
+    rewards: List<f64>,
+    everything: Vec<bool>,
+}
+
+enum Source {
+    Policy(Box<Bridge<'static>>),
+    Rule(Arc<Rule>),
+    /// A rule that was not given again after loading.
+    Absent,
+}
+
+impl Teacher {
+    /// With no `rule`, its imitation acts.
+    pub fn of_rule(rule: Option<Arc<Rule>>, task: &Metadata) -> Self {
+        Self::new(rule.map_or(Source::Absent, Source::Rule), false, &task.spaces)
+    }
+
+    pub fn of_policy(policy: &Policy, task: &Metadata, has_memory: bool) -> Result<Self> {
+        ensure!(
+            has_memory || !policy.has_memory(),
+            "this policy has `memory`, so the agent needs it too"
+        );
+        let spec = EnvSpec { schema: task.schema.clone(), ..EnvSpec::new(task.spaces.clone()) };
+        let is_native = policy.metadata.schema.is_none() || policy.metadata.schema == task.schema;
+        Ok(Self::new(
+            Source::Policy(Bridge::new(policy, &spec)?.into_owned().into()),
+            is_native,
+            &task.spaces,
+        ))
+    }
+
+    fn new(source: Source, is_native: bool, spaces: &Spaces) -> Self {
+        let imitation = (!is_native && Imitation::is_possible(spaces)).then(Imitation::default);
+        let (memories, rewards) = Default::default();
+        Self { source, imitation, memories, rewards, everything: vec![true; spaces.actions.n] }
+    }
+
+    /// Its own policy, if that is one for the agent's spaces.
+    pub fn native_policy(&self, task: &Metadata) -> Option<&Policy> {
+        let Source::Policy(bridge) = &self.source else { return None };
+        Some(bridge.policy()).filter(|policy| {
+            policy.metadata.schema.is_none() || policy.metadata.schema == task.schema
+        })
+    }
+
+    /// A policy that acts like it, in place of the agent's `own`.
+    pub fn stand_in(&self, own: Policy) -> Policy {
+        match self.native_policy(&own.metadata) {
+            Some(policy) => {
+                let Metadata { gamma, support, .. } = policy.metadata.clone();
+                Policy { metadata: Metadata { gamma, support, ..own.metadata }, ..policy.clone() }
+            }
+            None => Policy {
+                imitation: self
+                    .imitation
+                    .as_ref()
+                    .and_then(|imitation| imitation.model(own.spaces())),
+                ..own
+            },
+        }
+    }
+
+    /// Whether it must see each step, also where its advice is not taken.
+    pub fn watches(&self, spaces: &Spaces) -> bool {
+        match &self.source {
+            Source::Policy(bridge) if bridge.policy().has_memory() => true,
+            Source::Absent => false,
+            _ => self.imitation.as_ref().is_some_and(|imitation| !imitation.is_full(spaces)),
+        }
+    }
+
+    /// Writes its action, and says whether it has one that is allowed.
+    pub fn advise(
+        &mut self,
+        spaces: &Spaces,
+        stream: usize,
+        observation: &[f32],
+        mask: Mask,
+        indices: &mut [usize],
+    ) -> Result<bool, UserError> {
+        match &mut self.source {
+            Source::Policy(bridge) => {
+                let memory = &mut Memory { numbers: std::mem::take(self.memories.of(stream)) };
+                let turn = Turn {
+                    observation,
+                    mask: mask.unwrap_or(&self.everything),
+                    reward: *self.rewards.of(stream),
+                    memory,
+                };
+                let chosen = bridge.choose(turn, indices);
+                self.memories[stream] = std::mem::take(&mut memory.numbers);
+                match chosen {
+                    // A log need not have shown every state.
+                    Err(_) if bridge.policy().schema().is_some() => return Ok(false),
+                    chosen => chosen?,
+                }
+            }
+            Source::Rule(rule) => {
+                let action = rule(observation)?;
+                let shown = &observation[..observation.len().min(20)];
+                let problem = || {
+                    BadOutput(format!(
+                        "`warm_start` gave {action:?} for {shown:?}, which is no action"
+                    ))
+                };
+                indices.copy_from_slice(&spaces.encode(&action).ok_or_else(problem)?);
+            }
+            Source::Absent => {
+                let Some(model) =
+                    self.imitation.as_ref().and_then(|imitation| imitation.model(spaces))
+                else {
+                    return Ok(false);
+                };
+                let (mut scratch, mut scores) = Default::default();
+                model.predict(observation, None, None, &mut scratch, &mut scores)?;
+                return Ok(best_indices(spaces, &scores, mask, indices).map(|()| true)?);
+            }
+        }
+        let is_allowed = spaces.allows_all(observation, mask, indices);
+        if let Some(imitation) =
+            self.imitation.as_mut().filter(|imitation| is_allowed && !imitation.is_full(spaces))
+        {
+            imitation.add(spaces, observation, mask, indices);
+        }
+        Ok(is_allowed)
+    }
+
+    /// Tells a policy with memory which action was taken where it last advised.
+    pub fn note_action(&mut self, stream: usize, observation: &[f32], indices: &[usize]) {
+        if let Source::Policy(bridge) = &self.source {
+            let mut memory = Memory { numbers: std::mem::take(self.memories.of(stream)) };
+            bridge.note_action(observation, indices, &mut memory);
+            self.memories[stream] = memory.numbers;
+        }
+    }
+
+    /// With no `reward`, the stream's episode has ended.
+    pub fn note_reward(&mut self, stream: usize, reward: Option<f64>) {
+        *self.rewards.of(stream) = reward.unwrap_or(0.0);
+        if reward.is_none() {
+            self.memories.of(stream).clear();
+        }
+    }
+
+    pub fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
+        if let Source::Policy(bridge) = &self.source {
+            bridge.policy().save(&join(name, "policy"), state);
+        }
+        self.imitation.save(&join(name, "imitation"), state);
+        self.memories.save(&join(name, "memories"), state);
+        self.rewards.save(&join(name, "rewards"), state);
+    }
+
+    pub fn read(
+        name: &str,
+        state: &mut State,
+        extensions: &crate::Extensions,
+        task: &Metadata,
+    ) -> Result<Self> {
+        let mut teacher = match &extensions.warm_start {
+            _ if state.has(&join(name, "policy")) => {
+                let mut policy = Policy::read(&join(name, "policy"), state)?;
+                policy.attach(extensions)?;
+                Self::of_policy(&policy, task, true)?
+            }
+            Some(crate::WarmStart::Rule(rule)) => Self::of_rule(Some(rule.clone()), task),
+            _ => Self::of_rule(None, task),
+        };
+        teacher.imitation.load(&join(name, "imitation"), state)?;
+        teacher.memories.load(&join(name, "memories"), state)?;
+        teacher.rewards.load(&join(name, "rewards"), state)?;
+        let fits = teacher.imitation.iter().all(|imitation| imitation.fits(&task.spaces));
+        fits.then_some(teacher).ok_or_else(|| misfit(name))
+    }
+}
