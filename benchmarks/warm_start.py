@@ -1,8 +1,8 @@
-"""Steps to 95% of the best return, cold and from a rule: `warm_start.py [ROW...] [--seeds 100-104]`.
+"""Steps to 95% of the best, cold and from a rule: `warm_start.py [ROW...] [--seeds 100-104]`.
 
-A score is the share of the best return over 100 episodes, or where that is negative of its lead
-over uniform actions. The best is that of the best rule or the task's usual threshold. Each policy
-is scored every 1,000 steps at first, and then whenever the steps have grown by a tenth.
+A score is the share of the best return over 50 episodes, or where that is negative of its lead
+over uniform actions. The best is that of the best rule or the task's usual threshold, and 275 for
+the lander. Each policy is scored every 1,000 steps, and later when the steps have grown by a tenth.
 """
 
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 import qlambda
 
-EPISODES, MOST_STEPS = 100, 200_000
+EPISODES, MOST_STEPS = 50, 300_000
 
 
 class Shop(gym.Env):
@@ -45,6 +45,26 @@ class Shop(gym.Env):
         return self.observe(), reward, False, self.day == self.DAYS, {}
 
 
+class Lock(gym.Env):
+    """A wrong digit of 20 starts the code again. The last choice is between two prizes."""
+
+    CODE = np.random.default_rng(0).integers(4, size=20)
+    observation_space, action_space = gym.spaces.Box(0, 21, (3,)), gym.spaces.Discrete(4)
+
+    def observe(self):
+        return np.array([self.place, *self.np_random.uniform(0, 21, 2)], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        is_open, self.steps = self.place == len(self.CODE), self.steps + 1
+        self.place = self.place + 1 if is_open or action == self.CODE[self.place] else 0
+        return self.observe(), is_open * [6, 0, 0, 10][action], is_open, self.steps == 60, {}
+
+
 def reorder(least, most, obs):
     stock = int(np.ravel(obs)[0])
     return most - stock if stock <= least else 0
@@ -52,7 +72,7 @@ def reorder(least, most, obs):
 
 def land(obs):
     """Keeps level, and brakes its fall."""
-    x, y, across, up, angle, spin, *legs = obs
+    x, y, across, up, angle, spin, *_ = obs
     turn = (np.clip(0.5 * x + across, -0.4, 0.4) - angle) * 0.5 - spin
     lift = -0.3 * y - 0.5 * up - 0.05
     return 2 if lift > max(abs(turn), 0.05) else 3 if turn < -0.05 else 1 if turn > 0.05 else 0
@@ -62,11 +82,12 @@ def land(obs):
 TASKS = {
     "shop": (Shop, partial(reorder, 5, 9), partial(reorder, 2, 16)),
     "noisy-shop": (partial(Shop, False), partial(reorder, 5, 9), partial(reorder, 2, 16)),
+    "lock": (Lock, lambda obs: [*Lock.CODE, 0][int(obs[0])], 10),
     "lake": ("FrozenLake8x8-v1", lambda state: 2, 0.91),
     "cart-pole": ("CartPole-v1", lambda obs: int(obs[3] > 0), 475),
     "mountain-car": ("MountainCar-v0", lambda obs: 2 * int(obs[1] > 0), -110),
     "acrobot": ("Acrobot-v1", lambda obs: 2 * int(obs[5] > 1.5), -85),
-    "lander": ("LunarLander-v3", land, 230),
+    "lander": ("LunarLander-v3", land, 275),
 }
 
 
@@ -76,7 +97,9 @@ def play(task, choose):
     for seed in range(3 * EPISODES):
         obs, done = env.reset(seed=seed)[0], False
         while not done:
-            obs, reward, *endings, _ = env.step(choose(obs) if choose else env.action_space.sample())
+            obs, reward, *endings, _ = env.step(
+                choose(obs) if choose else env.action_space.sample()
+            )
             total, done = total + reward, any(endings)
     return total / (3 * EPISODES)
 

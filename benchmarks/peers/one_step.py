@@ -46,7 +46,12 @@ def code(cases, name):
 def rules(rng, cases):
     young, rich, gap = cases.age < 35, cases.income > 30_000, cases.tenure.isna()
     north = code(cases, "region") < 3
-    return np.c_[0 * young, young & rich, 0.8 * (north != gap), cases.visits > 4] - [0, 0.2, 0.3, 0.2]
+    return np.c_[0 * young, young & rich, 0.8 * (north != gap), cases.visits > 4] - [
+        0,
+        0.2,
+        0.3,
+        0.2,
+    ]
 
 
 def linear(rng, cases):

@@ -43,4 +43,5 @@ class Explanation(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style out of the notebook.
-        return f'<iframe sandbox width="100%" height="600" srcdoc="{html.escape(self._page)}"></iframe>'
+        page = html.escape(self._page)
+        return f'<iframe sandbox width="100%" height="600" srcdoc="{page}"></iframe>'

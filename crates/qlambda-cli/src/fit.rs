@@ -61,6 +61,7 @@ fn summary(report: &FitReport, folder: &Path) -> String {
             name.clone()
         }
     };
+    let run = quoted_path(folder);
     let features = report.features.iter().map(feature).collect::<Vec<_>>().join(", ");
     let (steps, episodes) =
         (HumanCount(report.transitions as u64), HumanCount(report.episodes as u64));
@@ -86,11 +87,10 @@ fn summary(report: &FitReport, folder: &Path) -> String {
     let line = |&(what, count): &(&str, usize)| format!("{what}: {}.\n", HumanCount(count as u64));
     let closing: String = counts.iter().filter(|(_, count)| *count > 0).map(line).collect();
     format!(
-        "{gain}\n\nFitted on {steps} steps in {episodes} episodes, with approximator = {}.\n{closing}Features: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n\nNext:\n  qlambda predict {} STATES.csv",
+        "{gain}\n\nFitted on {steps} steps in {episodes} episodes, with approximator = {}.\n{closing}Features: {features}\n\n{}\nThe policy takes the logged action in {} of the steps.\n\nNext:\n  qlambda explain {run} --out rules.html\n  qlambda predict {run} STATES.csv",
         report.approximator,
         grid(&["action", "logged", "has enough data", "chosen"], rows),
         percent(report.agreement),
-        quoted_path(folder),
     )
 }
 

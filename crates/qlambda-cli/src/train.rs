@@ -77,7 +77,7 @@ pub fn resume(arguments: Resume, context: &Context) -> Result<Report> {
         ));
     } else if agent.config().steps.is_none() {
         return Err(Error::Invalid(
-            "a fitted table is exact, so there is nothing to go on with".into(),
+            "a fitted table is exact, and trees stop by themselves, so there is nothing to go on with".into(),
         ));
     }
     let (saved, asked) = (agent.config(), arguments.goal);
@@ -166,6 +166,7 @@ fn work(mut agent: Agent, goal: Goal, folder: &Path, context: &Context) -> Resul
         "best_return": progress.best_return,
         "capped": progress.best_capped,
         "gamma": agent.saved_policy().gamma(),
+        "is_led": agent.is_led(),
         "diagnosis": findings,
     });
     Ok(Report { text: summary(&mut agent, goal, stop, &findings, folder), json })
@@ -203,6 +204,9 @@ fn summary(
         _ => String::new(),
     };
 
+    if agent.is_led() {
+        text += "The policy still follows its warm start, which the agent's own has yet to beat.\n";
+    }
     text += &estimated_values(agent).unwrap_or_default();
     text.extend(
         findings.iter().map(|finding| format!("\n{}\n{}\n", finding.evidence, finding.advice)),

@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::{
     Agent, Config, DataTable, Environment, FitOptions, LOG_COLUMNS, Policy, Result, Settings,
     Spaces, WarmStart,
+    agent::imitate,
     base::error::invalid,
     fit,
     learner::{Guide, Teacher},
@@ -52,14 +53,14 @@ impl Agent {
     fn teacher(&mut self, start: WarmStart, config: &Config) -> Result<Teacher> {
         let mut policy = match start {
             WarmStart::Rule(rule) => {
-                return Ok(Teacher::of_rule(Some(rule), &self.learner_mut().metadata));
+                return Ok(Teacher::of_rule(Some(rule), &self.learner_mut().metadata, imitate));
             }
             WarmStart::Policy(policy) => Policy::clone(&policy),
             WarmStart::Log(log) => self.fitted(DataTable::clone(&log), config)?,
         };
         policy.attach(&config.extensions)?;
         let has_memory = self.settings().has_memory();
-        Teacher::of_policy(&policy, &self.learner_mut().metadata, has_memory)
+        Teacher::of_policy(&policy, &self.learner_mut().metadata, has_memory, imitate)
     }
 
     /// The features are the columns with a `next_` twin, or else those that are named after the observation's numbers.

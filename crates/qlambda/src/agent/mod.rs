@@ -10,6 +10,7 @@ mod evaluating;
 mod evaluator;
 mod goal;
 mod hooks;
+mod imitating;
 mod journal;
 mod markov;
 mod own_loop;
@@ -26,6 +27,7 @@ pub use diagnosis::{Finding, FindingKind};
 use episodes::EpisodeStats;
 use evaluator::Evaluator;
 pub use goal::{Goal, Stop};
+pub(crate) use imitating::imitate;
 use journal::Journal;
 
 use crate::{

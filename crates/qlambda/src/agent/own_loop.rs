@@ -104,8 +104,7 @@ impl Agent {
                 learner.steps() + 1
             )
         })?;
-        self.run.learner.override_action(user_stream, &indices);
-        Ok(())
+        self.guarded(|learner| learner.override_action(user_stream, &indices))
     }
 
     /// Completes the step that [`explore`](Self::explore) began, and learns what falls due.

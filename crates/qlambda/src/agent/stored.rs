@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use super::Run;
+use super::{Run, imitate};
 use crate::{
     Config, Policy, Result, Settings,
     base::state::{MAX_PARTS, State, Stateful, misfit, stateful},
     config::{Feed, Resumed, Task},
-    learner::Guide,
+    learner::{Guide, Teacher},
     parts::qfunction::ModelSpec,
     policy::Metadata,
 };
@@ -32,7 +32,10 @@ impl Run {
         self.learner.metadata.save("learner", state);
         state.put_spec("learner.model", &self.learner.q.members[0].spec());
         self.learner.save("learner", state);
-        self.learner.guide.iter().for_each(|guide| guide.write("guide", state));
+        if let Some(guide) = &self.learner.guide {
+            guide.save("guide", state);
+            guide.teacher.save("guide.teacher", state);
+        }
         self.given_policy.iter().for_each(|policy| policy.save("given_policy", state));
     }
 
@@ -73,10 +76,16 @@ impl Run {
         }
         run.learner.metadata = metadata;
         run.learner.load("learner", state)?;
-        let guide = state
-            .has("guide")
-            .then(|| Guide::read("guide", state, &run.config.extensions, &run.learner.metadata));
-        run.learner.guide = guide.transpose()?.map(Box::new);
+        if state.has("guide") {
+            let teacher = Teacher::read(
+                "guide.teacher",
+                state,
+                &run.config.extensions,
+                &run.learner.metadata,
+                imitate,
+            )?;
+            run.learner.guide.insert(Guide::new(teacher, 0).into()).load("guide", state)?;
+        }
         run.learner.reserve()?;
         run.load("", state)?;
         run.evaluator.policies().try_for_each(|policy| policy.attach(&run.config.extensions))?;

@@ -103,7 +103,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The constant action with most leaves, or else most states, becomes the last rule.
+    /// The constant action with most leaves and states becomes the last rule.
     pub fn rules(&self, leaves: &[&Leaf]) -> Vec<DecisionRule> {
         let alike = |leaf: &Leaf| {
             Vec::from_iter(
@@ -114,7 +114,9 @@ impl<'a> Entry<'a> {
         let rest = leaves
             .iter()
             .map(|leaf| alike(leaf))
-            .max_by_key(|all| (all[0].way == 0, all.len(), states(all)))
+            .max_by_key(|all| {
+                (all[0].way == 0, all.len() * self.actions.values.len() + 4 * states(all))
+            })
             .unwrap_or_default();
         let rule = |leaves: &[&Leaf], conditions: Vec<Condition>, opening: String| {
             let ((action, remark), entry) = (self.action(leaves[0]), self.actions.name.clone());

@@ -9,7 +9,7 @@ use super::column::{Column, Unit};
 
 /// The tree is grown to this many times the leaves that may be kept.
 const OVERGROWTH: usize = 4;
-/// Fewer leaves are kept if they lose at most this share of the states, unless more would lose none.
+/// Fewer leaves are kept if they lose at most this share of the states, unless more would be exact on whole numbers.
 const TOLERANCE: f64 = 0.005;
 /// Categories are ordered by their share of each of this many commonest classes.
 const ORDERS: usize = 3;
@@ -283,7 +283,7 @@ impl<'a> Tree<'a> {
             self.nodes[0].leaf.states.len(),
             best[0].iter().map(|choice| choice.0).max().unwrap_or(0),
         );
-        let enough = if most == states {
+        let enough = if most == states && self.features.iter().all(Column::is_whole) {
             most
         } else {
             most.saturating_sub((TOLERANCE * states as f64) as usize)

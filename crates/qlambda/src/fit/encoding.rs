@@ -37,9 +37,19 @@ pub(super) fn count_recurring<'a>(
 pub(super) fn suitable_approximator(
     table: &DataTable,
     schema: &Schema,
-    rows: impl ExactSizeIterator<Item = usize>,
+    rows: impl ExactSizeIterator<Item = usize> + Clone,
     may_use_trees: bool,
 ) -> Result<Approximator> {
+    let otherwise = if may_use_trees { Approximator::Trees } else { Approximator::Network };
+    // One feature often has too many values, which saves encoding them all.
+    for feature in &schema.features {
+        let alone =
+            Schema { features: vec![feature.clone()], actions: schema.actions.clone(), ..*schema };
+        let (numbers, width) = (alone.encode_columns(table, "")?, alone.width());
+        if count_recurring(rows.clone().map(|row| &numbers[row * width..][..width])).is_none() {
+            return Ok(otherwise);
+        }
+    }
     let (observations, width, count) =
         (schema.encode_columns(table, "")?, schema.width(), rows.len());
     let is_sparse = |states: usize| {
@@ -49,8 +59,7 @@ pub(super) fn suitable_approximator(
     };
     Ok(match count_recurring(rows.map(|row| &observations[row * width..][..width])) {
         Some(states) if !(may_use_trees && is_sparse(states)) => Approximator::Table,
-        _ if may_use_trees => Approximator::Trees,
-        _ => Approximator::Network,
+        _ => otherwise,
     })
 }
 

@@ -6,24 +6,29 @@ use crate::{DataTable, Result, Space, parts::replay::Transitions};
 const MIN_GAPS: f64 = 50.0;
 /// Beyond it, values are outliers if they are this few distinct ones, or a hundredth of the rows.
 const MAX_DISTINCT: usize = 3;
+const COLUMNS_AT_ONCE: usize = 16;
 
 /// The space that the observations are scaled to, and which of their numbers have outliers beyond it.
 pub(super) fn bounds(rows: &Transitions) -> (Space, Vec<bool>) {
     let (mut low, mut high, mut has_outliers) = (Vec::new(), Vec::new(), Vec::new());
-    for at in 0..rows.layout.width {
-        let column = || {
-            let both = [&rows.observations, &rows.next_observations].into_iter();
-            both.flat_map(move |seen| seen.numbers[at..].iter().step_by(rows.layout.width).copied())
-        };
-        let (least, most) = column().fold((f32::MAX, f32::MIN), |(least, most), number| {
+    let (width, all) = (rows.layout.width, [&rows.observations, &rows.next_observations]);
+    // Each pass through the rows takes the columns that share a line of the cache.
+    let gather = |first: usize| {
+        let mut columns = vec![Vec::new(); COLUMNS_AT_ONCE.min(width - first)];
+        for row in all.iter().flat_map(|seen| seen.numbers.chunks(width)) {
+            columns.iter_mut().zip(&row[first..]).for_each(|(column, &number)| column.push(number));
+        }
+        columns
+    };
+    for mut sorted in (0..width).step_by(COLUMNS_AT_ONCE).flat_map(gather) {
+        let (least, most) = sorted.iter().fold((f32::MAX, f32::MIN), |(least, most), &number| {
             (least.min(number), most.max(number))
         });
         // Switches, as of categories, have no outliers and need no sorting.
-        let mut sorted = Vec::new();
-        if column().any(|number| number != least && number != most) {
-            sorted.extend(column());
-            sorted.sort_unstable_by(f32::total_cmp);
+        if sorted.iter().all(|&number| number == least || number == most) {
+            sorted.clear();
         }
+        sorted.sort_unstable_by(f32::total_cmp);
         let above = upper_fence(&sorted);
         sorted.reverse();
         sorted.iter_mut().for_each(|number| *number = -*number);

@@ -115,9 +115,9 @@ impl Learner {
     }
 
     /// Replaces the action of a stream that awaits an outcome with the one that was really taken.
-    pub fn override_action(&mut self, stream: usize, indices: &[usize]) {
+    pub fn override_action(&mut self, stream: usize, indices: &[usize]) -> Result<()> {
         if !self.actor.replace_taken(stream, indices) {
-            return;
+            return Ok(());
         }
         // Earlier returns must not run on through it, unless a correction will read it from this transition.
         if self.actor.cuts_before_overrides {
@@ -126,5 +126,6 @@ impl Learner {
         self.q.members.iter_mut().for_each(|member| member.clear_trace(stream));
         self.selection.iter_mut().for_each(|selection| selection.spoil_trial(stream));
         self.guide.iter_mut().for_each(|guide| guide.spoil_trial(stream));
+        self.run_due_updates()
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     Spaces,
     base::{actions::Mask, random, state::stateful},
     parts::{
-        boosting::{Boosting, Example, untaken},
+        boosting::{Example, untaken},
         qfunction::Model,
     },
 };
@@ -14,11 +14,14 @@ use crate::{
 /// It keeps the first choices that it sees, up to this many and this many numbers.
 const MAX_CASES: usize = 20_000;
 const MAX_NUMBERS: usize = 1 << 20;
-/// Wider observations are likely pictures, which trees learn little from.
+/// Wider observations are likely pictures, of which too few would be kept.
 const MAX_WIDTH: usize = 256;
 
-#[derive(Default)]
+/// Gives a model of the examples' targets, for `[case, number]` observations. Only an agent can train a network.
+pub(crate) type Regress = fn(&Spaces, &[f32], &[Example]) -> Option<Model>;
+
 pub(super) struct Imitation {
+    regress: Regress,
     /// `[case, number]`
     observations: Vec<f32>,
     /// `[case, entry]`
@@ -32,6 +35,11 @@ pub(super) struct Imitation {
 stateful!(Imitation; "observations": observations, "choices": choices, "masks": masks);
 
 impl Imitation {
+    pub fn new(regress: Regress) -> Self {
+        let (observations, choices, masks, fitted) = Default::default();
+        Self { regress, observations, choices, masks, fitted }
+    }
+
     pub fn is_possible(spaces: &Spaces) -> bool {
         spaces.lists().is_empty() && spaces.observations.width() <= MAX_WIDTH
     }
@@ -61,10 +69,10 @@ impl Imitation {
         self.masks.extend((0..spaces.actions.n).map(|action| mask.is_none_or(|mask| mask[action])));
     }
 
-    /// It is fitted anew when the cases have grown by about half. When it is asked for changes nothing.
+    /// It is fitted anew when the cases have grown by a quarter. When it is asked for changes nothing.
     pub fn model(&self, spaces: &Spaces) -> Option<Arc<Model>> {
         let all = self.choices.len() / spaces.entries();
-        let rungs = std::iter::successors(Some(1), |count: &usize| Some(count + count.div_ceil(2)));
+        let rungs = std::iter::successors(Some(1), |count: &usize| Some(count + count.div_ceil(4)));
         let count = if self.is_full(spaces) {
             all
         } else {
@@ -94,16 +102,6 @@ impl Imitation {
                 }));
             }
         }
-        let boosting = Boosting {
-            spaces,
-            has_ordered_actions: false,
-            rate: super::guide::knob("RATE", 0.5) as f32,
-            max_rounds: super::guide::knob("ROUNDS", 10.0) as usize,
-            max_folds: super::guide::knob("FOLDS", 2.0) as usize,
-            seed: 0,
-            threads: Some(1),
-        };
-        let observations = &self.observations[..count * spaces.observations.width()];
-        boosting.fit(observations, &examples, |_| Ok(())).ok().map(Model::Linear)
+        (self.regress)(spaces, &self.observations[..count * spaces.observations.width()], &examples)
     }
 }

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::imitation::Imitation;
+use super::imitation::{Imitation, Regress};
 use crate::{
-    BadOutput, EnvSpec, Policy, Result, Rule, Spaces, UserError,
+    BadOutput, EnvSpec, Extensions, Policy, Result, Rule, Spaces, UserError, WarmStart,
     base::{
         actions::Mask,
         error::ensure,
         state::{List, State, Stateful, join, misfit},
     },
-    policy::{Bridge, Memory, Metadata, Turn, best_indices},
+    policy::{Bridge, Habit, Memory, Metadata, Turn, best_indices},
 };
 
 pub(crate) struct Teacher {
     source: Source,
-    /// Unless the source is a policy for the agent's own spaces, or cannot be imitated.
+    /// Unless the source cannot be imitated.
     imitation: Option<Imitation>,
     /// For each stream, what a policy remembers, and the last reward.
     memories: List<Vec<f32>>,
@@ -32,28 +32,35 @@ enum Source {
 
 impl Teacher {
     /// With no `rule`, its imitation acts.
-    pub fn of_rule(rule: Option<Arc<Rule>>, task: &Metadata) -> Self {
-        Self::new(rule.map_or(Source::Absent, Source::Rule), false, &task.spaces)
+    pub fn of_rule(rule: Option<Arc<Rule>>, task: &Metadata, regress: Regress) -> Self {
+        Self::new(rule.map_or(Source::Absent, Source::Rule), task, regress)
     }
 
-    pub fn of_policy(policy: &Policy, task: &Metadata, has_memory: bool) -> Result<Self> {
+    pub fn of_policy(
+        policy: &Policy,
+        task: &Metadata,
+        has_memory: bool,
+        regress: Regress,
+    ) -> Result<Self> {
         ensure!(
             has_memory || !policy.has_memory(),
             "this policy has `memory`, so the agent needs it too"
         );
         let spec = EnvSpec { schema: task.schema.clone(), ..EnvSpec::new(task.spaces.clone()) };
-        let is_native = policy.metadata.schema.is_none() || policy.metadata.schema == task.schema;
         Ok(Self::new(
             Source::Policy(Bridge::new(policy, &spec)?.into_owned().into()),
-            is_native,
-            &task.spaces,
+            task,
+            regress,
         ))
     }
 
-    fn new(source: Source, is_native: bool, spaces: &Spaces) -> Self {
-        let imitation = (!is_native && Imitation::is_possible(spaces)).then(Imitation::default);
-        let (memories, rewards) = Default::default();
-        Self { source, imitation, memories, rewards, everything: vec![true; spaces.actions.n] }
+    fn new(source: Source, task: &Metadata, regress: Regress) -> Self {
+        let ((memories, rewards), everything) =
+            (Default::default(), vec![true; task.spaces.actions.n]);
+        let has_memory = matches!(&source, Source::Policy(bridge) if bridge.policy().has_memory());
+        let imitation =
+            (!has_memory && Imitation::is_possible(&task.spaces)).then(|| Imitation::new(regress));
+        Self { source, imitation, memories, rewards, everything }
     }
 
     /// Its own policy, if that is one for the agent's spaces.
@@ -64,21 +71,21 @@ impl Teacher {
         })
     }
 
-    /// A policy that acts like it, in place of the agent's `own`.
-    pub fn stand_in(&self, own: Policy) -> Policy {
-        match self.native_policy(&own.metadata) {
-            Some(policy) => {
-                let Metadata { gamma, support, .. } = policy.metadata.clone();
-                Policy { metadata: Metadata { gamma, support, ..own.metadata }, ..policy.clone() }
-            }
-            None => Policy {
-                imitation: self
-                    .imitation
-                    .as_ref()
-                    .and_then(|imitation| imitation.model(own.spaces())),
-                ..own
-            },
+    pub fn is_imitated(&self) -> bool {
+        self.imitation.is_some()
+    }
+
+    /// A policy that acts like it, unless the agent's `own` values another action higher by more than `margin`.
+    pub fn stand_in(&self, own: Policy, margin: Option<f64>) -> Policy {
+        if let Some(policy) = self.native_policy(&own.metadata).filter(|_| margin.is_none()) {
+            let Metadata { gamma, support, .. } = policy.metadata.clone();
+            return Policy {
+                metadata: Metadata { gamma, support, ..own.metadata },
+                ..policy.clone()
+            };
         }
+        let model = self.imitation.as_ref().and_then(|imitation| imitation.model(own.spaces()));
+        Policy { habit: model.map(|model| Habit { model, margin }), ..own }
     }
 
     /// Whether it must see each step, also where its advice is not taken.
@@ -175,17 +182,18 @@ impl Teacher {
     pub fn read(
         name: &str,
         state: &mut State,
-        extensions: &crate::Extensions,
+        extensions: &Extensions,
         task: &Metadata,
+        regress: Regress,
     ) -> Result<Self> {
         let mut teacher = match &extensions.warm_start {
             _ if state.has(&join(name, "policy")) => {
                 let mut policy = Policy::read(&join(name, "policy"), state)?;
                 policy.attach(extensions)?;
-                Self::of_policy(&policy, task, true)?
+                Self::of_policy(&policy, task, true, regress)?
             }
-            Some(crate::WarmStart::Rule(rule)) => Self::of_rule(Some(rule.clone()), task),
-            _ => Self::of_rule(None, task),
+            Some(WarmStart::Rule(rule)) => Self::of_rule(Some(rule.clone()), task, regress),
+            _ => Self::of_rule(None, task, regress),
         };
         teacher.imitation.load(&join(name, "imitation"), state)?;
         teacher.memories.load(&join(name, "memories"), state)?;

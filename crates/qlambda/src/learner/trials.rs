@@ -16,8 +16,6 @@ const BURN_IN: u64 = 500;
 const RECENCY: i32 = 4;
 /// A candidate that may be the best gets this many times the steps of one that is not.
 const CONTENDER_WEIGHT: f64 = 8.0;
-/// A fixed candidate contends until it has had this many trials.
-const WELL_KNOWN: f64 = 6.0;
 
 pub(super) struct Trials {
     share: f64,
@@ -86,6 +84,11 @@ impl Trials {
         self.slots.get(stream).is_none_or(|slot| slot.limit == 0)
     }
 
+    /// The streams in which a candidate is on trial.
+    pub fn running(&self, candidate: usize) -> usize {
+        self.slots.iter().filter(|slot| slot.candidate == Some(candidate)).count()
+    }
+
     /// How many trials a candidate's score is worth.
     pub fn weight(&self, candidate: usize) -> f64 {
         self.scores[candidate].weight
@@ -104,7 +107,6 @@ impl Trials {
             return false;
         }
         let is_whole = stats.episodes > 0 && stats.usual_length <= MAX_USUAL_LENGTH;
-        let limit = if is_whole { STRETCH.max(4 * stats.usual_length as u64) } else { STRETCH };
         let is_due = self.credit > 0.0
             && candidates > 1
             && stats.has_signal()
@@ -113,10 +115,7 @@ impl Trials {
             |a: &usize, b: &usize| self.scores[*a].turns.total_cmp(&self.scores[*b].turns);
         let candidate = (0..candidates).min_by(by_turns).filter(|_| is_due);
         if let Some(candidate) = candidate {
-            let is_contender = match self.fixed {
-                Some(fixed) => candidate != fixed || self.weight(fixed) < WELL_KNOWN,
-                None => self.lead(leader, candidate).is_none_or(|lead| lead < 2.0),
-            };
+            let is_contender = self.lead(leader, candidate).is_none_or(|lead| lead < 2.0);
             let score = &mut self.scores[candidate];
             let length = if score.last_length > 0 {
                 score.last_length as f64
@@ -125,15 +124,34 @@ impl Trials {
             };
             score.turns += length / if is_contender { CONTENDER_WEIGHT } else { 1.0 };
         }
-        self.credit = self.credit.min(limit as f64);
-        self.slots[stream] = Slot {
+        self.start(stream, candidate, is_whole, stats);
+        self.credit = self.credit.min(self.slots[stream].limit as f64);
+        candidate.is_some()
+    }
+
+    /// Begins a slot for a candidate of the caller's choice, or for none. Episodes are taken to end until one has dragged on.
+    pub fn begin_for(&mut self, stream: usize, candidate: Option<usize>, stats: &TaskStats) {
+        let is_at_start = stats.is_at_start(stream);
+        let is_whole =
+            if stats.episodes > 0 { stats.usual_length <= MAX_USUAL_LENGTH } else { is_at_start };
+        self.start(stream, candidate.filter(|_| is_at_start || !is_whole), is_whole, stats);
+    }
+
+    fn start(
+        &mut self,
+        stream: usize,
+        candidate: Option<usize>,
+        is_whole: bool,
+        stats: &TaskStats,
+    ) {
+        let limit = if is_whole { STRETCH.max(4 * stats.usual_length as u64) } else { STRETCH };
+        *self.slots.of(stream) = Slot {
             candidate,
             is_whole,
             limit,
             time: stats.is_judged_by_rate().then_some(0.0),
             ..Slot::default()
         };
-        candidate.is_some()
     }
 
     /// Counts a step, and says whether it completed a trial.
@@ -178,11 +196,6 @@ impl Trials {
         *weight += 1.0;
         (*mean, *last_length) = (*mean + deviation / *weight, steps);
         true
-    }
-
-    /// Gives a slot that has just begun to another candidate.
-    pub fn hand_over(&mut self, stream: usize, candidate: usize) {
-        self.slots[stream].candidate = Some(candidate);
     }
 
     /// Makes the rest of a stream's slot no trial.

@@ -110,8 +110,8 @@ impl Learner {
 
     fn led(&self, own: Policy) -> Policy {
         match &self.guide {
-            Some(guide) if guide.leads() => guide.teacher.stand_in(own),
-            _ => own,
+            Some(guide) => guide.policy(own),
+            None => own,
         }
     }
 
@@ -143,7 +143,7 @@ impl Learner {
             metadata: Metadata { gamma: Some(self.gamma()), ..self.metadata.clone() },
             models,
             known,
-            imitation: None,
+            habit: None,
         }
     }
 }

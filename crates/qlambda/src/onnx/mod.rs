@@ -21,13 +21,13 @@ use memory::Recurrent;
 use prost::Message;
 
 use crate::{
-    Labels, Policy, Result, Schema,
+    Labels, Policy, Result, Schema, Spaces,
     base::{
         error::ensure,
         output::{replace_file, require_ending},
     },
     parts::qfunction::Model,
-    policy::{DataSupport, SHARE_OF_COMMONEST},
+    policy::{DataSupport, Habit, SHARE_OF_COMMONEST},
 };
 
 const OPSET: i64 = 17;
@@ -81,14 +81,9 @@ impl Policy {
             },
             None => self.read_fields(graph)?,
         };
-        if let Some(imitation) = &self.imitation {
-            let scores = masked(Values::of(imitation, &observed)?.total(), observed.mask);
-            let best = |span: Range<usize>| {
-                let levels = graph.vector(0..span.len() as i64);
-                scores.pick(span).best().rows_of(&[1]).op("Equal", &[levels])
-            };
-            observed.mask =
-                Some(graph.concat(&Vec::from_iter(self.spaces().entry_spans().map(best))));
+        let offered = observed.mask;
+        if let Some(habit) = &self.habit {
+            observed.mask = Some(usual_actions(habit, self.spaces(), &observed)?);
         }
         let has_costs = self.schema().is_some_and(Schema::has_costs);
         observed.memory = self.memory().map(|spec| Recurrent::new(graph, spec, has_costs));
@@ -104,7 +99,7 @@ impl Policy {
             self.write_next_state(&observed, &indices);
             return Ok(());
         }
-        let allowed = match &self.metadata.support {
+        let mut allowed = match &self.metadata.support {
             Some(support) => Some(supported(support, &observed)?),
             None => observed.mask,
         };
@@ -117,6 +112,12 @@ impl Policy {
         let sign = if has_costs { -1.0 } else { 1.0 };
         let total = sum(members.iter().map(Values::total));
         (total * graph.float(sign / members.len() as f64)).output::<f32>("q_values", &[actions]);
+        if let Some(margin) = self.habit.as_ref().and_then(|habit| habit.margin) {
+            let bar = masked(total, allowed).reduce("ReduceMax", 1)
+                + graph.float(margin * members.len() as f64);
+            allowed = allowed
+                .map(|usual| usual.op("Or", &[masked(total, offered).op("Greater", &[bar])]));
+        }
         let advantages = sum(members.iter().map(|member| member.advantages(allowed)));
         let best = [masked(advantages, allowed).best()];
         self.write_action(&best);
@@ -244,6 +245,21 @@ fn sum<'g>(terms: impl Iterator<Item = Tensor<'g>>) -> Tensor<'g> {
 
 fn masked<'g>(values: Tensor<'g>, mask: Option<Tensor<'g>>) -> Tensor<'g> {
     mask.map_or(values, |mask| mask.op("Where", &[values, values.graph.scalar(f32::MIN)]))
+}
+
+/// The mask of each entry's level that is most like the teacher's.
+fn usual_actions<'g>(
+    habit: &Habit,
+    spaces: &Spaces,
+    observed: &Observed<'g>,
+) -> Result<Tensor<'g>> {
+    let (graph, scores) =
+        (observed.graph(), masked(Values::of(&habit.model, observed)?.total(), observed.mask));
+    let best = |span: Range<usize>| {
+        let levels = graph.vector(0..span.len() as i64);
+        scores.pick(span).best().rows_of(&[1]).op("Equal", &[levels])
+    };
+    Ok(graph.concat(&Vec::from_iter(spaces.entry_spans().map(best))))
 }
 
 /// As [`DataSupport::filter`].

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{KnownStates, Metadata, Policy};
+use super::{Habit, KnownStates, Metadata, Policy};
 use crate::{
-    Error, FORMAT_VERSION, Result, Spaces, UserError,
+    Error, FORMAT_VERSION, Result, UserError,
     base::{
         error::{ensure, invalid},
         layout::{LAST_POLICY_FILE, POLICY_FILE, require_known_format},
@@ -88,7 +88,7 @@ impl Policy {
     pub(crate) fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
         self.metadata.save(name, state);
         self.known.iter().for_each(|known| known.save(&join(name, "known"), state));
-        self.imitation.iter().for_each(|model| model.save(&join(name, "imitation"), state));
+        self.habit.iter().for_each(|habit| habit.save(&join(name, "habit"), state));
         state.put_count(name, self.models.len());
         self.models
             .iter()
@@ -103,12 +103,9 @@ impl Policy {
             .has(known)
             .then(|| KnownStates::read(known, state, &metadata.spaces))
             .transpose()?;
-        let (imitation, Spaces { observations, actions, .. }) =
-            (&join(name, "imitation"), &metadata.spaces);
-        let imitation = state
-            .has(imitation)
-            .then(|| Model::read(imitation, state, observations, actions.n))
-            .transpose()?;
+        let habit = &join(name, "habit");
+        let habit =
+            state.has(habit).then(|| Habit::read(habit, state, &metadata.spaces)).transpose()?;
         let model = |index| {
             Model::read(
                 &join(name, index),
@@ -122,12 +119,7 @@ impl Policy {
         if memories.any(|memory| count > 1 || !memory.fits(&metadata.spaces)) {
             return Err(misfit(name));
         }
-        Ok(Self {
-            models,
-            metadata,
-            known: known.map(Into::into),
-            imitation: imitation.map(Into::into),
-        })
+        Ok(Self { models, metadata, known: known.map(Into::into), habit })
     }
 }
 

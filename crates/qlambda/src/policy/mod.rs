@@ -8,6 +8,7 @@ mod episodes;
 mod explaining;
 mod extensions;
 mod file;
+mod habit;
 mod known_states;
 mod memory;
 mod metadata;
@@ -27,6 +28,8 @@ pub(crate) use checks::{
 };
 pub use columns::Columns;
 pub use extensions::{Extensions, Rule, WarmStart};
+pub(crate) use habit::Habit;
+use habit::HabitScratch;
 pub(crate) use known_states::KnownStates;
 pub(crate) use memory::{Memory, require_no_memory};
 pub(crate) use metadata::Metadata;
@@ -52,8 +55,8 @@ pub struct Policy {
     /// The values are the mean of these.
     pub(crate) models: Vec<Model>,
     pub(crate) known: Option<Arc<KnownStates>>,
-    /// While a warm start's rule leads, this scores how like the rule each action is. The best is taken, whatever the values.
-    pub(crate) imitation: Option<Arc<Model>>,
+    /// While a warm start leads.
+    pub(crate) habit: Option<Habit>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,8 +67,7 @@ pub(crate) struct PolicyScratch {
     spare: Vec<f64>,
     support: SupportScratch,
     past: Past,
-    /// The mask of the last choice, if an imitation narrowed it.
-    imitated: Vec<bool>,
+    habit: HabitScratch,
 }
 
 impl Policy {
@@ -248,7 +250,7 @@ impl Policy {
         indices[0] =
             self.choose(observation, mask, memory, scratch).map_err(Error::user("predicting"))?;
         if self.spaces().is_factored() {
-            let mask = self.imitation.as_ref().map_or(mask, |_| Some(&scratch.imitated));
+            let mask = self.habit.as_ref().map_or(mask, |_| Some(&scratch.habit.allowed));
             best_indices(self.spaces(), &scratch.values, mask, indices)?;
         }
         self.remember(observation, indices, memory, scratch);
@@ -269,16 +271,13 @@ impl Policy {
         }
         self.values(observation, mask, scratch)?;
         let mut mask = mask;
-        if let Some(imitation) = &self.imitation {
-            let PolicyScratch { model, spare: scores, imitated, .. } = scratch;
-            imitation.predict(observation, None, None, model, scores)?;
-            imitated.clear();
-            imitated.resize(scores.len(), false);
-            for span in self.spaces().entry_spans() {
-                imitated[span.start
-                    + best_action(&scores[span.clone()], mask.map(|mask| &mask[span]))] = true;
-            }
-            mask = Some(imitated);
+        if let Some(habit) = &self.habit {
+            mask = Some(habit.allowed(
+                self.spaces(),
+                (observation, mask),
+                &scratch.values,
+                &mut scratch.habit,
+            )?);
         }
         if let Some(support) = &self.metadata.support {
             mask = Some(support.allowed(observation, mask, &mut scratch.support)?);

@@ -141,6 +141,16 @@ impl Actor {
         &self.choices
     }
 
+    /// Whether it keeps the values that it has acted on, for [`values_of`](Self::values_of).
+    pub fn shows_values(&self) -> bool {
+        self.entries == 0 && self.explorer.values() == ValueSource::Mean
+    }
+
+    /// Those of a row of the latest choices.
+    pub fn values_of(&self, row: usize) -> Option<&[f64]> {
+        self.values.chunks(self.probabilities.len()).nth(row)
+    }
+
     pub fn choices_mut(&mut self) -> &mut [Choice] {
         &mut self.choices
     }
