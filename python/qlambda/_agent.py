@@ -137,6 +137,8 @@ class Agent(Acting):
         saved setting.
         """
         run = Path(path)
+        if not (warm_start is None or callable(warm_start)):
+            raise ValueError("a run keeps its own `warm_start`; only a function is passed again")
 
         def find_spaces() -> str:
             return _native.Policy.load(run, True).spaces()

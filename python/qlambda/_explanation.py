@@ -8,8 +8,6 @@ from typing import Any
 
 from qlambda import _native
 
-DEFAULT_RULES = 8
-
 
 class Explanation(dict[str, Any]):
     """Holds what `qlambda explain --json` gives, and prints as that command's text."""

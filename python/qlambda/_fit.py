@@ -18,6 +18,7 @@ def fit(
     data: Any,
     features: Sequence[str] | None = None,
     *,
+    categorical: Sequence[str] = (),
     order_by: str | None = None,
     out: PathLike | None = None,
     basis: str | None = None,
@@ -29,19 +30,32 @@ def fit(
         data: The path of a CSV, Parquet, Excel or `.npz` file, a mapping of columns, a DataFrame,
             or a Minari dataset or id.
         features: The columns that describe a state. By default, those with a `next_` twin.
+        categorical: Those whose numbers are codes, besides a DataFrame's unordered categories.
         order_by: A column that gives the order of each episode's rows.
         out: A folder for the run.
         basis: The setting `features` of a linear approximator, whose name is taken here.
         settings: Any of `qlambda list settings`, `seed`, and `steps`, which counts updates.
     """
-    names = (
-        features.split(",") if isinstance(features, str) else [] if features is None else features
-    )
+    if settings.get("warm_start") is not None:
+        raise ValueError("`warm_start` would have no effect here: it needs an agent that acts")
     keys = {key: plain(value, key) for key, value in {**settings, "features": basis}.items()}
     require_plain_durations(data, keys.get("duration"))
     order = None if order_by is None else str(order_by)
-    options = list(map(str, names)), order, None if out is None else Path(out)
+    codes = listed(categorical) + category_columns(data)
+    options = listed(features), codes, order, None if out is None else Path(out)
     return Policy(_native.fit(logged(data), options, keys, Functions()))
+
+
+def listed(names: Sequence[str] | None) -> list[str]:
+    return (
+        names.split(",") if isinstance(names, str) else [] if names is None else [*map(str, names)]
+    )
+
+
+def category_columns(data: Any) -> list[str]:
+    """Of pandas. An ordered one keeps its order by staying a number."""
+    kinds = data.dtypes.items() if hasattr(data, "iloc") else ()
+    return [str(name) for name, kind in kinds if not getattr(kind, "ordered", True)]
 
 
 def require_plain_durations(data: Any, key: Any) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from qlambda import _native
 from qlambda._acting import Acting
 from qlambda._episodes import Player
-from qlambda._explanation import DEFAULT_RULES, Explanation
+from qlambda._explanation import Explanation
 from qlambda._functions import Functions, UserFunction
 from qlambda._minari import logged
 from qlambda._results import Evaluation
@@ -121,9 +121,9 @@ class Policy(Acting):
         *,
         env: EnvLike | None = None,
         env_args: Mapping[str, Any] | None = None,
-        rules: int = DEFAULT_RULES,
+        rules: int | None = None,
     ) -> Explanation:
-        """At most this many `rules` that choose as it does, and which features matter.
+        """At most 8 `rules`, or this many, that choose as it does, and which features matter.
 
         By default it is explained on the states that it was made from. `data` is a table of other
         states, as for `fit`, and in `env` it plays episodes.
@@ -132,7 +132,8 @@ class Policy(Acting):
             raise ValueError("give either `data` or `env`")
         states = None if data is None else logged(data)
         played = None if env is None else source(env, env_args)
-        return Explanation(self._values.explain(states, played, count(rules, "rules")))
+        most = None if rules is None else count(rules, "rules")
+        return Explanation(self._values.explain(states, played, most))
 
     def export_onnx(self, path: PathLike) -> None:
         """Writes an ONNX model that takes a batch of observations as the environment gives them.

@@ -53,4 +53,11 @@ def starting(functions: Functions, start: Any, find_spaces: Callable[[], str]) -
         raise ValueError("`warm_start` takes a fixed policy, not an agent; pass `agent.policy()`")
     if callable(start):
         return replace(functions, start_rule=as_rule(start, Spaces(find_spaces())))
-    return replace(functions, start_log=logged(start))
+    if isinstance(start, Mapping) and not all(isinstance(key, str) for key in start):
+        raise ValueError(
+            "as `warm_start`, a mapping is a log's columns; for a rule, pass its `get`"
+        )
+    try:
+        return replace(functions, start_log=logged(start))
+    except ValueError as error:
+        raise ValueError(f"`warm_start` is no function, `Policy` or log: {error}") from None

@@ -226,3 +226,20 @@ def test_predict_obeys_mask_columns():
     Path("states.csv").write_text("x,mask_0,mask_1,mask_2\n1,1,0,0\n1,0,1,0\n1,no,no,yes\n")
     command("predict run states.csv --out actions.csv")
     assert [row["action"] for row in rows("actions.csv")] == ["0", "1", "2"]
+
+
+def test_values_that_pass_all_possible_returns_are_fitted_again():
+    """This rule's log says little of the actions that one-step targets come to favour."""
+    env, rng, steps = gym.make("CartPole-v1"), np.random.default_rng(0), []
+    for episode in range(200):
+        obs, done = env.reset(seed=episode)[0], False
+        while not done:
+            action = int(obs[3] > 0) if rng.random() < 0.5 else rng.integers(2)
+            following, reward, ends, is_cut, _ = env.step(action)
+            steps.append((obs, action, reward, ends, is_cut))
+            obs, done = following, ends or is_cut
+    names = "obs", "action", "reward", "terminated", "truncated"
+    log = dict(zip(names, map(np.array, zip(*steps, strict=True)), strict=True))
+    policy = qlambda.fit(log, ["obs"], min_support=0)
+    assert policy.state_values(np.zeros(4)) < 110
+    assert policy.evaluate("CartPole-v1", 10).mean_return > 300

@@ -8,7 +8,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import qlambda
-from support import command
+from support import command, result
 
 LEVELS = 1500
 
@@ -105,3 +105,13 @@ def test_trees_are_refused_where_they_cannot_serve():
         qlambda.fit(log, ["noise"], gamma=0, approximator="trees", learning_rate=0.1)
     with pytest.raises(ValueError, match="only for `fit`"):
         qlambda.Agent("CartPole-v1", approximator="trees")
+
+
+def test_codes_are_categories_by_their_type_or_by_name():
+    log = logged(300).assign(kind=np.arange(300) % 3)[["kind", "action", "reward"]]
+    log.to_csv("log.csv", index=False)
+    line = "fit log.csv --features kind --set gamma=0"
+    assert result(f"{line} --categorical kind")["categorical"] == ["kind"]
+    typed = qlambda.fit(log.astype({"kind": "category"}), ["kind"], gamma=0)
+    assert typed.report["categorical"] == ["kind"]
+    assert qlambda.fit(log, ["kind"], gamma=0).report["categorical"] == []

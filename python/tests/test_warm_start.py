@@ -1,5 +1,6 @@
 """Starting from a rule, a policy or a log, and learning from actions that were overridden."""
 
+import pickle
 import shutil
 
 import gymnasium as gym
@@ -122,6 +123,17 @@ def test_a_log_is_matched_by_its_columns(as_file):
     assert agent.evaluate(10).mean_return == 1
 
 
+def test_a_rule_for_few_states_and_a_plain_log_lead_from_the_first_step():
+    best = qlambda.solve(qlambda.Mdp.from_env("Taxi-v4"), gamma=0.99).policy
+    assert qlambda.Agent("Taxi-v4", warm_start=lambda state: best[state]).evaluate().mean_return > 7
+
+    x = np.random.default_rng(0).uniform(-1, 1, (400, 1))
+    action = np.arange(400) % 2
+    log = {"obs": x, "action": action, "reward": action * x[:, 0], "terminated": [True] * 400}
+    agent = qlambda.Agent.for_spaces(spaces.Box(-1, 1, (1,)), spaces.Discrete(2), warm_start=log)
+    assert list(pickle.loads(pickle.dumps(agent.policy())).act([[-0.5], [0.5]])) == [0, 1]
+
+
 def test_a_rule_for_factored_actions():
     def rule(obs):
         return (obs > 0) * np.arange(1, 5)
@@ -140,12 +152,24 @@ def test_a_rule_for_factored_actions():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(ValueError, match=r"`warm_start` gave \[7.0\] for"):
+    with pytest.raises(ValueError, match=r"`warm_start` gave 7 for .* from 0 to 1"):
         qlambda.Agent("CartPole-v1", warm_start=lambda obs: 7).learn(10)
     with pytest.raises(ValueError, match="`warm_start`: cannot read nowhere"):
         qlambda.Agent("CartPole-v1", warm_start="nowhere")
     with pytest.raises(ValueError, match="`warm_start`: "):
         qlambda.Agent("CartPole-v1", warm_start=qlambda.Agent("Acrobot-v1").policy())
+    qlambda.Agent("MountainCar-v0", out="cold")
+    with pytest.raises(ValueError, match="started with no `warm_start`"):
+        qlambda.Agent.load("cold", warm_start=swing)
+    log = {
+        "place": ["a", "b"],
+        "hum": [0, 0],
+        "action": [0, 1],
+        "reward": [0, 1],
+        "terminated": [1, 1],
+    }
+    with pytest.raises(ValueError, match="`warm_start`: the policy knows no `place`"):
+        qlambda.Agent(Lock, warm_start=log).learn(400)
     with pytest.raises(ValueError, match="`warm_start` would have no effect"):
         qlambda.Agent("CartPole-v1", "td", warm_start=swing)
 

@@ -19,7 +19,7 @@ pub fn fit(arguments: Fit, context: &Context) -> Result<Report> {
     let mut config = arguments.settings.read()?;
     config.steps = arguments.steps.or(config.steps);
     let source = &arguments.data;
-    let data = read_log(source, context)?;
+    let data = read_log(source, context)?.with_categorical(&arguments.categorical)?;
     let default = || {
         unused_folder(&folder_name(&format!(
             "{}-fit",

@@ -326,9 +326,8 @@ impl Agent {
         let (observation, mask) = (observation.as_slice()?, mask_slice(&mask)?);
         let step = Step { reward: result.0, ending: Ending::from_flags(result.1, result.2) };
         self.with(py, |agent| {
-            result.4.iter().try_for_each(|action| agent.override_action(action, stream))?;
             agent
-                .observe_timed(step, result.3, observation, mask, stream)
+                .observe_taken(result.4.as_deref(), step, result.3, observation, mask, stream)
                 .map(|()| agent.take_warning())
         })
     }

@@ -156,14 +156,19 @@ impl Solution {
 pub fn fit(
     py: Python,
     data: Data,
-    options: (Vec<String>, Option<String>, Option<PathBuf>),
+    options: (Vec<String>, Vec<String>, Option<String>, Option<PathBuf>),
     keys: &Bound<PyDict>,
     functions: Functions,
 ) -> PyResult<Policy> {
-    let ((features, order_by, out), config) = (options, config(keys, functions)?);
+    let ((features, categorical, order_by, out), config) = (options, config(keys, functions)?);
     let (table, mut monitor) = (data.read(py, LOG_COLUMNS)?, PythonMonitor::default());
     let fitted = py.detach(|| {
-        qlambda::fit(table, &FitOptions { features, order_by, out }, &config, &mut monitor)
+        qlambda::fit(
+            table.with_categorical(&categorical)?,
+            &FitOptions { features, order_by, out },
+            &config,
+            &mut monitor,
+        )
     });
     monitor.finish(fitted).map(|fit| Policy(fit.agent.policy()))
 }

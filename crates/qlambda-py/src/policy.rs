@@ -184,8 +184,9 @@ impl Policy {
         py: Python,
         data: Option<Data>,
         env: Option<Source>,
-        rules: usize,
+        rules: Option<usize>,
     ) -> PyResult<Explained> {
+        let rules = rules.unwrap_or(qlambda::Explanation::DEFAULT_RULES);
         let (schema, mut monitor) = (self.0.table_schema(), PythonMonitor::default());
         let features = Vec::from_iter(schema.features().map(|(name, _)| name));
         let table = data.map(|data| data.read(py, &features)).transpose()?;

@@ -55,7 +55,8 @@ pub use explain::{ActionMap, Condition, DecisionRule, Departure, Explanation};
 pub use fit::{Assessment, Fit, FitOptions, LOG_COLUMNS, assess, fit};
 pub use parts::{explore::PolicyFunction, features::Features, replay::Dataset};
 pub use policy::{
-    Actor, Columns, Coverage, Estimate, Extensions, FitReport, Gain, Policy, Rule, WarmStart,
+    Actor, Columns, Coverage, Estimate, Extensions, FitReport, Gain, Policy, RuleFunction,
+    WarmStart,
 };
 pub use qlambda_nn::Isa;
 pub use run::{History, Series};

@@ -45,7 +45,11 @@ impl Agent {
             config.inherited = config.inherited.or(shaping);
         }
         let mut agent = make(&config)?;
-        let teacher = agent.teacher(start, &config).map_err(blame)?;
+        let mut teacher = agent.teacher(start, &config).map_err(blame)?;
+        teacher.list_states(agent.spaces());
+        if !teacher.is_imitated() && !teacher.has_stand_in(&agent.learner_mut().metadata) {
+            agent.warn("with such observations `warm_start` only acts in training, and the policy is the agent's own from the start".into());
+        }
         agent.learner_mut().start_with(Guide::new(teacher, config.seed.unwrap_or(0)))?;
         Ok(agent)
     }
@@ -64,13 +68,19 @@ impl Agent {
     }
 
     /// The features are the columns with a `next_` twin, or else those that are named after the observation's numbers.
-    fn fitted(&self, log: DataTable, config: &Config) -> Result<Policy> {
+    fn fitted(&mut self, log: DataTable, config: &Config) -> Result<Policy> {
         let has_twins = log.names().any(|name| log.has(&format!("next_{name}")));
         let named = columns_of(self.spaces().observations.frames().0, log.names());
         if !has_twins && named.is_empty() {
             return Err(invalid!(
                 "no column of {} is named after a part of the observation, or has a `next_` twin; `fit` the log with its features, and start from that run",
                 log.source()
+            ));
+        }
+        if !has_twins && named.len() < self.spaces().observations.frames().0.width() {
+            self.warn(format!(
+                "`warm_start` finds no column for some of the observation, and uses only {}",
+                named.join(", ")
             ));
         }
         let Settings { gamma, duration, threads, .. } = config.chosen();

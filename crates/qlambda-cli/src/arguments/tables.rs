@@ -51,6 +51,9 @@ pub struct Fit {
     /// The columns that describe a state [default: those with a next_ twin]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub features: Vec<String>,
+    /// Features whose numbers are codes, such as a store's, and not amounts
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub categorical: Vec<String>,
     /// A column that gives the order of each episode's rows [default: the file's order]
     #[arg(long, value_name = "COLUMN")]
     pub order_by: Option<String>,

@@ -25,7 +25,10 @@ pub fn explain(arguments: &Explain, context: &Context) -> Result<Report> {
             let features = Vec::from_iter(schema.features().map(|(name, _)| name));
             policy.explain_on(&DataTable::read(data, &features)?, *rules)?
         }
-        None if env.is_some() || (config.env.is_some() && !policy.explains_itself()) => {
+        None if env.is_some()
+            || !env_args.over(Default::default()).is_empty()
+            || (config.env.is_some() && !policy.explains_itself()) =>
+        {
             let mut environment = choose(context.host, env.as_deref(), env_args, &config)?;
             policy.explain_in(&mut environment, *rules, &mut signals)?
         }

@@ -25,7 +25,7 @@ pub fn explanation_page(explanation: &Explanation, title: &str) -> String {
         div.scroll { table.shares {
             thead { tr { th { "The first that holds" } th.number { "Agrees" } th colspan="2" { "Share of the states" } } }
             @for rule in &explanation.rules {
-                tr { td { (rule.text) } td.number { (percent(rule.agreement)) } (bar(rule.share)) }
+                tr { td { (rule.text) } td.number { (Explanation::percent(rule.agreement)) } (bar(rule.share)) }
             }
         } }
         @if explanation.chief_features().next().is_some() {
@@ -48,12 +48,8 @@ pub fn explanation_page(explanation: &Explanation, title: &str) -> String {
     page(title, body)
 }
 
-fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
-
 fn bar(share: f64) -> Markup {
-    html! { td.number { (percent(share)) } td.bar { div style={ "width:" (percent(share)) } {} } }
+    html! { td.number { (Explanation::percent(share)) } td.bar { div style={ "width:" (Explanation::percent(share)) } {} } }
 }
 
 fn picture(map: &ActionMap) -> Markup {

@@ -173,7 +173,11 @@ impl Agent {
             let action =
                 if let [number] = action[..] { number.to_string() } else { format!("{action:?}") };
             let name = format!("always taking action {action}");
-            let evidence = if rank == 0 && played.has_one_action && played.own.returns.len() > 1 {
+            let evidence = if rank == 0
+                && played.has_one_action
+                && !played.are_cut
+                && played.own.returns.len() > 1
+            {
                 format!("The policy is no better than {name}, since that is all that it does.")
             } else {
                 compare(rule, &name)?

@@ -77,6 +77,10 @@ impl Agent {
         self.store.warnings.pop_front().or_else(|| self.run.learner.recorder.take_warning())
     }
 
+    pub(crate) fn warn(&mut self, warning: String) {
+        self.store.warnings.push_back(warning);
+    }
+
     fn next_hook(&self) -> u64 {
         let Run { running, evaluator, diagnosed_at, .. } = &self.run;
         let save_every =

@@ -87,26 +87,6 @@ impl Agent {
         self.spaces().require_same(&spaces)
     }
 
-    /// Says that another action was taken than the one that [`explore`](Self::explore) gave, as the environment takes it. The next
-    /// [`observe`](Self::observe) learns from this one.
-    pub fn override_action(&mut self, action: &[f64], stream: usize) -> Result<()> {
-        let (user_stream, learner) = (self.user_stream(stream)?, &self.run.learner);
-        ensure!(
-            learner.actor.awaits_outcome(user_stream),
-            "`observe` completes a step, but `explore` has begun none on stream {stream}"
-        );
-        let indices = self.spaces().encode(action).filter(|indices| {
-            learner.actor.could_take(user_stream, &learner.packing, self.spaces(), indices)
-        });
-        let indices = indices.ok_or_else(|| {
-            invalid!(
-                "step {}: {action:?} is no action that could be taken there",
-                learner.steps() + 1
-            )
-        })?;
-        self.guarded(|learner| learner.override_action(user_stream, &indices))
-    }
-
     /// Completes the step that [`explore`](Self::explore) began, and learns what falls due.
     /// After an ending, `next_observation` is the episode's true last one.
     pub fn observe(
@@ -122,6 +102,20 @@ impl Agent {
     /// As [`observe`](Self::observe), for a step that took `duration`. Once a step has had one, each needs one.
     pub fn observe_timed(
         &mut self,
+        step: Step,
+        duration: Option<f64>,
+        next_observation: &[f32],
+        next_mask: Option<&[bool]>,
+        stream: usize,
+    ) -> Result<()> {
+        self.observe_taken(None, step, duration, next_observation, next_mask, stream)
+    }
+
+    /// As [`observe_timed`](Self::observe_timed). An `action`, as the environment takes it, is the one that was
+    /// really taken in place of the one that [`explore`](Self::explore) gave.
+    pub fn observe_taken(
+        &mut self,
+        action: Option<&[f64]>,
         step: Step,
         duration: Option<f64>,
         next_observation: &[f32],
@@ -150,6 +144,16 @@ impl Agent {
             .and(duration.or(is_timed.then_some(f64::NAN)).map_or(Ok(()), check_duration))
             .map_err(|problem| invalid!("step {number}: {problem}"))?;
         ensure!(step.reward.is_finite(), "step {number}: the reward is {}", step.reward);
+        if let Some(action) = action {
+            let indices = spaces.encode(action).ok_or_else(|| {
+                invalid!("step {number}: {action:?} is no action: {}", spaces.describe_actions())
+            })?;
+            ensure!(
+                learner.actor.could_take(user_stream, &learner.packing, spaces, &indices),
+                "step {number}: the action {action:?} was not offered there"
+            );
+            self.guarded(|learner| learner.override_action(user_stream, &indices))?;
+        }
 
         self.stacked(user_stream, next_observation, Some(false), |agent, observation| {
             let outcome = Outcome { step, duration, observation, mask: next_mask };

@@ -173,6 +173,11 @@ impl Agent {
 }
 
 fn require_agreement(run: &Path, asked: &Config, saved: &Config) -> Result<()> {
+    ensure!(
+        asked.extensions.warm_start.is_none() || saved.settings.warm_start.is_some(),
+        "{} was started with no `warm_start`, so it cannot go on with one",
+        run.display()
+    );
     let preset = asked.agent.is_some().then(|| asked.preset()).transpose()?;
     let agent = preset.map(|preset| preset.name.to_owned());
     // An MDP file may have moved, and `connect` compares its contents.

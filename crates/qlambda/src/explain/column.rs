@@ -23,7 +23,7 @@ pub(crate) enum Unit {
     Number,
     /// Days since 1970.
     Date,
-    /// A value is an index among these.
+    /// A value is an index among these, of which the last stands for a missing one.
     Names(Vec<String>),
 }
 
@@ -67,6 +67,12 @@ impl Column {
         };
         let amounts: Vec<f64> = names.iter().map(amount).collect::<Option<_>>()?;
         self.values.iter().map(|&index| amounts.get(index as usize).copied()).collect()
+    }
+
+    pub fn is_missing(&self, state: usize) -> bool {
+        let value = self.values[state];
+        value.is_nan()
+            || matches!(&self.unit, Unit::Names(names) if value as usize == names.len() - 1)
     }
 
     pub fn is_whole(&self) -> bool {

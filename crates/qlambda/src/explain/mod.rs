@@ -22,7 +22,10 @@ use crate::{Result, base::error::ensure};
 pub(crate) const MAX_STATES: usize = 20_000;
 const MOST_RULES: usize = 200;
 const MAX_DEPARTURES: usize = 6;
-/// A departure holds for at least this share of its states.
+/// Fewer rules or regions are kept if they lose at most these shares of the states.
+const RULE_TOLERANCE: f64 = 0.005;
+const DEPARTURE_TOLERANCE: f64 = 0.015;
+/// A departure holds for at least this share of its region.
 const LEAST_DEPARTING: f64 = 0.1;
 
 /// What a policy does, in short. It prints as text.
@@ -100,7 +103,7 @@ impl Explanation {
             let entry = Entry::new(features, actions);
             let mut tree = Tree::grow(features, &entry.ways, max_rules);
             entry.credit_formula(&mut tree.gains);
-            let leaves = tree.pruned(max_rules);
+            let leaves = tree.pruned(max_rules, RULE_TOLERANCE);
             for leaf in &leaves {
                 leaf.states.iter().for_each(|&state| {
                     agrees[state as usize] &=
@@ -144,34 +147,41 @@ fn ranked<'a>(
 fn departures(features: &[Column], chosen: &Column, logged: &Column) -> Vec<Departure> {
     let pair = |state: usize| {
         let pair = [logged.values[state], chosen.values[state]];
-        (pair[0] != pair[1]).then_some(pair.map(f64::to_bits))
+        (pair[0] != pair[1] && !logged.is_missing(state)).then_some(pair.map(f64::to_bits))
     };
     let (states, mut found) = (chosen.values.len(), Vec::new());
     let ways = [Classes::new((0..states).map(pair))];
-    for leaf in Tree::grow(features, &ways, MAX_DEPARTURES).pruned(MAX_DEPARTURES) {
-        let departing = Vec::from_iter(
+    for leaf in
+        Tree::grow(features, &ways, MAX_DEPARTURES).pruned(MAX_DEPARTURES, DEPARTURE_TOLERANCE)
+    {
+        let mut departing = Vec::from_iter(
             leaf.states.iter().copied().filter(|&state| pair(state as usize).is_some()),
         );
-        let ((count, example), conditions) =
-            (ways[0].commonest(&departing), conditions(leaf, features));
-        if count as f64 > LEAST_DEPARTING * leaf.states.len() as f64 {
+        let conditions = conditions(leaf, features);
+        let place = if conditions.is_empty() {
+            "overall".into()
+        } else {
+            format!("where {}", joined(&conditions))
+        };
+        while let (count @ 1.., example) = ways[0].commonest(&departing)
+            && count as f64 >= LEAST_DEPARTING * leaf.states.len() as f64
+            && count as f64 >= DEPARTURE_TOLERANCE * states as f64
+        {
             let [logged, chosen] =
                 [logged, chosen].map(|actions| actions.show(actions.values[example]));
-            let place = if conditions.is_empty() {
-                "anywhere".into()
-            } else {
-                format!("where {}", joined(&conditions))
-            };
-            let text = format!("{place}: {chosen} in place of {logged}");
+            let within = Explanation::percent(count as f64 / leaf.states.len() as f64);
+            let text = format!("{place}, in {within} of the states: {chosen} in place of {logged}");
             found.push(Departure {
-                conditions,
+                conditions: conditions.clone(),
                 logged,
                 chosen,
                 text,
                 share: count as f64 / states as f64,
             });
+            departing.retain(|&state| !ways[0].are_alike(state as usize, example));
         }
     }
     found.sort_by(|a, b| b.share.total_cmp(&a.share));
+    found.truncate(MAX_DEPARTURES);
     found
 }

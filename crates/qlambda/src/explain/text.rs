@@ -7,17 +7,17 @@ use super::Explanation;
 /// Features with less importance than this are not listed.
 const LEAST_SHOWN: f64 = 0.005;
 
-/// A share that is not whole never shows as 100%.
-fn percent(share: f64) -> String {
-    format!("{:.1}%", if share < 1.0 { share.min(0.999) } else { share } * 100.0)
-}
-
 impl Explanation {
+    /// A share as it shows it. One that is not whole is never 100%.
+    pub fn percent(share: f64) -> String {
+        format!("{:.1}%", if share < 1.0 { share.min(0.999) } else { share } * 100.0)
+    }
+
     /// The sentence that leads it.
     pub fn headline(&self) -> String {
         format!(
             "These rules choose as the policy does in {} of {} states.",
-            percent(self.agreement),
+            Self::percent(self.agreement),
             self.states
         )
     }
@@ -38,13 +38,13 @@ impl fmt::Display for Explanation {
             writeln!(
                 formatter,
                 "  {:>6}  {:>6}  {}",
-                percent(rule.share),
-                percent(rule.agreement),
+                Self::percent(rule.share),
+                Self::percent(rule.agreement),
                 rule.text
             )?;
         }
         let features = Vec::from_iter(
-            self.chief_features().map(|(name, share)| format!("{name} {}", percent(share))),
+            self.chief_features().map(|(name, share)| format!("{name} {}", Self::percent(share))),
         );
         if !features.is_empty() {
             writeln!(formatter, "\nWhat matters: {}.", features.join(", "))?;
@@ -57,7 +57,12 @@ impl fmt::Display for Explanation {
             Some(departures) => {
                 writeln!(formatter, "\nWhere the policy departs from the log:")?;
                 departures.iter().try_for_each(|departure| {
-                    writeln!(formatter, "  {:>6}  {}", percent(departure.share), departure.text)
+                    writeln!(
+                        formatter,
+                        "  {:>6}  {}",
+                        Self::percent(departure.share),
+                        departure.text
+                    )
                 })
             }
         }

@@ -9,8 +9,6 @@ use super::column::{Column, Unit};
 
 /// The tree is grown to this many times the leaves that may be kept.
 const OVERGROWTH: usize = 4;
-/// Fewer leaves are kept if they lose at most this share of the states, unless more would be exact on whole numbers.
-const TOLERANCE: f64 = 0.005;
 /// Categories are ordered by their share of each of this many commonest classes.
 const ORDERS: usize = 3;
 
@@ -255,8 +253,9 @@ impl<'a> Tree<'a> {
             .max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
-    /// The leaves of the part of it that is right most often, with at most `max_leaves`.
-    pub fn pruned(&self, max_leaves: usize) -> Vec<&Leaf> {
+    /// The leaves of the part of it that is right most often, with at most `max_leaves`. Fewer are kept if they lose
+    /// at most the share `tolerance` of the states, unless more would be exact on whole numbers.
+    pub fn pruned(&self, max_leaves: usize, tolerance: f64) -> Vec<&Leaf> {
         // For each node and each count of leaves below it, the most hits and those leaves. Children come after parents.
         let mut best: Vec<Vec<(usize, Vec<usize>)>> = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.iter().enumerate().rev() {
@@ -286,7 +285,7 @@ impl<'a> Tree<'a> {
         let enough = if most == states && self.features.iter().all(Column::is_whole) {
             most
         } else {
-            most.saturating_sub((TOLERANCE * states as f64) as usize)
+            most.saturating_sub((tolerance * states as f64) as usize)
         };
         let kept = best[0].iter().find(|choice| choice.0 >= enough);
         kept.into_iter().flat_map(|choice| &choice.1).map(|&at| &self.nodes[at].leaf).collect()

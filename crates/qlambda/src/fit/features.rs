@@ -78,10 +78,15 @@ fn are_long_codes(cells: &Cells) -> bool {
 
 pub(super) fn feature(table: &DataTable, name: String, has_twins: bool) -> Result<Feature> {
     let cells = table.column(&name)?;
-    if let Some(dates) = Feature::of_dates(&name, cells) {
+    let may_be_amounts = !table.is_categorical(&name);
+    if let Some(dates) = Feature::of_dates(&name, cells).filter(|_| may_be_amounts) {
         return dates.with_gaps(table);
     }
-    if cells.is_mostly_numbers() && cells.find_version().is_none() && !are_long_codes(cells) {
+    if may_be_amounts
+        && cells.is_mostly_numbers()
+        && cells.find_version().is_none()
+        && !are_long_codes(cells)
+    {
         return Feature::new(name, None).with_gaps(table);
     }
     let twin =

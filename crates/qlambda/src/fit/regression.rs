@@ -6,7 +6,7 @@ use crate::{
     base::{
         duration::discount_over,
         random,
-        settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient},
+        settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient, NSteps},
     },
     parts::{
         boosting::{MAX_UNTAKEN, untaken},
@@ -28,6 +28,12 @@ const BOLD_SHARE: f64 = 0.1;
 const CLEAR_GAIN: f64 = 0.02;
 /// The share of the training episodes on which the two are compared.
 const CHOOSING_SHARE: f64 = 0.15;
+
+/// Values are checked this often in a fit, on about this many steps. If they have passed all that the rewards could sum
+/// to, the max is feeding on the network's errors. The fit then begins again with returns of several logged steps.
+const CHECKS: u64 = 8;
+const MAX_CHECKED: usize = 1_000;
+const STEADY_STEPS: usize = 3;
 
 /// Passes through the data, within bounds on the count of updates.
 pub(super) fn updates(rows: usize, passes: usize, bounds: [u64; 2]) -> u64 {
@@ -89,13 +95,35 @@ impl Fitting<'_> {
         if self.approximator == Approximator::Trees {
             return self.fit_trees(log, support);
         }
-        let mut agent = self.candidate(log, support, is_narrow)?;
+        let (sample, chosen) = (log.thinned(MAX_CHECKED), self.config.chosen());
+        let is_free =
+            chosen.n_steps.is_none() && chosen.td_lambda.is_none() && chosen.compound.is_none();
+        let may_lengthen = is_free
+            && chosen.gradient.is_none()
+            && self.approximator == Approximator::Network
+            && self.iterations(log) > 1;
+        let ceiling = if may_lengthen { value_ceiling(log, self.gamma) } else { f64::INFINITY };
+        let mut agent = self.candidate(log, support.clone(), is_narrow)?;
         let steps = agent.config().steps.unwrap_or(0);
-        let trained = self.run("Fitting the values", &mut agent, steps);
-        if let Err(Error::Interrupted) = trained {
-            self.save(&mut agent)?;
+        self.monitor.begin("Fitting the values", steps);
+        for check in 1..=CHECKS {
+            let stop =
+                agent.train(Goal::steps(steps / CHECKS * check + steps % CHECKS), self.monitor)?;
+            if stop != Stop::Budget {
+                agent.set_goal(Goal::steps(steps))?;
+                self.save(&mut agent)?;
+                return Err(Error::Interrupted);
+            }
+            let opinions =
+                if ceiling.is_finite() { opinions(&agent.policy(), &sample)? } else { Vec::new() };
+            if 10 * opinions.iter().filter(|opinion| opinion.value > ceiling).count()
+                > opinions.len()
+            {
+                self.config.inherited.n_steps = Some(NSteps::Steps(STEADY_STEPS));
+                return self.fit_values(log, support, is_narrow);
+            }
         }
-        trained.map(|()| agent)
+        Ok(agent)
     }
 
     /// An untrained agent for the log, with the defaults of fitting.
@@ -158,15 +186,6 @@ impl Fitting<'_> {
         }
     }
 
-    fn run(&mut self, stage: &str, agent: &mut Agent, steps: u64) -> Result<()> {
-        self.monitor.begin(stage, steps);
-        if agent.train(Goal::steps(steps), self.monitor)? == Stop::Budget {
-            Ok(())
-        } else {
-            Err(Error::Interrupted)
-        }
-    }
-
     /// Trees for a fit by trees, and otherwise a network with default settings, for what serves the main fit.
     pub(super) fn regress(
         &mut self,
@@ -183,8 +202,11 @@ impl Fitting<'_> {
             dataset,
             &Config { inherited, seed: self.config.seed, ..Config::new("q-learning") },
         )?;
-        self.run(stage, &mut agent, steps)?;
-        Ok(agent.policy().into_model())
+        self.monitor.begin(stage, steps);
+        match agent.train(Goal::steps(steps), self.monitor)? {
+            Stop::Budget => Ok(agent.policy().into_model()),
+            _ => Err(Error::Interrupted),
+        }
     }
 
     /// Learns how likely each action was: a bandit that pays 1 for the logged action, 0 for others.
@@ -230,6 +252,16 @@ impl Fitting<'_> {
         let ratios = self.ratios(held_out, &opinions, Some((training, policy)))?;
         Ok(gain::estimate(held_out, self.gamma, &opinions, &ratios))
     }
+}
+
+/// A tenth more than any value could be.
+fn value_ceiling(log: &Log, gamma: f64) -> f64 {
+    let forever = |record: &Record| {
+        record.reward / (1.0 - record.discount * discount_over(gamma, record.duration))
+    };
+    let [least, most] =
+        [f64::min, f64::max].map(|pick| log.rows.records.iter().map(forever).fold(0.0, pick));
+    if most > least { most + 0.1 * (most - least) } else { f64::INFINITY }
 }
 
 /// Whether `support` bars some action in over a twentieth of the log's states.

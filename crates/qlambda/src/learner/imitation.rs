@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::{
-    Spaces,
+    Discrete, Spaces,
     base::{actions::Mask, random, state::stateful},
     parts::{
         boosting::{Example, untaken},
@@ -14,8 +14,10 @@ use crate::{
 /// It keeps the first choices that it sees, up to this many and this many numbers.
 const MAX_CASES: usize = 20_000;
 const MAX_NUMBERS: usize = 1 << 20;
-/// Wider observations are likely pictures, of which too few would be kept.
-const MAX_WIDTH: usize = 256;
+/// Where there are at most this many discrete states, it begins with the choice in each. Each is entered several times,
+/// since a model must foresee some cases from the others.
+const MAX_LISTED: usize = 4_000;
+const LISTINGS: usize = 3;
 
 /// Gives a model of the examples' targets, for `[case, number]` observations. Only an agent can train a network.
 pub(crate) type Regress = fn(&Spaces, &[f32], &[Example]) -> Option<Model>;
@@ -28,20 +30,42 @@ pub(super) struct Imitation {
     choices: Vec<u32>,
     /// `[case, action]`
     masks: Vec<bool>,
+    /// The first cases, which came from no episode.
+    listed: usize,
     /// The latest model, and the count of the cases that it was fitted on.
     fitted: Mutex<Option<(usize, Arc<Model>)>>,
 }
 
-stateful!(Imitation; "observations": observations, "choices": choices, "masks": masks);
+stateful!(Imitation; "observations": observations, "choices": choices, "masks": masks, "listed": listed);
 
 impl Imitation {
     pub fn new(regress: Regress) -> Self {
-        let (observations, choices, masks, fitted) = Default::default();
-        Self { regress, observations, choices, masks, fitted }
+        let (observations, choices, masks, listed, fitted) = Default::default();
+        Self { regress, observations, choices, masks, listed, fitted }
     }
 
-    pub fn is_possible(spaces: &Spaces) -> bool {
-        spaces.lists().is_empty() && spaces.observations.width() <= MAX_WIDTH
+    /// Every observation, if they are few.
+    pub fn listed_states(spaces: &Spaces) -> Vec<Vec<f32>> {
+        let Some(sets) = spaces.observations.sets() else { return Vec::new() };
+        let count = sets.iter().fold(1, |count, set| set.n.saturating_mul(count));
+        let state = |index: usize| {
+            let digit = |rest: &mut usize, set: &Discrete| {
+                Some(set.number(std::mem::replace(rest, *rest / set.n) % set.n) as f32)
+            };
+            sets.iter().scan(index, digit).collect()
+        };
+        (0..LISTINGS * if count <= MAX_LISTED { count } else { 0 })
+            .map(|index| state(index % count))
+            .collect()
+    }
+
+    /// Every model is then fitted on all the cases so far.
+    pub fn end_listing(&mut self, spaces: &Spaces) {
+        self.listed = self.choices.len() / spaces.entries();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.choices.is_empty()
     }
 
     /// Whether loaded cases have the shapes of this task.
@@ -72,7 +96,9 @@ impl Imitation {
     /// It is fitted anew when the cases have grown by a quarter. When it is asked for changes nothing.
     pub fn model(&self, spaces: &Spaces) -> Option<Arc<Model>> {
         let all = self.choices.len() / spaces.entries();
-        let rungs = std::iter::successors(Some(1), |count: &usize| Some(count + count.div_ceil(4)));
+        let rungs = std::iter::successors(Some(self.listed.max(1)), |count: &usize| {
+            Some(count + count.div_ceil(4))
+        });
         let count = if self.is_full(spaces) {
             all
         } else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::imitation::{Imitation, Regress};
 use crate::{
-    BadOutput, EnvSpec, Extensions, Policy, Result, Rule, Spaces, UserError, WarmStart,
+    BadOutput, EnvSpec, Extensions, Policy, Result, RuleFunction, Spaces, UserError, WarmStart,
     base::{
         actions::Mask,
         error::ensure,
@@ -13,6 +13,8 @@ use crate::{
     policy::{Bridge, Habit, Memory, Metadata, Turn, best_indices},
 };
 
+const MAX_UNANSWERED: u64 = 200;
+
 pub(crate) struct Teacher {
     source: Source,
     /// Unless the source cannot be imitated.
@@ -20,19 +22,21 @@ pub(crate) struct Teacher {
     /// For each stream, what a policy remembers, and the last reward.
     memories: List<Vec<f32>>,
     rewards: List<f64>,
+    /// Until it first answers, the states that it had no answer for.
+    unanswered: Option<u64>,
     everything: Vec<bool>,
 }
 
 enum Source {
     Policy(Box<Bridge<'static>>),
-    Rule(Arc<Rule>),
+    Rule(Arc<RuleFunction>),
     /// A rule that was not given again after loading.
     Absent,
 }
 
 impl Teacher {
     /// With no `rule`, its imitation acts.
-    pub fn of_rule(rule: Option<Arc<Rule>>, task: &Metadata, regress: Regress) -> Self {
+    pub fn of_rule(rule: Option<Arc<RuleFunction>>, task: &Metadata, regress: Regress) -> Self {
         Self::new(rule.map_or(Source::Absent, Source::Rule), task, regress)
     }
 
@@ -58,17 +62,34 @@ impl Teacher {
         let ((memories, rewards), everything) =
             (Default::default(), vec![true; task.spaces.actions.n]);
         let has_memory = matches!(&source, Source::Policy(bridge) if bridge.policy().has_memory());
-        let imitation =
-            (!has_memory && Imitation::is_possible(&task.spaces)).then(|| Imitation::new(regress));
-        Self { source, imitation, memories, rewards, everything }
+        let imitation = (!has_memory && task.spaces.is_tabular()).then(|| Imitation::new(regress));
+        Self { source, imitation, memories, rewards, unanswered: Some(0), everything }
     }
 
     /// Its own policy, if that is one for the agent's spaces.
     pub fn native_policy(&self, task: &Metadata) -> Option<&Policy> {
         let Source::Policy(bridge) = &self.source else { return None };
-        Some(bridge.policy()).filter(|policy| {
-            policy.metadata.schema.is_none() || policy.metadata.schema == task.schema
-        })
+        let schema = &bridge.policy().metadata.schema;
+        (schema.is_none() || *schema == task.schema || bridge.changes_nothing())
+            .then(|| bridge.policy())
+    }
+
+    /// Asks it about every state, if those are few. It need not have an answer for those that never occur.
+    pub fn list_states(&mut self, spaces: &Spaces) {
+        let mut indices = vec![0; spaces.entries()];
+        for state in
+            self.imitation.iter().flat_map(|_| Imitation::listed_states(spaces)).collect::<Vec<_>>()
+        {
+            self.advise(spaces, 0, &state, None, &mut indices).ok();
+        }
+        self.unanswered = self.unanswered.map(|_| 0);
+        self.imitation.iter_mut().for_each(|imitation| imitation.end_listing(spaces));
+    }
+
+    /// Whether any policy can yet act like it.
+    pub fn has_stand_in(&self, task: &Metadata) -> bool {
+        self.native_policy(task).is_some()
+            || self.imitation.as_ref().is_some_and(|imitation| !imitation.is_empty())
     }
 
     pub fn is_imitated(&self) -> bool {
@@ -117,18 +138,29 @@ impl Teacher {
                 };
                 let chosen = bridge.choose(turn, indices);
                 self.memories[stream] = std::mem::take(&mut memory.numbers);
+                // A log need not have shown every state, but it must know some.
+                self.unanswered =
+                    self.unanswered.filter(|_| chosen.is_err()).map(|count| count + 1);
                 match chosen {
-                    // A log need not have shown every state.
-                    Err(_) if bridge.policy().schema().is_some() => return Ok(false),
-                    chosen => chosen?,
+                    Err(_)
+                        if bridge.policy().schema().is_some()
+                            && self.unanswered < Some(MAX_UNANSWERED) =>
+                    {
+                        return Ok(false);
+                    }
+                    chosen => {
+                        chosen.map_err(|error| BadOutput(format!("`warm_start`: {error}")))?
+                    }
                 }
             }
             Source::Rule(rule) => {
                 let action = rule(observation)?;
                 let shown = &observation[..observation.len().min(20)];
                 let problem = || {
+                    let given = Vec::from_iter(action.iter().map(f64::to_string)).join(", ");
                     BadOutput(format!(
-                        "`warm_start` gave {action:?} for {shown:?}, which is no action"
+                        "`warm_start` gave {given} for {shown:?}, but {}",
+                        spaces.describe_actions()
                     ))
                 };
                 indices.copy_from_slice(&spaces.encode(&action).ok_or_else(problem)?);
@@ -177,6 +209,7 @@ impl Teacher {
         self.imitation.save(&join(name, "imitation"), state);
         self.memories.save(&join(name, "memories"), state);
         self.rewards.save(&join(name, "rewards"), state);
+        self.unanswered.save(&join(name, "unanswered"), state);
     }
 
     pub fn read(
@@ -198,6 +231,7 @@ impl Teacher {
         teacher.imitation.load(&join(name, "imitation"), state)?;
         teacher.memories.load(&join(name, "memories"), state)?;
         teacher.rewards.load(&join(name, "rewards"), state)?;
+        teacher.unanswered = state.read(&join(name, "unanswered"))?;
         let fits = teacher.imitation.iter().all(|imitation| imitation.fits(&task.spaces));
         fits.then_some(teacher).ok_or_else(|| misfit(name))
     }

@@ -105,7 +105,9 @@ impl Learner {
 
     /// Whether its policy is still that of a warm start.
     pub fn is_led(&self) -> bool {
-        self.guide.as_ref().is_some_and(|guide| guide.leads())
+        self.guide
+            .as_ref()
+            .is_some_and(|guide| guide.leads() && guide.teacher.has_stand_in(&self.metadata))
     }
 
     fn led(&self, own: Policy) -> Policy {

@@ -77,6 +77,23 @@ impl<'a> Bridge<'a> {
         Bridge { policy, spec, actions, features, frame, observation, mask, scratch }
     }
 
+    /// Whether a policy that came from a table takes the environment's own vectors, and gives its own actions.
+    pub fn changes_nothing(&self) -> bool {
+        let (own, other) = (self.policy.spaces(), &self.spec.spaces);
+        let is_plain = |schema: &crate::Schema| {
+            schema
+                .features
+                .iter()
+                .all(|feature| feature.categories.is_none() && feature.width(true) == 1)
+        };
+        self.policy.schema().is_some_and(is_plain)
+            && matches!(other.observations, crate::Space::Box { .. })
+            && !other.is_factored()
+            && self.features.iter().copied().eq(0..other.observations.width())
+            && self.actions.iter().copied().eq(0..other.actions.n)
+            && own.observations.shape() == other.observations.shape()
+    }
+
     pub fn policy(&self) -> &Policy {
         &self.policy
     }

@@ -1,8 +1,8 @@
 //! Explains a policy on the states that it holds, or on those of a table.
 
-use super::{Memory, Policy, PolicyScratch, visited::MAX_WIDTH};
+use super::{Memory, Policy, PolicyScratch};
 use crate::{
-    DataTable, Explanation, Result, Space,
+    DataTable, Explanation, Result, Space, Spaces,
     base::{
         actions::Mask,
         error::{ensure, invalid},
@@ -20,7 +20,7 @@ impl Policy {
         {
             ensure!(
                 max_rules == Explanation::DEFAULT_RULES,
-                "a fitted policy holds no rows of its log, so another number of rules needs `data`"
+                "a fitted policy holds no rows of its log, so another number of rules needs that again as `data`, or --data"
             );
             return Ok(explanation.clone());
         }
@@ -85,10 +85,11 @@ impl Policy {
 
     pub(crate) fn require_explainable(&self) -> Result<()> {
         self.require_action_values()?;
-        let (frame, has_names) = (self.spaces().observations.frames().0, self.schema().is_some());
         ensure!(
-            self.spaces().lists().is_empty() && (has_names || frame.width() <= MAX_WIDTH),
-            "rules explain observations of up to {MAX_WIDTH} numbers with no lists, and these are {frame}"
+            self.spaces().is_tabular() || self.schema().is_some(),
+            "rules explain observations of up to {} numbers with no lists, and these are {}",
+            Spaces::MAX_TABULAR_WIDTH,
+            self.spaces().observations
         );
         Ok(())
     }

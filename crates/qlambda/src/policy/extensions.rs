@@ -20,7 +20,7 @@ pub struct Extensions {
 
 /// A rule of the user's own. For an observation it gives the action as the environment takes it: a number for each
 /// entry, or the one number.
-pub type Rule = dyn Fn(&[f32]) -> Result<Vec<f64>, UserError> + Send + Sync;
+pub type RuleFunction = dyn Fn(&[f32]) -> Result<Vec<f64>, UserError> + Send + Sync;
 
 /// What leads an agent until its own policy earns more.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub enum WarmStart {
     /// The policy that [`fit`](crate::fit) finds in this log.
     Log(Arc<DataTable>),
     /// A run that is loaded without it goes on with its imitation of it.
-    Rule(Arc<Rule>),
+    Rule(Arc<RuleFunction>),
 }
 
 impl Extensions {

@@ -27,7 +27,7 @@ pub(crate) use checks::{
     require_one_number,
 };
 pub use columns::Columns;
-pub use extensions::{Extensions, Rule, WarmStart};
+pub use extensions::{Extensions, RuleFunction, WarmStart};
 pub(crate) use habit::Habit;
 use habit::HabitScratch;
 pub(crate) use known_states::KnownStates;

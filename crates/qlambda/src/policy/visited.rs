@@ -10,8 +10,6 @@ use crate::{
 
 const MAX_STATES: usize = 2_000;
 const MAX_NUMBERS: usize = 1 << 15;
-/// Wider observations are likely pictures, which no short rules explain.
-pub(super) const MAX_WIDTH: usize = 256;
 /// The sample is mostly of the latest of this many parts of training.
 const RECENCY: u64 = 3;
 
@@ -27,8 +25,7 @@ impl Visited {
     /// The states that it keeps. None, unless observations are a few numbers.
     pub fn capacity(spaces: &Spaces) -> usize {
         let width = spaces.observations.width();
-        let is_tabular = width <= MAX_WIDTH && spaces.lists().is_empty();
-        if is_tabular {
+        if spaces.is_tabular() {
             MAX_STATES.min(MAX_NUMBERS / width).min(4 * MAX_NUMBERS / spaces.actions.n).max(1)
         } else {
             0

@@ -245,6 +245,27 @@ impl Spaces {
         Ok(())
     }
 
+    /// What an action must be, for a message.
+    pub(crate) fn describe_actions(&self) -> String {
+        match &self.grid {
+            Some(grid) => {
+                format!("an action has {} numbers, each within its own space", grid.levels.len())
+            }
+            None => format!(
+                "actions are the whole numbers from {} to {}",
+                self.actions.start,
+                self.actions.number(self.actions.n - 1)
+            ),
+        }
+    }
+
+    /// Whether an observation is a row of a table, and no picture or list.
+    pub(crate) fn is_tabular(&self) -> bool {
+        self.observations.width() <= Self::MAX_TABULAR_WIDTH && self.lists().is_empty()
+    }
+
+    pub(crate) const MAX_TABULAR_WIDTH: usize = 256;
+
     /// Refuses an environment other than the one that an agent or a policy was made for.
     pub fn require_same(&self, other: &Self) -> Result<()> {
         let outline = |Self { observations, actions, grid, .. }: &Self| {

@@ -44,6 +44,8 @@ pub struct DataTable {
     positions: HashMap<String, usize>,
     /// Why the column at a position cannot be used. That is an error only if it is needed.
     faults: HashMap<usize, String>,
+    /// The keys of the columns whose numbers are names.
+    categorical: Vec<String>,
     rows: usize,
     /// Pairs of a row and its line in the file, wherever the two stop advancing together.
     lines: Vec<(usize, u64)>,
@@ -59,6 +61,17 @@ impl DataTable {
     pub fn new(source: &str, columns: Vec<(String, Cells)>) -> Result<Self> {
         let columns = columns.into_iter().map(|(name, cells)| (name, Ok(cells)));
         Self::with_faults(source, columns.collect(), &["action"])
+    }
+
+    /// Has [`fit`](crate::fit) take the numbers in these columns as categories, and not as amounts.
+    pub fn with_categorical(mut self, names: &[String]) -> Result<Self> {
+        names.iter().try_for_each(|name| self.column(name).map(drop))?;
+        self.categorical.extend(names.iter().map(|name| column_key(name)));
+        Ok(self)
+    }
+
+    pub(crate) fn is_categorical(&self, name: &str) -> bool {
+        self.categorical.contains(&column_key(name))
     }
 
     /// As [`new`](Self::new), with a reason in place of each column that could not be read.
