@@ -2,8 +2,8 @@
 
 import copyreg
 import os
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any, Self
 
 import gymnasium as gym
@@ -12,25 +12,37 @@ from numpy.typing import NDArray
 
 from qlambda import _native
 from qlambda._models import model_columns, with_model
-from qlambda._sources import make_by_id
+from qlambda._progress_bar import late_bar
+from qlambda._sources import Source, make_by_id
 from qlambda._tables import dense, paths_among, table
+from qlambda._values import count, number, plain
+
+COLUMNS = {"state", "action", "next_state", "probability", "reward", "cost", "terminated"}
 
 
 class Mdp:
-    """Transition probabilities and rewards, stored sparsely.
+    """Transition probabilities and rewards, stored sparsely. It can stand for an environment.
 
     Args:
         source: The path of a table, a mapping of columns or a DataFrame, with one row for
             each outcome; or an environment or id that has a model `P`.
         terminal: States in which everything ends.
         env_args: Arguments for making an id.
+        duration: The column that says how long each outcome takes.
     """
+
+    _has_own_values = False
+    """Whether states and actions are the user's objects, and not the labels of a table."""
+    _duration: str | None = None
+    _timed: Callable[..., "Mdp"] | None = None
+    """Reads the table again, if it may have a column of durations."""
 
     def __init__(
         self,
         source: Any,
         terminal: Iterable[Any] = (),
         env_args: Mapping[str, Any] | None = None,
+        duration: str | None = None,
     ) -> None:
         if isinstance(source, str) and not (_native.is_file(source) or os.path.exists(source)):
             source = make_by_id(source, dict(env_args or {}))
@@ -40,9 +52,58 @@ class Mdp:
             if (env := with_model(source)) is None:
                 raise ValueError(f"{source} has no model `P`, or a wrapper changes what it says")
             source = model_columns(env, masked=False)
-        names: Any = [terminal] if np.isscalar(terminal) else terminal
-        self._inputs = paths_among(source)
-        self._model = _native.Mdp(table(source), [str(name) for name in names], [])
+        listed: Any = [terminal] if np.isscalar(terminal) else terminal
+        names, columns = [str(name) for name in listed], table(source)
+        if not isinstance(duration, str | None):
+            raise ValueError(f"`duration` must be the name of a column, not {duration!r:.100}")
+        self._inputs, self._duration = paths_among(source), duration
+        self._model = _native.Mdp(columns, names, [], duration)
+        if not isinstance(columns, list) or any(name not in COLUMNS for name, _ in columns):
+            self._timed = partial(Mdp, next(iter(self._inputs), source), names)
+
+    @classmethod
+    def from_function(
+        cls,
+        outcomes: Callable[[Any, Any], Iterable[Any]],
+        start: Hashable | Mapping[Any, float],
+        actions: Iterable[Any] | Callable[[Any], Iterable[Any]],
+        *,
+        costs: bool = False,
+        rates: bool = False,
+        max_states: int = 5_000_000,
+        progress_bar: bool | None = None,
+    ) -> Self:
+        """Builds the states that can be reached from `start`. They may be any hashable values.
+
+        Args:
+            outcomes: Takes a state and an action, and gives `(probability, next_state, reward)`
+                tuples, with a duration as an optional fourth. The next state None ends the episode.
+            start: A state, or a dict of states and their weights.
+            actions: A list, or a function of the state that gives one. A state with none is
+                terminal.
+            costs: Whether the rewards are costs, which are minimised.
+            rates: Whether time is continuous. A tuple is then `(rate, next_state, reward)`, and the
+                optional fourth is the reward for each unit of time until the jump.
+            max_states: A model that reaches more is refused.
+            progress_bar: By default, long work shows one in a notebook or on a terminal.
+        """
+        if not callable(outcomes):
+            raise ValueError(f"`outcomes` must be a function, not {outcomes!r:.100}")
+        if isinstance(actions, Iterable) and not isinstance(actions, str):
+            actions = in_order(actions)
+        elif not callable(actions):
+            raise ValueError(f"`actions` must be a list or a function, not {actions!r:.100}")
+        weights = start.items() if isinstance(start, dict) else [(start, 1.0)]
+        starts = [(state, number(weight, "start")) for state, weight in weights]
+        if not starts or any(state is None for state, _ in starts):
+            raise ValueError("`start` must be a state; None stands for the end of an episode")
+        options = count(max_states, "max_states"), bool(costs), bool(rates)
+        mdp = cls.__new__(cls)
+        mdp._inputs, mdp._has_own_values = [], True
+        with late_bar(progress_bar, "states") as display:
+            built = _native.Mdp.from_function(outcomes, starts, actions, options, display)
+        mdp._model, mdp.states, mdp.actions = built
+        return mdp
 
     @classmethod
     def from_arrays(cls, P: Any, R: Any) -> Self:
@@ -70,13 +131,39 @@ class Mdp:
 
     @cached_property
     def states(self) -> list[Any]:
-        """Whole numbers in ascending order, or names in order of first appearance."""
+        """Whole numbers in ascending order, and other states in order of first appearance."""
         return self._model.states()
 
     @cached_property
     def actions(self) -> list[Any]:
         """The actions, ordered as the states are."""
         return self._model.actions()
+
+    def _with_duration(self, column: str | None) -> "Mdp":
+        if column in (None, self._duration):
+            return self
+        if self._timed:
+            return self._timed(duration=column)
+        if self._has_own_values and self._model.has_durations():
+            return self
+        raise ValueError(f"the model has no durations, and no column `{column}` to read them from")
+
+    def _as_source(self, args: dict[str, Any]) -> Source:
+        if self._has_own_values and (start := args.get("start")) is not None:
+            if not isinstance(start, dict):
+                start = dict.fromkeys(start if isinstance(start, list) else [start], 1)
+            indices = {state: index for index, state in enumerate(self.states) if state in start}
+            for unknown in start.keys() - indices:
+                raise ValueError(f"the start state `{unknown}` is not in the model")
+            args["start"] = {
+                self._model.state_name(indices[state]): start[state] for state in start
+            }
+        return Source(args=plain(args, "env_args"), model=self._model)
+
+
+def in_order(actions: Iterable[Any]) -> list[Any]:
+    """A set of strings has another order in each process, which would decide ties."""
+    return sorted(actions, key=str) if isinstance(actions, set | frozenset) else list(actions)
 
 
 def _from_bytes(contents: bytes) -> _native.Mdp:

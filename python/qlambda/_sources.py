@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 from gymnasium.envs.registration import (
@@ -23,24 +23,33 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from qlambda._atari import AtariBatch, is_screen_game
 from qlambda._batches import Batch, Demand, Env, EnvBatch, layer_with
 from qlambda._copies import Copies
-from qlambda._native import BadOutput, builtin_ids, is_file
+from qlambda._native import BadOutput, Mdp, builtin_ids, is_file
 from qlambda._sharing import may_share, require_own_back_ends
 from qlambda._suites import register_suite
 from qlambda._values import plain
 from qlambda._vector import Vector, vector_batch
 
-EnvLike = str | os.PathLike[str] | Callable[..., Env] | Env | Vector
+
+@runtime_checkable
+class Model(Protocol):
+    """A `qlambda.Mdp`, whose module needs this one."""
+
+    def _as_source(self, args: dict[str, Any]) -> "Source": ...
+
+
+EnvLike = str | os.PathLike[str] | Callable[..., Env] | Env | Vector | Model
 Maker = Callable[[Demand], Batch]
 
 
 @dataclass(frozen=True)
 class Source:
-    """With no `make`, the id is a built-in one or a file. With no id, no file can name it."""
+    """With no `make`, it is a `model`, or the id is built in or a file. Only an id can be saved."""
 
     make: Maker | None = None
     id: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
     single_use: bool = False
+    model: Mdp | None = None
 
 
 def source(env: EnvLike, args: Mapping[str, Any] | None = None, alone: bool = False) -> Source:
@@ -54,11 +63,13 @@ def source(env: EnvLike, args: Mapping[str, Any] | None = None, alone: bool = Fa
         if args:
             raise ValueError("`env_args` is for making an environment, and this one is made")
         return Source(partial(given_batch, env), single_use=True)
+    if isinstance(env, Model):
+        return env._as_source(args)
     if callable(env):
         return Source(Copies(partial(env, **args)))
     raise ValueError(
         "`env` must be an id, a function that makes a gymnasium.Env, "
-        f"such an environment, or a VectorEnv, not {env!r:.100}"
+        f"such an environment, a VectorEnv or an Mdp, not {env!r:.100}"
     )
 
 

@@ -306,8 +306,8 @@ def test_a_rare_ending_gives_the_mean_time_to_it(chance, length):
 
 def test_values_that_have_not_settled_are_an_error():
     slow = model((0, 0, 0, 0.999, -1.0, False), (0, 0, 0, 0.001, -0.5, True))
-    with pytest.raises(ValueError, match=r"did not settle|too long"):
-        qlambda.solve(slow, gamma=1, max_iterations=20)
+    with pytest.raises(ValueError, match="did not settle"):
+        qlambda.solve(slow, gamma=1, max_iterations=1)
 
 
 @pytest.mark.parametrize(("a", "b"), [("1.1", "1.10"), ("01", "001"), ("Aa", "aa")])

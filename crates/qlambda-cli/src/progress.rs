@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use qlambda::{Monitor, Progress};
 
 use crate::{
@@ -40,6 +40,58 @@ pub fn score(mean_return: f64, is_capped: bool) -> String {
 pub fn bar(length: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
     ProgressBar::new(length).with_style(style)
+}
+
+/// Shows nothing of a solve that is soon done.
+pub struct SolvingDisplay<'a> {
+    signals: &'a Signals,
+    bar: ProgressBar,
+    started: Instant,
+    next_line: Duration,
+}
+
+impl<'a> SolvingDisplay<'a> {
+    pub fn new(signals: &'a Signals) -> Self {
+        let bar = bar(100, "{bar:16.cyan/dim} {wide_msg}").with_finish(ProgressFinish::AndClear);
+        Self { signals, bar, started: Instant::now(), next_line: 2 * LINE_INTERVALS[0] }
+    }
+}
+
+impl Monitor for SolvingDisplay<'_> {
+    fn poll(&mut self, progress: &Progress) -> ControlFlow<()> {
+        let (elapsed, percent) = (self.started.elapsed(), 100.0 * progress.done.unwrap_or(0.0));
+        let line = format!(
+            "{percent:.0}%  {} iterations  {:#}",
+            HumanCount(progress.steps),
+            HumanDuration(elapsed)
+        );
+        if elapsed >= LINE_INTERVALS[0] / 2 {
+            show(&self.bar, percent as u64, || line, elapsed, &mut self.next_line);
+        }
+        self.signals.poll(progress)
+    }
+
+    fn warn(&mut self, message: &str) {
+        let mut signals = self.signals;
+        self.bar.suspend(|| signals.warn(message));
+    }
+}
+
+/// Moves the bar, or with no terminal writes the line if one is due.
+fn show(
+    bar: &ProgressBar,
+    position: u64,
+    line: impl FnOnce() -> String,
+    elapsed: Duration,
+    next_line: &mut Duration,
+) {
+    if !bar.is_hidden() {
+        bar.set_position(position);
+        bar.set_message(line());
+    } else if elapsed >= *next_line {
+        note(line());
+        *next_line = elapsed + (elapsed / 4).clamp(LINE_INTERVALS[0], LINE_INTERVALS[1]);
+    }
 }
 
 pub struct TrainingDisplay<'a> {
@@ -91,14 +143,9 @@ impl<'a> TrainingDisplay<'a> {
 
 impl Monitor for TrainingDisplay<'_> {
     fn poll(&mut self, progress: &Progress) -> ControlFlow<()> {
-        let elapsed = self.started.elapsed();
-        if !self.bar.is_hidden() {
-            self.bar.set_position(progress.steps);
-            self.bar.set_message(self.describe(progress));
-        } else if elapsed >= self.next_line {
-            note(self.describe(progress));
-            self.next_line = elapsed + (elapsed / 4).clamp(LINE_INTERVALS[0], LINE_INTERVALS[1]);
-        }
+        let (elapsed, mut next_line) = (self.started.elapsed(), self.next_line);
+        show(&self.bar, progress.steps, || self.describe(progress), elapsed, &mut next_line);
+        self.next_line = next_line;
         self.signals.poll(progress)
     }
 

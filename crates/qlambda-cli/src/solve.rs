@@ -12,6 +12,7 @@ use crate::{
     Context,
     arguments::Solve,
     output::{Report, counted, figure, grid},
+    progress::SolvingDisplay,
 };
 
 /// A larger solution is only shown in part.
@@ -27,13 +28,18 @@ pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
         method: arguments.method,
         max_iterations: arguments.max_iterations,
         threads: arguments.threads,
-        ..Problem::new(arguments.gamma)
+        average: arguments.average,
+        ..Problem::new(arguments.gamma.unwrap_or(1.0))
     };
-    let solution = qlambda::solve(&mdp, &problem, &mut &context.signals)?;
-    let mut text = summary(&solution, &problem);
+    let solution = qlambda::solve(&mdp, &problem, &mut SolvingDisplay::new(&context.signals))?;
+    let mut columns = Vec::from_iter(solution.gain.clone().map(|gain| ("gain", gain)));
+    if arguments.details {
+        columns.extend(solution.details(&mut &context.signals)?);
+    }
+    let mut text = summary(&solution, &problem, &columns);
     match &arguments.out {
         Some(out) => {
-            solution.write(out)?;
+            solution.write_with(out, &columns[usize::from(problem.average)..])?;
             text += &format!("\nWrote {}.", out.display());
         }
         None if solution.values.len() > SHOWN_STATES.min(mdp.states()) => {
@@ -43,6 +49,7 @@ pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
     }
     let json = json!({
         "error_bound": solution.error_bound,
+        "gain": solution.start_gain(),
         "iterations": solution.iterations,
         "states": mdp.states(),
         "actions": mdp.actions(),
@@ -53,14 +60,17 @@ pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
 fn read_model(arguments: &Solve, context: &Context) -> Result<Arc<Mdp>> {
     let (name, args) = (&arguments.mdp, arguments.env_args.over(Table::new()));
     let is_file = Environment::is_file(name) || Path::new(name).exists();
-    match (is_file, args.is_empty(), arguments.terminal.is_empty()) {
-        (true, true, _) => Ok(Arc::new(Mdp::read(name, &arguments.terminal)?)),
+    match (is_file, args.is_empty(), arguments.terminal.is_empty() && arguments.duration.is_none())
+    {
+        (true, true, _) => {
+            Ok(Arc::new(Mdp::read_timed(name, &arguments.terminal, arguments.duration.as_deref())?))
+        }
         (false, _, true) => context.host.environment(name, &args)?.model()?.ok_or_else(|| {
             Error::Invalid(format!("{name} has no model to solve; use `qlambda train`"))
         }),
-        _ => {
-            Err(Error::Invalid("--terminal is for a file, and --env-arg for an environment".into()))
-        }
+        _ => Err(Error::Invalid(
+            "--terminal and --duration are for a file, and --env-arg for an environment".into(),
+        )),
     }
 }
 
@@ -74,11 +84,23 @@ fn read_policy(path: &Path, mdp: &Mdp) -> Result<StatePolicy> {
     }
 }
 
-fn summary(solution: &Solution, problem: &Problem) -> String {
+fn summary(solution: &Solution, problem: &Problem, columns: &[(&str, Vec<f64>)]) -> String {
     let mdp = solution.mdp();
     let task = if problem.policy.is_some() { "Evaluated the policy in" } else { "Solved" };
+    let kind = if mdp.has_costs() { "cost" } else { "value" };
+    let (bounded, gain) = match solution.start_gain() {
+        Some(gain) => {
+            let earned = if mdp.has_costs() { "cost" } else { "reward" };
+            let unit = if mdp.has_durations() { "unit of time" } else { "step" };
+            (
+                "gain",
+                format!(" From the start, the long-run {earned} per {unit} is {}.", figure(gain)),
+            )
+        }
+        None => ("value", String::new()),
+    };
     let accuracy = match solution.error_bound {
-        Some(bound) => format!("Every value is within {bound:.1e} of the true one."),
+        Some(bound) => format!("Every {bounded} is within {bound:.1e} of the true one."),
         None => "No bound on the error could be proved.".into(),
     };
     let period = if problem.horizon.is_some() { " The first period:" } else { "" };
@@ -90,11 +112,18 @@ fn summary(solution: &Solution, problem: &Problem) -> String {
         .enumerate()
         .map(|(state, (&value, action))| {
             let action = action.map(|action| mdp.action_labels().text(action)).unwrap_or_default();
-            vec![mdp.state_labels().text(state).into(), figure(value), action.into()]
+            let number = |x: f64| if x.is_finite() { figure(x) } else { String::new() };
+            let more = columns.iter().map(|column| number(column.1[state]));
+            [mdp.state_name(state).into(), figure(value), action.into()]
+                .into_iter()
+                .chain(more)
+                .collect()
         });
-    let table = grid(&["state", if mdp.has_costs() { "cost" } else { "value" }, "action"], rows);
+    let kind = if problem.average { format!("relative {kind}") } else { kind.into() };
+    let names = ["state", &kind, "action"].into_iter().chain(columns.iter().map(|column| column.0));
+    let table = grid(&Vec::from_iter(names), rows);
     format!(
-        "{task} {} and {} in {}. {accuracy}{period}\n\n{table}",
+        "{task} {} and {} in {}.{gain} {accuracy}{period}\n\n{table}",
         counted(mdp.states(), "state"),
         counted(mdp.actions(), "action"),
         counted(solution.iterations as usize, "iteration")

@@ -24,12 +24,16 @@ pub struct Source<'py> {
     /// Makes a batch; `None` for a built-in environment or a file.
     make: Option<Py<PyAny>>,
     single_use: bool,
+    model: Option<PyRef<'py, planning::Mdp>>,
 }
 
 impl Source<'_> {
     pub fn into_environment(self) -> qlambda::Result<Environment> {
         let args =
             to_table(&self.args).map_err(|error| qlambda::Error::Invalid(error.to_string()))?;
+        if let Some(model) = self.model {
+            return Environment::from_model(model.0.clone(), &args);
+        }
         let Some(make) = self.make else {
             return Environment::from_id(self.id.as_deref().unwrap_or_default(), &args);
         };

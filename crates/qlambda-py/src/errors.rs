@@ -43,17 +43,18 @@ fn unwrapped(error: UserError) -> UserError {
 
 /// Runs Python code on behalf of the engine.
 pub fn call<T>(code: impl FnOnce(Python) -> PyResult<T>) -> Result<T, UserError> {
-    Python::attach(|py| {
-        code(py).map_err(|raised| -> UserError {
-            if raised.is_instance_of::<BadOutput>(py) {
-                qlambda::BadOutput(raised.value(py).to_string()).into()
-            } else if raised.is_instance_of::<PyException>(py) {
-                raised.into()
-            } else {
-                Interruption(raised.into()).into()
-            }
-        })
-    })
+    Python::attach(|py| code(py).map_err(|raised| from_python(py, raised)))
+}
+
+/// What the engine makes of an exception.
+pub fn from_python(py: Python, raised: PyErr) -> UserError {
+    if raised.is_instance_of::<BadOutput>(py) {
+        qlambda::BadOutput(raised.value(py).to_string()).into()
+    } else if raised.is_instance_of::<PyException>(py) {
+        raised.into()
+    } else {
+        Interruption(raised.into()).into()
+    }
 }
 
 /// As [`call`], for code that sets things up, where the package's own refusals are bad input.

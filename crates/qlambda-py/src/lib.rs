@@ -6,6 +6,7 @@ mod builtin_env;
 mod cluster;
 mod command;
 mod convert;
+mod dynamics;
 mod environment;
 mod errors;
 mod explanation;

@@ -12,12 +12,18 @@ pub struct PythonMonitor<'a> {
     /// Whether to pause for a callback. Python makes the call, so that it can use the agent.
     pub pauses: bool,
     pub on_poll: Option<&'a (dyn Fn(&Progress) + Sync)>,
+    /// Called with the steps and the share that is done.
+    display: Option<Py<PyAny>>,
     raised: Option<PyErr>,
 }
 
 impl<'a> PythonMonitor<'a> {
     pub fn for_training(pauses: bool, on_poll: &'a (dyn Fn(&Progress) + Sync)) -> Self {
-        Self { pauses, on_poll: Some(on_poll), raised: None }
+        Self { pauses, on_poll: Some(on_poll), ..Self::default() }
+    }
+
+    pub fn showing(display: Option<Py<PyAny>>) -> Self {
+        Self { display, ..Self::default() }
     }
 
     /// The work's result, unless Python raised something meanwhile.
@@ -29,7 +35,13 @@ impl<'a> PythonMonitor<'a> {
 impl Monitor for PythonMonitor<'_> {
     fn poll(&mut self, progress: &Progress) -> ControlFlow<()> {
         self.on_poll.inspect(|on_poll| on_poll(progress));
-        self.raised = self.raised.take().or_else(|| Python::attach(|py| py.check_signals().err()));
+        let show = |py: Python| {
+            py.check_signals()?;
+            self.display.iter().try_for_each(|display| {
+                display.call1(py, (progress.steps, progress.done)).map(drop)
+            })
+        };
+        self.raised = self.raised.take().or_else(|| Python::attach(show).err());
         if self.raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 

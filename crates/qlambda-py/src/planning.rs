@@ -4,10 +4,11 @@ use std::{path::PathBuf, sync::Arc};
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyDict};
-use qlambda::{FitOptions, LOG_COLUMNS, MDP_COLUMNS, Problem, StatePolicy};
+use qlambda::{FitOptions, FunctionOptions, LOG_COLUMNS, MDP_COLUMNS, Problem, StatePolicy};
 
 use crate::{
     agent::config,
+    dynamics::{self, Key},
     errors::to_python,
     functions::Functions,
     monitor::PythonMonitor,
@@ -18,6 +19,8 @@ use crate::{
 #[pyclass(frozen)]
 pub struct Mdp(pub Arc<qlambda::Mdp>);
 
+type Values<'py> = Vec<Bound<'py, PyAny>>;
+
 fn pickling_error(error: impl ToString) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
@@ -25,6 +28,8 @@ fn pickling_error(error: impl ToString) -> PyErr {
 #[derive(FromPyObject)]
 enum GivenPolicy<'py> {
     Probabilities(PyReadonlyArray1<'py, f64>),
+    /// With -1 for none.
+    Actions(PyReadonlyArray1<'py, i64>),
     Greedy(PyRef<'py, Policy>),
     Table(Data<'py>),
 }
@@ -33,6 +38,7 @@ enum GivenPolicy<'py> {
 #[pyo3(from_item_all)]
 struct Options<'py> {
     gamma: f64,
+    average: bool,
     tolerance: f64,
     horizon: Option<usize>,
     policy: Option<GivenPolicy<'py>>,
@@ -44,18 +50,49 @@ struct Options<'py> {
 #[pymethods]
 impl Mdp {
     #[new]
+    #[pyo3(signature = (data, terminal, starts, duration=None))]
     fn new(
         py: Python,
         data: Data,
         terminal: Vec<String>,
         starts: Vec<(usize, f64)>,
+        duration: Option<String>,
     ) -> PyResult<Self> {
         let table = data.read(py, MDP_COLUMNS)?;
         let mdp = py.detach(|| {
-            qlambda::Mdp::from_table(table, &terminal)
+            qlambda::Mdp::from_timed_table(table, &terminal, duration.as_deref())
                 .and_then(|mdp| if starts.is_empty() { Ok(mdp) } else { mdp.with_starts(&starts) })
         });
         Ok(Self(Arc::new(mdp.map_err(to_python)?)))
+    }
+
+    /// With the states and the actions.
+    #[staticmethod]
+    fn from_function<'py>(
+        outcomes: Bound<'py, PyAny>,
+        starts: Vec<(Bound<'py, PyAny>, f64)>,
+        actions: Bound<'py, PyAny>,
+        options: (usize, bool, bool),
+        display: Option<Py<PyAny>>,
+    ) -> PyResult<(Self, Values<'py>, Values<'py>)> {
+        let actions = match actions.extract::<Values>() {
+            Ok(all) => Err(all
+                .into_iter()
+                .map(|action| Key::new(action, "an action"))
+                .collect::<PyResult<_>>()?),
+            Err(_) => Ok(actions),
+        };
+        let start = |(state, weight)| Ok((Key::new(state, "`start`")?, weight));
+        let starts = starts.into_iter().map(start).collect::<PyResult<_>>()?;
+        let ((max_states, costs, rates), mut monitor) = (options, PythonMonitor::showing(display));
+        let (functions, options) = (
+            &mut dynamics::Functions { outcomes, actions },
+            FunctionOptions { max_states, costs, rates },
+        );
+        let reached = qlambda::Mdp::from_function(functions, starts, options, &mut monitor);
+        let qlambda::Reached { mdp, states, actions } = monitor.finish(reached)?;
+        let values = |keys: Vec<Key<'py>>| keys.into_iter().map(|key| key.value).collect();
+        Ok((Self(Arc::new(mdp)), values(states), values(actions)))
     }
 
     #[staticmethod]
@@ -79,8 +116,25 @@ impl Mdp {
         labels(py, self.0.action_labels())
     }
 
-    fn solve(&self, py: Python, options: Options) -> PyResult<Solution> {
-        let Options { gamma, tolerance, horizon, policy, method, max_iterations, threads } =
+    fn has_durations(&self) -> bool {
+        self.0.has_durations()
+    }
+
+    fn state_name(&self, state: usize) -> String {
+        self.0.state_name(state).into()
+    }
+
+    fn terminal(&self) -> Vec<bool> {
+        (0..self.0.states()).map(|state| self.0.offered(state).len() == 0).collect()
+    }
+
+    fn solve(
+        &self,
+        py: Python,
+        options: Options,
+        display: Option<Py<PyAny>>,
+    ) -> PyResult<Solution> {
+        let Options { gamma, average, tolerance, horizon, policy, method, max_iterations, threads } =
             options;
         let policy = match policy {
             None => Ok(None),
@@ -91,14 +145,19 @@ impl Mdp {
                 StatePolicy::from_table(data.read(py, &["state", "action"])?, &self.0).map(Some)
             }
             Some(GivenPolicy::Greedy(policy)) => policy.0.in_model(&self.0).map(Some),
+            Some(GivenPolicy::Actions(array)) => {
+                let indices =
+                    array.as_array().into_iter().map(|&index| usize::try_from(index).ok());
+                Ok(Some(StatePolicy::Actions(indices.collect())))
+            }
             Some(GivenPolicy::Probabilities(array)) => {
                 Ok(Some(StatePolicy::Probabilities(array.as_array().to_vec())))
             }
         };
         let (policy, method) = (policy.map_err(to_python)?, method.parse().map_err(to_python)?);
         let (problem, mut monitor) = (
-            Problem { gamma, tolerance, horizon, policy, method, max_iterations, threads },
-            PythonMonitor::default(),
+            Problem { gamma, average, tolerance, horizon, policy, method, max_iterations, threads },
+            PythonMonitor::showing(display),
         );
         let solved = py.detach(|| qlambda::solve(&self.0, &problem, &mut monitor));
         monitor.finish(solved).map(Solution)
@@ -135,6 +194,20 @@ impl Solution {
         PyArray1::from_slice(py, &self.0.values)
     }
 
+    fn gain<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArray1<f64>>> {
+        self.0.gain.as_ref().map(|gain| PyArray1::from_slice(py, gain))
+    }
+
+    fn margins<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        py.detach(|| self.0.margins()).into_pyarray(py)
+    }
+
+    fn shares<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let mut monitor = PythonMonitor::default();
+        let shares = py.detach(|| self.0.shares(&mut monitor));
+        Ok(monitor.finish(shares)?.into_pyarray(py))
+    }
+
     fn q<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
         Ok(py.detach(|| self.0.q_values()).map_err(to_python)?.into_pyarray(py))
     }
@@ -147,8 +220,13 @@ impl Solution {
         )
     }
 
-    fn write(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.write(&path)).map_err(to_python)
+    fn write(&self, py: Python, path: PathBuf, details: bool) -> PyResult<()> {
+        let mut monitor = PythonMonitor::default();
+        let written = py.detach(|| {
+            let columns = if details { self.0.details(&mut monitor)? } else { Vec::new() };
+            self.0.write_with(&path, &columns)
+        });
+        monitor.finish(written)
     }
 }
 

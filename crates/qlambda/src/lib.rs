@@ -66,7 +66,9 @@ pub use task::{
         BUILTIN_ENVS, Builtin, Demand, Env, EnvSpec, Environment, Frames, MdpEnv, Reset, Restart,
         Screen, VecEnv, push_frame,
     },
-    mdp::{MDP_COLUMNS, Mdp, MdpRow, Outcome},
+    mdp::{
+        Branch, Dynamics, FunctionOptions, MDP_COLUMNS, Mdp, MdpRow, Outcome, Reached, StateNumbers,
+    },
     solve::{ExactReturns, Method, Problem, Solution, StatePolicy, solve},
 };
 

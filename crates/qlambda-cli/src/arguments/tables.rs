@@ -13,9 +13,15 @@ use super::{
 pub struct Solve {
     /// A CSV, Parquet, Excel or .npz file with one row for each outcome, or an environment that has a model
     pub mdp: String,
-    /// The discount, from 0 to 1
-    #[arg(long, value_name = "G")]
-    pub gamma: f64,
+    /// The discount for a unit of time, from 0 to 1
+    #[arg(long, value_name = "G", required_unless_present = "average")]
+    pub gamma: Option<f64>,
+    /// Seek the largest reward for a unit of time in the long run
+    #[arg(long)]
+    pub average: bool,
+    /// The column that says how long each outcome takes [default: one unit of time]
+    #[arg(long, value_name = "COLUMN")]
+    pub duration: Option<String>,
     /// How far from the true values the result may be [default: 1e-6, or less for small values]
     #[arg(long)]
     pub tolerance: Option<f64>,
@@ -28,7 +34,7 @@ pub struct Solve {
     /// Evaluate this policy instead: uniform, a table of state and action, or a run
     #[arg(long)]
     pub policy: Option<PathBuf>,
-    /// auto, or value-iteration for the plain algorithm
+    /// auto, value-iteration or policy-iteration
     #[arg(long, default_value = "auto")]
     pub method: qlambda::Method,
     /// Where to stop if the tolerance has still not been reached
@@ -42,6 +48,9 @@ pub struct Solve {
     /// Write state, value and action to this .csv, .tsv, .parquet or .xlsx file
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Add the margin by which each action wins, and each state's share of time in the long run
+    #[arg(long)]
+    pub details: bool,
 }
 
 #[derive(Args)]

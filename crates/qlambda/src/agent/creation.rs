@@ -252,6 +252,7 @@ impl Agent {
                 fits,
                 "`use_model` needs observations and actions that are those of the environment's model"
             );
+            ensure!(!model.has_durations(), "`use_model` cannot use a model with durations");
             self.run.learner.update.set_model(model);
         }
         let name = source.name().map(|(id, args)| (Some(id.to_owned()), args.clone()));

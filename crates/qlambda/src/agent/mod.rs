@@ -209,6 +209,7 @@ impl Agent {
     pub fn progress(&self) -> Progress {
         let Run { learner, stats, evaluator, diagnostics, .. } = &self.run;
         Progress {
+            done: None,
             steps: learner.steps(),
             updates: learner.updates,
             target_updates: learner.q.target_updates,

@@ -41,6 +41,9 @@ pub struct Progress {
     pub epsilon: Option<f64>,
     /// Means over the updates of a recent 1,000 steps.
     pub diagnostics: Option<Diagnostics>,
+    /// In [`solve`](crate::solve), the share of the periods or of the digits of accuracy that are done.
+    #[serde(skip)]
+    pub done: Option<f64>,
 }
 
 /// Means over recent updates and episodes.

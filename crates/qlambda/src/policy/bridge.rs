@@ -159,10 +159,12 @@ impl<'a> Bridge<'a> {
 
     /// What the policy does in each state of `model`, with the chance `epsilon` of any action.
     pub fn in_model(&mut self, model: &crate::Mdp, epsilon: f64) -> Result<StatePolicy> {
-        let (numbering, mut mask) = (model.state_labels().numbering(), vec![true; model.actions()]);
+        let mut mask = vec![true; model.actions()];
+        let mut observation = vec![0.0; self.spec.spaces.observations.width()];
         let mut choose = |state| {
             model.write_mask(state, &mut mask);
-            let (observation, mut index) = ([numbering.number(state) as f32], [0]);
+            model.observe(state, &mut observation);
+            let mut index = [0];
             let turn = Turn {
                 observation: &observation,
                 mask: &mask,
@@ -204,7 +206,7 @@ impl Policy {
             !self.has_memory(),
             "this policy has `memory`, so a model's state does not decide its action; evaluate it in episodes"
         );
-        let spec = EnvSpec { schema: Some(mdp.schema().into()), ..EnvSpec::new(mdp.spaces()) };
+        let spec = EnvSpec { schema: mdp.schema().map(Into::into), ..EnvSpec::new(mdp.spaces()) };
         Bridge::new(self, &spec)?.in_model(mdp, 0.0)
     }
 }

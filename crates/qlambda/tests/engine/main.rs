@@ -19,6 +19,7 @@ mod images;
 mod improvements;
 mod layers;
 mod memory;
+mod models;
 mod munchausen;
 mod pinned_bits;
 mod reference_dqn;

@@ -90,7 +90,7 @@ impl Builtin {
     pub fn environment(&'static self, args: &Table) -> Result<Environment> {
         self.make(args)?;
         let own_args = args.clone();
-        Ok(Environment::from_boxed_fn(move || self.make(&own_args)).named(self.id, args))
+        Ok(Environment::from_shaped_fn(move |_| self.make(&own_args)).named(self.id, args))
     }
 }
 

@@ -73,15 +73,18 @@ impl Environment {
 
     /// Calls `make` for each copy that is needed.
     pub fn from_fn<E: Env + 'static>(mut make: impl FnMut() -> E + Send + 'static) -> Self {
-        Self::from_boxed_fn(move || Ok(Box::new(make())))
+        Self::from_shaped_fn(move |_| Ok(Box::new(make())))
     }
 
-    pub(crate) fn from_boxed_fn(
-        mut make: impl FnMut() -> Result<Box<dyn Env>> + Send + 'static,
+    pub(crate) fn from_shaped_fn(
+        mut make: impl FnMut(&Shaping) -> Result<Box<dyn Env>> + Send + 'static,
     ) -> Self {
         Self::from_shaped_batches(move |Demand { lanes, processes, .. }, shaping| {
             ensure!(processes <= Some(0), "`processes` needs an environment written in Python");
-            Ok(Box::new(Lanes::new((0..lanes).map(|_| make()).collect::<Result<_>>()?, shaping)?))
+            Ok(Box::new(Lanes::new(
+                (0..lanes).map(|_| make(shaping)).collect::<Result<_>>()?,
+                shaping,
+            )?))
         })
     }
 

@@ -3,7 +3,7 @@
 use std::{fs::File, io, path::Path, sync::Arc};
 
 use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Exp1, StandardNormal};
 
 use super::{Env, EnvSpec, Environment, Step, builtin::Arguments};
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Many models never end, and an episode has to.
-const DEFAULT_FILE_LIMIT: u64 = 1000;
+const DEFAULT_LIMIT: u64 = 1000;
 
 /// Samples episodes from an [`Mdp`], in the numbering of [`Mdp::spaces`].
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct MdpEnv {
     state: usize,
     rng: Rng,
     mask: Vec<bool>,
+    /// Of the last step.
+    duration: f64,
 }
 
 impl MdpEnv {
@@ -44,6 +46,7 @@ impl MdpEnv {
             spec: Arc::new(EnvSpec { max_episode_steps, ..EnvSpec::new(mdp.spaces()) }),
             start_sums: sums.collect(),
             noisy_state: None,
+            duration: 0.0,
             state: 0,
             rng: Rng::seed_from_u64(0),
             mask: vec![true; mdp.actions()],
@@ -62,7 +65,7 @@ impl MdpEnv {
 
     fn enter(&mut self, state: usize, observation: &mut [f32]) {
         self.state = state;
-        observation[0] = self.mdp.state_labels().numbering().number(state) as f32;
+        self.mdp.observe(state, observation);
         if self.mdp.restricts_actions() {
             self.mdp.write_mask(state, &mut self.mask);
         }
@@ -83,21 +86,25 @@ impl Env for MdpEnv {
     }
 
     fn step(&mut self, action: i64, observation: &mut [f32]) -> Result<Step, UserError> {
-        let outcomes = self
-            .spec
-            .spaces
-            .actions
-            .index(action)
-            .and_then(|action| self.mdp.outcomes(self.state, action));
-        let outcome = outcomes.and_then(|mut outcomes| {
-            outcomes.nth(pick(outcomes.clone().map(|o| o.probability), self.rng.random()))
-        });
-        let outcome = outcome
-            .ok_or_else(|| format!("state {} does not offer action {action}", self.state))?;
+        let (mdp, index) = (&self.mdp, self.spec.spaces.actions.index(action));
+        let choice = index.and_then(|index| mdp.choice(self.state, index));
+        let choice = choice.ok_or_else(|| {
+            format!("state {} does not offer action {action}", mdp.state_name(self.state))
+        })?;
+        let outcomes = mdp.outcome_range(choice);
+        let picked =
+            outcomes.start + pick(mdp.probabilities[outcomes].iter().copied(), self.rng.random());
+        let outcome = mdp.outcome(choice, picked);
+        let spread: f64 = if mdp.is_continuous { self.rng.sample(Exp1) } else { 1.0 };
+        self.duration = spread * mdp.outcome_duration(choice, picked);
         let noisy = self.noisy_state == Some(self.state);
         let noise = if noisy { self.rng.sample(StandardNormal) } else { 0.0 };
         self.enter(outcome.next_state, observation);
         Ok(Step::new(outcome.reward + noise, outcome.terminated))
+    }
+
+    fn duration(&self) -> Option<f64> {
+        self.mdp.has_durations().then_some(self.duration)
     }
 
     fn action_mask(&self) -> Option<&[bool]> {
@@ -151,37 +158,85 @@ impl Setting for NamedStates {
     }
 }
 
-/// The environment of an MDP file, which takes `start`, `terminal` and `max_episode_steps`.
+/// The arguments that every model takes as an environment.
+struct Episodes {
+    start: Option<NamedStates>,
+    limit: Option<u64>,
+}
+
+impl Episodes {
+    fn read(arguments: &mut Arguments) -> Result<Self> {
+        Ok(Self {
+            start: arguments.optional("start")?,
+            limit: arguments.time_limit(Some(DEFAULT_LIMIT))?,
+        })
+    }
+
+    fn of(&self, mut mdp: Arc<Mdp>) -> Result<MdpEnv> {
+        let starts = match &self.start {
+            Some(NamedStates(named)) => {
+                let find = mdp.state_finder();
+                let index = |name: &str| match mdp.schema() {
+                    Some(_) => mdp.state_labels().require(name, "start state"),
+                    None => find(name)
+                        .ok_or_else(|| invalid!("the start state `{name}` is not in the model")),
+                };
+                named
+                    .iter()
+                    .map(|(name, weight)| Ok((index(name)?, *weight)))
+                    .collect::<Result<_>>()?
+            }
+            None => mdp.starts_or_first(),
+        };
+        if starts != mdp.starts() {
+            mdp = Arc::new(Arc::unwrap_or_clone(mdp).with_starts(&starts)?);
+        }
+        let (schema, mut env) = (mdp.schema(), MdpEnv::new(mdp, self.limit)?);
+        Arc::make_mut(&mut env.spec).schema = schema.map(Arc::new);
+        Ok(env)
+    }
+}
+
+impl Environment {
+    /// Samples episodes from a model. It takes the arguments `start` and `max_episode_steps`.
+    pub fn from_model(mdp: Arc<Mdp>, args: &Table) -> Result<Self> {
+        let mut arguments = Arguments::new(args);
+        let episodes = Episodes::read(&mut arguments)?;
+        arguments.refuse_unknown("a model")?;
+        let env = episodes.of(mdp)?;
+        Ok(Self::from_fn(move || env.clone()))
+    }
+}
+
+/// The environment of an MDP file, which also takes `terminal`.
 pub(super) fn from_file(path: &Path, args: &Table) -> Result<Environment> {
     let mut arguments = Arguments::new(args);
-    let (start, terminal): (Option<NamedStates>, Option<NamedStates>) =
-        (arguments.optional("start")?, arguments.optional("terminal")?);
-    let limit = arguments.time_limit(Some(DEFAULT_FILE_LIMIT))?;
+    let episodes = Episodes::read(&mut arguments)?;
+    let terminal: Option<NamedStates> = arguments.optional("terminal")?;
     arguments.refuse_unknown("an MDP file")?;
     let terminal: Vec<String> =
         terminal.into_iter().flat_map(|states| states.0).map(|(name, _)| name).collect();
-    let mdp = Mdp::read(path, &terminal)?;
-    let starts = match start {
-        Some(NamedStates(named)) => named
-            .iter()
-            .map(|(name, weight)| Ok((mdp.state_labels().require(name, "start state")?, *weight)))
-            .collect::<Result<_>>()?,
-        None => Vec::from_iter(
-            (0..mdp.states()).find(|&state| mdp.offered(state).len() > 0).map(|first| (first, 1.0)),
-        ),
+    let file = std::path::absolute(path).map_err(Error::io(path))?;
+    let read = move |path: &Path, duration: Option<&str>| {
+        episodes.of(Mdp::read_timed(path, &terminal, duration)?.into())
     };
-    let schema = mdp.schema();
-    let mut env = MdpEnv::new(Arc::new(mdp.with_starts(&starts)?), limit)?;
-    Arc::make_mut(&mut env.spec).schema = Some(Arc::new(schema));
+    let (mut env, mut column) = (read(path, None)?, None);
     // The run must find the file again from any directory.
-    let id = std::path::absolute(path)
-        .map_err(Error::io(path))?
+    let id = file
+        .clone()
         .into_os_string()
         .into_string()
         .map_err(|_| invalid!("{} is not a UTF-8 path", path.display()))?;
     let mut sum = crc32c::Crc32cWriter::new(io::sink());
     File::open(path).and_then(|mut file| io::copy(&mut file, &mut sum)).map_err(Error::io(path))?;
-    let mut environment = Environment::from_fn(move || env.clone()).named(&id, args);
+    let mut environment = Environment::from_shaped_fn(move |shaping| {
+        // The setting `duration` names a column, and is known only now.
+        if shaping.duration != column && !env.mdp.is_continuous {
+            (env, column) = (read(&file, shaping.duration.as_deref())?, shaping.duration.clone());
+        }
+        Ok(Box::new(env.clone()))
+    })
+    .named(&id, args);
     environment.checksum = Some(sum.crc32c());
     Ok(environment)
 }

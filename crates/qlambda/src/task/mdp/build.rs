@@ -1,99 +1,73 @@
-//! From rows in any order to a checked model. The table's columns become the model's, in place.
+//! From rows in any order to a checked model.
 
-use super::{Mdp, MdpRow};
+use super::Mdp;
 use crate::{
-    Cells, DataTable, Discrete, Labels,
+    Discrete, Labels,
     base::{
         actions::SUM_TOLERANCE,
-        error::{Result, ensure, invalid, suggestion},
+        error::{Result, ensure},
     },
 };
 
-impl Mdp {
-    /// Builds a model of numbered states and actions, as [`from_table`](Self::from_table) does.
-    pub fn new(rows: impl IntoIterator<Item = MdpRow>) -> Result<Self> {
-        let rows: Vec<MdpRow> = rows.into_iter().collect();
-        let whole = |cell: fn(&MdpRow) -> usize| {
-            Cells::from_whole(rows.iter().map(|row| cell(row) as i128))
-        };
-        let columns = [
-            ("state", whole(|row| row.state)),
-            ("action", whole(|row| row.action)),
-            ("next_state", whole(|row| row.next_state)),
-            ("probability", Cells::Numbers(rows.iter().map(|row| row.probability).collect())),
-            ("reward", Cells::Numbers(rows.iter().map(|row| row.reward).collect())),
-            ("terminated", whole(|row| row.terminated.into())),
-        ];
-        Self::from_table(
-            DataTable::new("the model", columns.map(|(name, cells)| (name.into(), cells)).into())?,
-            &[],
-        )
-    }
+/// One for each outcome.
+#[derive(Default)]
+pub(super) struct Rows {
+    pub states: Vec<u32>,
+    pub actions: Vec<u32>,
+    pub successors: Vec<u32>,
+    /// In continuous time, rates.
+    pub probabilities: Vec<f64>,
+    pub rewards: Vec<f64>,
+    /// Durations, or none. In continuous time, the rewards for a unit of time.
+    pub times: Vec<f64>,
+}
 
-    /// Builds a model from the columns `state`, `action`, `next_state`, `probability`, `reward`
-    /// or `cost`, and optionally `terminated`. Where rows repeat an outcome, probabilities add and
-    /// rewards are weighted by them. Sums within 0.002 of 1 are renormalised.
-    pub fn from_table(mut table: DataTable, terminal: &[String]) -> Result<Self> {
-        let source = table.source().to_owned();
-        let in_source = |problem: String| invalid!("{source}: {problem}");
-        let ended = table.flags("terminated")?;
-        let ends = |row: usize| ended.as_ref().is_some_and(|ended| ended[row]);
-        let going_on = (0..table.rows()).filter(|&row| !ends(row));
-        table.refuse_other_endings(&[], going_on.map(|row| (row, row)))?;
-        let (state_labels, [states, mut successors]) =
-            Labels::of([table.take("state")?, table.take("next_state")?]).map_err(in_source)?;
-        let (action_labels, [actions]) = Labels::of([table.take("action")?]).map_err(in_source)?;
-        let (probabilities, (rewards, has_costs)) =
-            (table.take_numbers("probability")?, table.take_rewards()?);
-        let is_terminal = terminal_states(&state_labels, terminal)?;
-        for (row, successor) in successors.iter_mut().enumerate() {
-            if ends(row) && *successor == Labels::MISSING {
-                *successor = states[row];
-            }
-            for (name, index) in
-                [("state", states[row]), ("action", actions[row]), ("next_state", *successor)]
-            {
-                if index == Labels::MISSING {
-                    return Err(table.missing(row, name));
-                }
-            }
-            table.require_finite(row, if has_costs { "cost" } else { "reward" }, rewards[row])?;
-            if !(0.0..=1.0 + SUM_TOLERANCE).contains(&table.require_finite(
-                row,
-                "probability",
-                probabilities[row],
-            )?) {
-                return Err(table.error(
-                    row,
-                    "probability",
-                    format_args!("{} is not from 0 to 1", probabilities[row]),
-                ));
-            }
-            if ends(row) || is_terminal[*successor as usize] {
-                *successor += state_labels.count() as u32;
-            }
+#[derive(Clone, Copy)]
+struct Row {
+    successor: u32,
+    chance: f64,
+    reward: f64,
+    time: f64,
+}
+
+#[inline]
+pub(super) fn check_chance(chance: f64, is_rate: bool) -> Result<(), String> {
+    match is_rate {
+        true if !(0.0..f64::INFINITY).contains(&chance) => {
+            Err(format!("{chance} is negative or not finite"))
         }
-        drop((table, ended));
+        false if !(0.0..=1.0 + SUM_TOLERANCE).contains(&chance) => {
+            Err(format!("{chance} is not from 0 to 1"))
+        }
+        _ => Ok(()),
+    }
+}
 
-        let mut mdp = Self {
-            first_choice: vec![0; state_labels.count() + 1],
-            state_labels,
-            action_labels,
-            has_costs,
-            starts: Vec::new(),
-            choice_action: Vec::new(),
-            choice_reward: Vec::new(),
-            first_outcome: Vec::new(),
-            successors,
-            probabilities,
-            rewards,
-            can_end: false,
-            restricts_actions: false,
-        };
-        mdp.group_rows(states, actions, &is_terminal);
-        mdp.merge_outcomes().map_err(in_source)?;
-        mdp.check_reached_states().map_err(in_source)?;
-        Ok(mdp)
+/// `whose` goes after "the probabilities".
+#[inline]
+pub(super) fn check_total(total: f64, are_rates: bool, whose: &str) -> Result<(), String> {
+    match are_rates {
+        true if !total.is_normal() => Err(format!(
+            "the rates{whose} sum to {}; a state that is never left needs a rate to itself",
+            total + 0.0
+        )),
+        false if (total - 1.0).abs() > SUM_TOLERANCE => {
+            Err(format!("the probabilities{whose} sum to {:.4}, not 1", total + 0.0))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Mdp {
+    /// Fills a model that has only its labels.
+    pub(super) fn with_rows(mut self, rows: Rows, is_terminal: &[bool]) -> Result<Self, String> {
+        self.first_choice = vec![0; self.state_labels.count() + 1];
+        (self.successors, self.probabilities) = (rows.successors, rows.probabilities);
+        (self.rewards, self.durations) = (rows.rewards, rows.times);
+        self.group_rows(rows.states, rows.actions, is_terminal);
+        self.merge_outcomes()?;
+        self.check_reached_states()?;
+        Ok(self)
     }
 
     /// Makes the actions the numbers from 0 to `count - 1`, also those that no state offers.
@@ -125,7 +99,7 @@ impl Mdp {
             ensure!(
                 !self.choices(state).is_empty(),
                 "no action is offered in the start state `{}`",
-                self.state_labels.text(state)
+                self.state_name(state)
             );
         }
         Ok(self)
@@ -139,6 +113,7 @@ impl Mdp {
             .collect();
         order.sort_unstable_by_key(|&row| (key(row), row));
         let mut rows = 0;
+        self.first_outcome.clear();
         for choice in order.chunk_by(|&a, &b| key(a) == key(b)) {
             let (state, action) = key(choice[0]);
             self.first_choice[state as usize + 1] += 1;
@@ -151,9 +126,11 @@ impl Mdp {
         drop((states, actions));
         if !in_order {
             self.successors = order.iter().map(|&row| self.successors[row as usize]).collect();
-            self.probabilities =
-                order.iter().map(|&row| self.probabilities[row as usize]).collect();
-            self.rewards = order.iter().map(|&row| self.rewards[row as usize]).collect();
+            for column in [&mut self.probabilities, &mut self.rewards, &mut self.durations] {
+                if !column.is_empty() {
+                    *column = order.iter().map(|&row| column[row as usize]).collect();
+                }
+            }
         }
         self.restricts_actions = self
             .first_choice
@@ -166,37 +143,63 @@ impl Mdp {
 
     fn merge_outcomes(&mut self) -> Result<(), String> {
         let (mut kept, mut rows, mut rewards_vary) = (0, Vec::new(), false);
+        let (is_timed, mut durations_vary) = (!self.durations.is_empty(), false);
         self.choice_reward.reserve_exact(self.choice_action.len());
         for choice in 0..self.choice_action.len() {
             rows.clear();
-            rows.extend(
-                self.outcome_range(choice)
-                    .map(|row| (self.successors[row], self.probabilities[row], self.rewards[row])),
-            );
-            rows.retain(|row| row.1 > 0.0);
-            rows.sort_by_key(|row| row.0);
-            let total: f64 = rows.iter().map(|row| row.1).sum();
-            if (total - 1.0).abs() > SUM_TOLERANCE {
-                let state = self
-                    .state_labels
-                    .text(self.first_choice.partition_point(|&first| first as usize <= choice) - 1);
+            rows.extend(self.outcome_range(choice).map(|row| Row {
+                successor: self.successors[row],
+                chance: self.probabilities[row],
+                reward: self.rewards[row],
+                time: self.durations.get(row).copied().unwrap_or(0.0),
+            }));
+            rows.retain(|row| row.chance > 0.0);
+            rows.sort_by_key(|row| (row.successor, row.time.to_bits()));
+            let total: f64 = rows.iter().map(|row| row.chance).sum();
+            let whose = || {
+                let state =
+                    self.first_choice.partition_point(|&first| first as usize <= choice) - 1;
                 let action = self.action_labels.text(self.choice_action[choice] as usize);
-                return Err(format!(
-                    "the probabilities of action `{action}` in state `{state}` sum to {:.4}, not 1",
-                    total + 0.0
-                ));
-            }
-            // Measured from the first, so that equal rewards come out exactly.
-            let mean = |rows: &[(u32, f64, f64)], mass: f64| {
-                rows[0].2 + rows.iter().map(|row| row.1 / mass * (row.2 - rows[0].2)).sum::<f64>()
+                format!(" of action `{action}` in state `{}`", self.state_name(state))
             };
-            self.choice_reward.push(mean(&rows, total));
-            rewards_vary |= rows.iter().any(|row| row.2 != rows[0].2);
+            check_total(total, self.is_continuous, "")
+                .or_else(|_| check_total(total, self.is_continuous, &whose()))?;
+            // Measured from the first, so that equal numbers come out exactly.
+            let mean = |rows: &[Row], mass: f64, of: fn(&Row) -> f64| {
+                of(&rows[0])
+                    + rows
+                        .iter()
+                        .map(|row| row.chance / mass * (of(row) - of(&rows[0])))
+                        .sum::<f64>()
+            };
+            if self.is_continuous {
+                let accrued = rows[0].time / total;
+                if rows.iter().any(|row| row.time != rows[0].time) {
+                    return Err(format!(
+                        "the outcomes{} differ in what accrues for a unit of time; give each the whole of it",
+                        whose()
+                    ));
+                }
+                rows.iter_mut().for_each(|row| row.reward += accrued);
+                self.choice_duration.push(total.recip());
+            } else if is_timed {
+                // From the shortest, so that nothing cancels.
+                let least = rows.iter().map(|row| row.time).fold(f64::MAX, f64::min);
+                let more: f64 =
+                    rows.iter().map(|row| row.chance / total * (row.time - least)).sum();
+                self.choice_duration.push(least + more);
+            }
+            self.choice_reward.push(mean(&rows, total, |row| row.reward));
+            rewards_vary |= rows.iter().any(|row| row.reward != rows[0].reward);
+            durations_vary |= rows.iter().any(|row| row.time != rows[0].time);
             self.first_outcome[choice] = kept as u32;
-            for same in rows.chunk_by(|a, b| a.0 == b.0) {
-                let mass: f64 = same.iter().map(|row| row.1).sum();
+            for same in rows.chunk_by(|a, b| (a.successor, a.time) == (b.successor, b.time)) {
+                let mass: f64 = same.iter().map(|row| row.chance).sum();
                 (self.successors[kept], self.probabilities[kept], self.rewards[kept]) =
-                    (same[0].0, mass / total, mean(same, mass));
+                    (same[0].successor, mass / total, mean(same, mass, |row| row.reward));
+                if is_timed {
+                    self.durations[kept] = same[0].time;
+                }
                 kept += 1;
             }
         }
@@ -205,6 +208,8 @@ impl Mdp {
         self.probabilities.truncate(kept);
         self.rewards.truncate(if rewards_vary { kept } else { 0 });
         self.rewards.shrink_to_fit();
+        self.durations.truncate(if durations_vary { kept } else { 0 });
+        self.durations.shrink_to_fit();
         self.can_end = self.successors.iter().any(|&next| next as usize >= self.states());
         Ok(())
     }
@@ -214,32 +219,10 @@ impl Mdp {
         match self.successors.iter().map(|&next| next as usize).find(has_no_rows) {
             Some(state) => Err(format!(
                 "the state `{}` is reached but has no rows; if everything ends there, name it as terminal or mark the rows that reach it `terminated`",
-                self.state_labels.text(state)
+                self.state_name(state)
             )),
             None if self.choice_action.is_empty() => Err("every state is terminal".into()),
             None => Ok(()),
         }
-    }
-}
-
-fn terminal_states(labels: &Labels, terminal: &[String]) -> Result<Vec<bool>> {
-    let mut is_terminal = vec![false; labels.count()];
-    for name in terminal {
-        is_terminal[labels.require(name, "terminal state")?] = true;
-    }
-    Ok(is_terminal)
-}
-
-impl Labels {
-    /// The index of a label that the user named as `what`.
-    pub(crate) fn require(&self, name: &str, what: &str) -> Result<usize> {
-        self.find(name).ok_or_else(|| {
-            let hint = if let Self::Names(names) = self {
-                suggestion(name, names.iter().map(String::as_str))
-            } else {
-                String::new()
-            };
-            invalid!("the {what} `{name}` is not in the model{hint}")
-        })
     }
 }

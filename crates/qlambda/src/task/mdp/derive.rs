@@ -1,14 +1,15 @@
 //! Builds a model from another, state by state, for the solvers' own use.
 
 use super::Mdp;
+use crate::Labels;
 
 impl Mdp {
-    /// The same labels, and no states yet. All of them must be added before it is used.
-    pub(crate) fn without_choices(&self) -> Self {
+    /// No states yet. All of them must be added before it is used.
+    pub(super) fn labelled(state_labels: Labels, action_labels: Labels) -> Self {
         Self {
-            state_labels: self.state_labels.clone(),
-            action_labels: self.action_labels.clone(),
-            has_costs: self.has_costs,
+            state_labels,
+            action_labels,
+            has_costs: false,
             starts: Vec::new(),
             first_choice: vec![0],
             choice_action: Vec::new(),
@@ -19,7 +20,37 @@ impl Mdp {
             rewards: Vec::new(),
             can_end: false,
             restricts_actions: true,
+            choice_duration: Vec::new(),
+            durations: Vec::new(),
+            is_continuous: false,
+            vectors: None,
         }
+    }
+
+    /// The same names, with no states yet.
+    pub(crate) fn without_choices(&self) -> Self {
+        let labelled = Self::labelled(self.state_labels.clone(), self.action_labels.clone());
+        Self { has_costs: self.has_costs, vectors: self.vectors.clone(), ..labelled }
+    }
+
+    /// The model with only some choices, at their mean durations, and the number that each had.
+    pub(crate) fn with_choices(&self, keep: impl Fn(usize) -> bool) -> (Self, Vec<u32>) {
+        let (mut model, mut origins, mut outcomes) =
+            (self.without_choices(), Vec::new(), Vec::new());
+        for state in 0..self.states() {
+            for choice in self.choices(state).filter(|&choice| keep(choice)) {
+                outcomes.extend(self.moves(choice));
+                model.push_choice(
+                    self.choice_action[choice],
+                    self.choice_reward[choice],
+                    &mut outcomes,
+                );
+                model.choice_duration.extend(self.choice_duration.get(choice));
+                origins.push(choice as u32);
+            }
+            model.close_state();
+        }
+        (model, origins)
     }
 
     /// Adds a choice to the open state, and empties `outcomes`: pairs of a successor and its

@@ -2,12 +2,17 @@
 
 mod build;
 mod derive;
+mod function;
+mod states;
+mod table;
 
-use std::{ops::Range, path::Path};
+use std::{ops::Range, path::Path, sync::Arc};
 
+pub use function::{Branch, Dynamics, FunctionOptions, Reached};
 use serde::{Deserialize, Serialize};
+pub use states::StateNumbers;
 
-use crate::{DataTable, Labels, Result, Schema, Space, Spaces, task::data::Feature};
+use crate::{DataTable, Labels, Result};
 
 /// The columns by which the header of an MDP file is found.
 pub const MDP_COLUMNS: &[&str] = &["state", "action", "next_state", "probability"];
@@ -67,13 +72,34 @@ pub struct Mdp {
     rewards: Vec<f64>,
     pub(crate) can_end: bool,
     restricts_actions: bool,
+    /// Each choice's mean duration. Empty if every step takes one unit of time.
+    #[serde(default)]
+    pub(crate) choice_duration: Vec<f64>,
+    /// Each outcome's. Empty if all of a choice's are the same.
+    #[serde(default)]
+    durations: Vec<f64>,
+    /// Whether durations are exponential, and rewards come during a step and at its end.
+    #[serde(default)]
+    pub(crate) is_continuous: bool,
+    /// For states that are tuples of numbers, whose labels then only count them.
+    #[serde(default)]
+    vectors: Option<Arc<StateNumbers>>,
 }
 
 impl Mdp {
     /// Reads a table's file with one row for each outcome. `terminal` names states in
     /// which everything ends.
     pub fn read(path: impl AsRef<Path>, terminal: &[String]) -> Result<Self> {
-        Self::from_table(DataTable::read(path.as_ref(), MDP_COLUMNS)?, terminal)
+        Self::read_timed(path, terminal, None)
+    }
+
+    /// The same, where the column `duration` says how long each outcome takes.
+    pub fn read_timed(
+        path: impl AsRef<Path>,
+        terminal: &[String],
+        duration: Option<&str>,
+    ) -> Result<Self> {
+        Self::from_timed_table(DataTable::read(path.as_ref(), MDP_COLUMNS)?, terminal, duration)
     }
 
     /// How many states there are.
@@ -84,11 +110,6 @@ impl Mdp {
     /// How many actions there are, over all states.
     pub fn actions(&self) -> usize {
         self.action_labels.count()
-    }
-
-    /// The user's names for the states.
-    pub fn state_labels(&self) -> &Labels {
-        &self.state_labels
     }
 
     /// The user's names for the actions.
@@ -106,23 +127,33 @@ impl Mdp {
         &self.starts
     }
 
-    /// The spaces of an environment that samples it. Labels that are whole numbers with no gap
-    /// keep their numbering, and others are counted from 0.
-    pub fn spaces(&self) -> Spaces {
-        Spaces::numbered(
-            Space::Discrete(self.state_labels.numbering()),
-            self.action_labels.numbering(),
-        )
+    /// Where episodes begin if nothing else is said.
+    pub(crate) fn starts_or_first(&self) -> Vec<(usize, f64)> {
+        let first = (0..self.states()).find(|&state| !self.choices(state).is_empty());
+        if self.starts.is_empty() {
+            Vec::from_iter(first.zip(Some(1.0)))
+        } else {
+            self.starts.clone()
+        }
     }
 
-    pub(crate) fn schema(&self) -> Schema {
-        let features = vec![Feature::new("state", Some(self.state_labels.clone()))];
-        Schema {
-            features,
-            one_hot: false,
-            actions: self.action_labels.clone(),
-            has_costs: self.has_costs,
-        }
+    /// Whether its steps have durations, given or from rates.
+    pub fn has_durations(&self) -> bool {
+        !self.choice_duration.is_empty()
+    }
+
+    pub(crate) fn has_instant_choices(&self) -> bool {
+        self.choice_duration.contains(&0.0)
+    }
+
+    /// The mean over a choice's outcomes.
+    #[inline(always)]
+    pub(crate) fn duration(&self, choice: usize) -> f64 {
+        self.choice_duration.get(choice).copied().unwrap_or(1.0)
+    }
+
+    pub(crate) fn outcome_duration(&self, choice: usize, outcome: usize) -> f64 {
+        self.durations.get(outcome).copied().unwrap_or(self.duration(choice))
     }
 
     /// Whether some state offers some of the actions but not all.
@@ -141,16 +172,18 @@ impl Mdp {
         state: usize,
         action: usize,
     ) -> Option<impl Iterator<Item = Outcome> + Clone> {
-        let (choice, states) = (self.choice(state, action)?, self.states());
-        Some(self.outcome_range(choice).map(move |index| {
-            let successor = self.successors[index] as usize;
-            Outcome {
-                probability: self.probabilities[index],
-                reward: self.rewards.get(index).copied().unwrap_or(self.choice_reward[choice]),
-                next_state: if successor < states { successor } else { successor - states },
-                terminated: successor >= states,
-            }
-        }))
+        let choice = self.choice(state, action)?;
+        Some(self.outcome_range(choice).map(move |index| self.outcome(choice, index)))
+    }
+
+    pub(crate) fn outcome(&self, choice: usize, index: usize) -> Outcome {
+        let (successor, states) = (self.successors[index] as usize, self.states());
+        Outcome {
+            probability: self.probabilities[index],
+            reward: self.rewards.get(index).copied().unwrap_or(self.choice_reward[choice]),
+            next_state: if successor < states { successor } else { successor - states },
+            terminated: successor >= states,
+        }
     }
 
     pub(crate) fn write_mask(&self, state: usize, mask: &mut [bool]) {
@@ -174,6 +207,11 @@ impl Mdp {
     #[inline(always)]
     pub(crate) fn outcome_range(&self, choice: usize) -> Range<usize> {
         self.first_outcome[choice] as usize..self.first_outcome[choice + 1] as usize
+    }
+
+    /// Each successor of a choice, with its probability.
+    pub(crate) fn moves(&self, choice: usize) -> impl Iterator<Item = (u32, f64)> {
+        self.outcome_range(choice).map(|at| (self.successors[at], self.probabilities[at]))
     }
 
     /// The states that a choice can go on to, with `None` for an ending.

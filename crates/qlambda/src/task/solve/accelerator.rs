@@ -17,6 +17,8 @@ const EXTRAPOLATION_PATIENCE: u64 = 16;
 pub(super) struct Accelerator<'a> {
     mdp: &'a Mdp,
     gamma: f64,
+    /// The model's common width.
+    width: usize,
     chain: Chain<'a>,
     order: Order,
     iterations: u64,
@@ -26,11 +28,12 @@ pub(super) struct Accelerator<'a> {
 }
 
 impl<'a> Accelerator<'a> {
-    pub fn new(mdp: &'a Mdp, gamma: f64) -> Self {
+    pub fn new(mdp: &'a Mdp, gamma: f64, width: usize) -> Self {
         let chain = Chain::new(mdp, gamma);
         Self {
             mdp,
             gamma,
+            width,
             chain,
             order: Order::Jacobi,
             iterations: 0,
@@ -76,8 +79,8 @@ impl<'a> Accelerator<'a> {
         if self.order == Order::GaussSeidel {
             // A better action is only seen next to where it is already taken. Sweeps in place
             // carry that news far, and each direction carries half of it.
-            sweep_in_place(mdp, gamma, values, next, true);
-            sweep_in_place(mdp, gamma, next, values, false);
+            sweep_in_place(mdp, gamma, values, next, true, self.width);
+            sweep_in_place(mdp, gamma, next, values, false, self.width);
         }
     }
 
@@ -102,17 +105,20 @@ impl<'a> Accelerator<'a> {
     /// Sweeps until the span of the changes is down to `share`, or is seen to shrink too slowly.
     fn evaluate_jacobi(&mut self, share: f64) {
         let (mut before, mut width) = (1.0, 1.0);
-        for _ in 0..MAX_JACOBI_PAIRS {
+        // In place, a sweep does the work of two, and extrapolation at least doubles that again.
+        let slow = (0..16).fold(1.0, |power, _| power * self.gamma);
+        for pair in 0..MAX_JACOBI_PAIRS {
             let changes = self.chain.sweep_jacobi_twice();
             (before, width) =
                 (width, if self.mdp.can_end { changes.with(0.0) } else { changes }.width());
             // The exact backup that follows is one more sweep.
             if width * (width / before).sqrt() <= share {
                 return;
+            } else if pair >= 3 && width / before > slow {
+                break;
             }
         }
-        // In place, a sweep does the work of two, and extrapolation doubles that again.
-        if width / before > (0..8).fold(1.0, |power, _| power * self.gamma) {
+        if width / before > slow {
             self.order = Order::GaussSeidel;
         }
     }

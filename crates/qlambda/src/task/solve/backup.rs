@@ -3,6 +3,8 @@
 //! A vector of values here is followed by as many zeros, for the outcomes that end. Work is cut
 //! into blocks by the model's size alone, so the number of threads never shows in the result.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::NO_CHOICE;
@@ -22,9 +24,66 @@ pub(super) fn block_length(mdp: &Mdp) -> usize {
 
 #[inline(always)]
 pub(super) fn action_value(mdp: &Mdp, choice: usize, gamma: f64, values: &[f64]) -> f64 {
+    mdp.choice_reward[choice] + gamma * expected(mdp, choice, values)
+}
+
+/// The count of outcomes that every choice has, or 0 if they differ.
+pub(super) fn common_width(mdp: &Mdp) -> usize {
+    let widest = widest_choice(mdp);
+    if widest * mdp.choice_reward.len() == mdp.successors.len() { widest } else { 0 }
+}
+
+/// Calls a function with a [`common_width`] as a constant, so that it needs no offsets and no loop.
+macro_rules! with_common_width {
+    ($width:expr, $function:ident($($argument:expr),*)) => {
+        match $width {
+            2 => $function::<2>($($argument),*),
+            3 => $function::<3>($($argument),*),
+            4 => $function::<4>($($argument),*),
+            8 => $function::<8>($($argument),*),
+            _ => $function::<0>($($argument),*),
+        }
+    };
+}
+pub(super) use with_common_width;
+
+/// Calls `visit` with each of a state's choices and its value.
+#[inline(always)]
+pub(super) fn for_each_value<const WIDTH: usize>(
+    mdp: &Mdp,
+    choices: Range<usize>,
+    gamma: f64,
+    values: &[f64],
+    mut visit: impl FnMut(u32, f64),
+) {
+    if WIDTH == 0 {
+        for choice in choices {
+            visit(choice as u32, action_value(mdp, choice, gamma, values));
+        }
+        return;
+    }
+    let outcomes = choices.start * WIDTH..choices.end * WIDTH;
+    let rows = mdp.successors[outcomes.clone()]
+        .chunks_exact(WIDTH)
+        .zip(mdp.probabilities[outcomes].chunks_exact(WIDTH));
+    for ((choice, reward), (successors, chances)) in
+        (choices.start as u32..).zip(&mdp.choice_reward[choices]).zip(rows)
+    {
+        visit(choice, reward + gamma * mean(successors, chances, values));
+    }
+}
+
+/// The mean of `values` over a choice's outcomes.
+#[inline(always)]
+pub(super) fn expected(mdp: &Mdp, choice: usize, values: &[f64]) -> f64 {
     let outcomes = mdp.outcome_range(choice);
+    mean(&mdp.successors[outcomes.clone()], &mdp.probabilities[outcomes], values)
+}
+
+#[inline(always)]
+fn mean(successors: &[u32], probabilities: &[f64], values: &[f64]) -> f64 {
     let term = |next: u32, probability: f64| probability * values[next as usize];
-    let expected = match (&mdp.successors[outcomes.clone()], &mdp.probabilities[outcomes]) {
+    match (successors, probabilities) {
         (&[a], &[p]) => term(a, p),
         (&[a, b], &[p, q]) => term(a, p) + term(b, q),
         (&[a, b, c], &[p, q, r]) => term(a, p) + term(b, q) + term(c, r),
@@ -39,30 +98,7 @@ pub(super) fn action_value(mdp: &Mdp, choice: usize, gamma: f64, values: &[f64])
                 .zip(other_chances)
                 .fold(sum, |sum, (&next, &probability)| sum + term(next, probability))
         }
-    };
-    mdp.choice_reward[choice] + gamma * expected
-}
-
-/// A state's best value, and the first choice that has it.
-#[inline(always)]
-pub(super) fn best(mdp: &Mdp, state: usize, gamma: f64, values: &[f64]) -> (f64, u32) {
-    best_by(
-        mdp,
-        state,
-        #[inline(always)]
-        |choice| action_value(mdp, choice, gamma, values),
-    )
-}
-
-#[inline(always)]
-fn best_by(mdp: &Mdp, state: usize, value_of: impl Fn(usize) -> f64) -> (f64, u32) {
-    let (mut best, mut chosen) = (f64::NEG_INFINITY, NO_CHOICE);
-    for choice in mdp.choices(state) {
-        let value = value_of(choice);
-        chosen = std::hint::select_unpredictable(value > best, choice as u32, chosen);
-        best = if value > best { value } else { best };
     }
-    (if mdp.choices(state).is_empty() { 0.0 } else { best }, chosen)
 }
 
 /// The least and the greatest of some numbers.
@@ -101,50 +137,49 @@ impl Span {
     }
 }
 
-/// Backs up every state from `values` into `next`, and gives the span of the changes.
-pub(super) fn sweep(
-    mdp: &Mdp,
-    gamma: f64,
-    values: &[f64],
-    next: &mut [f64],
-    choices: &mut [u32],
-) -> Span {
-    let length = block_length(mdp);
-    let blocks = next[..mdp.states()].par_chunks_mut(length).zip(choices.par_chunks_mut(length));
-    let sweep_block = |(block, (next, choices)): (usize, (&mut [f64], &mut [u32]))| {
-        let mut changes = Span::EMPTY;
-        for (state, (next, choice)) in (block * length..).zip(next.iter_mut().zip(choices)) {
-            (*next, *choice) = best(mdp, state, gamma, values);
-            changes = changes.with(*next - values[state]);
-        }
-        changes
-    };
-    blocks.enumerate().map(sweep_block).reduce(|| Span::EMPTY, Span::join)
-}
-
-/// [`sweep`] from values of zero, which needs only the rewards.
+/// A backup of every state from values of zero, which needs only the rewards.
 pub(super) fn first_sweep(mdp: &Mdp, next: &mut [f64], choices: &mut [u32]) -> Span {
-    for (state, (next, choice)) in next.iter_mut().zip(choices).enumerate() {
-        (*next, *choice) = best_by(mdp, state, |choice| mdp.choice_reward[choice]);
+    for (state, (next, chosen)) in next.iter_mut().zip(choices).enumerate() {
+        let (mut best, mut leader) = (f64::NEG_INFINITY, NO_CHOICE);
+        for choice in mdp.choices(state) {
+            let reward = mdp.choice_reward[choice];
+            leader = std::hint::select_unpredictable(reward > best, choice as u32, leader);
+            best = if reward > best { reward } else { best };
+        }
+        (*next, *chosen) = (if leader == NO_CHOICE { 0.0 } else { best }, leader);
     }
     Span::of(&next[..mdp.states()])
 }
 
-/// As [`sweep`], but within a block each state sees the new values of those before it.
+/// Backs up every state. Within a block, each sees the new values of those before it.
 pub(super) fn sweep_in_place(
     mdp: &Mdp,
     gamma: f64,
     values: &[f64],
     next: &mut [f64],
     backward: bool,
+    width: usize,
 ) {
+    fn sweep_states<const WIDTH: usize>(
+        mdp: &Mdp,
+        gamma: f64,
+        values: &mut [f64],
+        states: Range<usize>,
+        backward: bool,
+    ) {
+        for offset in 0..states.len() {
+            let state = if backward { states.end - 1 - offset } else { states.start + offset };
+            let mut best = f64::NEG_INFINITY;
+            for_each_value::<WIDTH>(mdp, mdp.choices(state), gamma, values, |_, value| {
+                best = if value > best { value } else { best }
+            });
+            values[state] = if mdp.choices(state).is_empty() { 0.0 } else { best };
+        }
+    }
     let length = block_length(mdp);
     let sweep_block = |local: &mut Vec<f64>, (block, next): (usize, &mut [f64])| {
         let states = block * length..block * length + next.len();
-        for offset in 0..next.len() {
-            let state = if backward { states.end - 1 - offset } else { states.start + offset };
-            local[state] = best(mdp, state, gamma, local).0;
-        }
+        with_common_width!(width, sweep_states(mdp, gamma, local, states.clone(), backward));
         next.copy_from_slice(&local[states.clone()]);
         local[states.clone()].copy_from_slice(&values[states]);
     };

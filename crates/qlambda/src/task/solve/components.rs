@@ -1,23 +1,21 @@
-//! The graph of a model: where one can stay for ever at no cost, and how to get somewhere.
+//! The graph of a model: where one can stay for ever, and how to get somewhere.
 
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 
-use super::NO_CHOICE;
+use super::{NO_CHOICE, backup::expected};
 use crate::Mdp;
 
-/// The largest sets of states within which one can move freely for ever, with no reward.
-pub(super) struct FreeSets {
+/// The largest sets of states within which one can reach every state and stay for ever.
+pub(super) struct EndComponents {
     /// The first state of each state's set; itself if it is in none.
     pub leader: Vec<u32>,
-    /// Whether each choice has no reward and stays in its set.
+    /// Whether each choice is allowed and stays in its set.
     pub is_inner: Vec<bool>,
 }
 
-impl FreeSets {
-    pub fn of(mdp: &Mdp) -> Self {
-        let stays = |choice| {
-            mdp.choice_reward[choice] == 0.0 && mdp.next_states(choice).all(|next| next.is_some())
-        };
+impl EndComponents {
+    pub fn of(mdp: &Mdp, allowed: impl Fn(usize) -> bool) -> Self {
+        let stays = |choice| allowed(choice) && mdp.next_states(choice).all(|next| next.is_some());
         let mut sets = Self {
             leader: (0..mdp.states() as u32).collect(),
             is_inner: (0..mdp.choice_action.len()).map(stays).collect(),
@@ -25,7 +23,7 @@ impl FreeSets {
         if !sets.is_inner.contains(&true) {
             return sets;
         }
-        let arrivals = Arrivals::of(mdp, |_, choice| sets.is_inner[choice]);
+        let mut arrivals = None;
         loop {
             sets.find_leaders(mdp);
             let leaves = |&(state, choice): &(usize, usize)| {
@@ -40,6 +38,8 @@ impl FreeSets {
             if dropped.is_empty() {
                 return sets;
             }
+            let arrivals = arrivals
+                .get_or_insert_with(|| Arrivals::of(mdp, |_, choice| sets.is_inner[choice]));
             // Following each loss through now saves a round for every state of a long corridor.
             while let Some((state, choice)) = dropped.pop() {
                 if std::mem::take(&mut sets.is_inner[choice]) && !sets.holds(mdp, state) {
@@ -51,6 +51,42 @@ impl FreeSets {
 
     pub fn holds(&self, mdp: &Mdp, state: usize) -> bool {
         self.is_inner[mdp.choices(state)].contains(&true)
+    }
+
+    /// The model with each set as its leader, whose first choice is to `stop`. With it come the
+    /// state and choice behind each new choice. A choice with no `reward` is left out.
+    pub fn merge(
+        &self,
+        mdp: &Mdp,
+        reward: impl Fn(usize, usize) -> Option<f64>,
+        stop: impl Fn(usize) -> f64,
+    ) -> (Mdp, Vec<(u32, u32)>) {
+        let mut members: Vec<usize> = (0..mdp.states()).collect();
+        members.sort_by_key(|&state| self.leader[state]);
+        let mut groups = members.chunk_by(|&a, &b| self.leader[a] == self.leader[b]).peekable();
+        let (mut merged, mut origins, mut outcomes) =
+            (mdp.without_choices(), Vec::new(), Vec::new());
+        let moved = |next: u32| self.leader.get(next as usize).copied().unwrap_or(next);
+        for leader in 0..mdp.states() {
+            let group = groups.next_if(|group| group[0] == leader).unwrap_or_default();
+            if let Some(inner) =
+                mdp.choices(leader).find(|&choice| self.is_inner[choice] && !group.is_empty())
+            {
+                outcomes.push(((mdp.states() + leader) as u32, 1.0));
+                merged.push_choice(0, stop(leader), &mut outcomes);
+                origins.push((leader as u32, inner as u32));
+            }
+            for &state in group {
+                for choice in mdp.choices(state).filter(|&choice| !self.is_inner[choice]) {
+                    let Some(reward) = reward(state, choice) else { continue };
+                    outcomes.extend(mdp.moves(choice).map(|(next, chance)| (moved(next), chance)));
+                    merged.push_choice(0, reward, &mut outcomes);
+                    origins.push((state as u32, choice as u32));
+                }
+            }
+            merged.close_state();
+        }
+        (merged, origins)
     }
 
     fn find_leaders(&mut self, mdp: &Mdp) {
@@ -122,12 +158,47 @@ pub(super) fn attract(
     }
 }
 
-/// A state from which `allowed` choices lead neither to an ending nor to a state that `stops`.
-pub(super) fn find_trapped(
+/// A policy that surely comes to a choice that `arrives`, and takes the steps that bring it
+/// nearest on average. The error is a state from which none can be reached.
+pub(super) fn head_for(mdp: &Mdp, arrives: impl Fn(usize) -> bool) -> Result<Vec<u32>, usize> {
+    let (states, arrivals) = (mdp.states(), Arrivals::of(mdp, |_, _| true));
+    let mut order: Vec<usize> =
+        (0..states).filter(|&state| mdp.choices(state).any(&arrives)).collect();
+    let mut distances = vec![0.0; 2 * states];
+    order.iter().for_each(|&state| distances[state] = 1.0);
+    let mut done = 0;
+    while let Some(&reached) = order.get(done) {
+        for (state, _) in arrivals.at(reached) {
+            if distances[state] == 0.0 {
+                distances[state] = distances[reached] + 1.0;
+                order.push(state);
+            }
+        }
+        done += 1;
+    }
+    let choose = |state: usize| {
+        let is_nearer = |next: usize| distances[next] < distances[state];
+        let leads =
+            |&choice: &usize| arrives(choice) || mdp.next_states(choice).flatten().any(is_nearer);
+        let ranked = mdp
+            .choices(state)
+            .filter(leads)
+            .map(|choice| (expected(mdp, choice, &distances), choice));
+        match ranked.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((_, choice)) => Ok(choice as u32),
+            None if mdp.choices(state).is_empty() => Ok(NO_CHOICE),
+            None => Err(state),
+        }
+    };
+    (0..states).map(choose).collect()
+}
+
+/// The states from which `allowed` choices lead neither to an ending nor to a state that `stops`.
+pub(super) fn trapped(
     mdp: &Mdp,
     allowed: impl Fn(usize, usize) -> bool + Copy,
     stops: impl Fn(usize) -> bool,
-) -> Option<usize> {
+) -> Vec<usize> {
     let ends = |state| {
         stops(state)
             || mdp.choices(state).any(|choice| {
@@ -137,5 +208,5 @@ pub(super) fn find_trapped(
     let mut way_out: Vec<u32> =
         (0..mdp.states()).map(|state| if ends(state) { 0 } else { NO_CHOICE }).collect();
     attract(mdp, &mut way_out, allowed);
-    way_out.iter().position(|&choice| choice == NO_CHOICE)
+    (0..mdp.states()).filter(|&state| way_out[state] == NO_CHOICE).collect()
 }

@@ -1,15 +1,12 @@
 //! A fixed number of periods, by backward induction.
 
-use super::{
-    Counter, Found, NO_CHOICE, Problem, StatePolicy,
-    backup::{Rounding, sweep},
-};
+use super::{Counter, Found, NO_CHOICE, Problem, StatePolicy, action_elimination::Elimination};
 use crate::{Mdp, Monitor, Result, base::error::ensure};
 
 const MAX_VALUES: usize = 1 << 28;
 
 pub(super) fn solve(mdp: &Mdp, gamma: f64, periods: usize, counter: &mut Counter) -> Result<Found> {
-    let (states, rounding) = (mdp.states(), Rounding::of(mdp));
+    let (states, mut elimination) = (mdp.states(), Elimination::new(mdp, gamma));
     ensure!(periods > 0, "`horizon` must be at least 1");
     ensure!(
         periods.saturating_mul(states) <= MAX_VALUES,
@@ -17,20 +14,15 @@ pub(super) fn solve(mdp: &Mdp, gamma: f64, periods: usize, counter: &mut Counter
     );
     let (mut values, mut choices) =
         (vec![0.0; periods * states], vec![NO_CHOICE; periods * states]);
-    let (mut later, mut bound) = (vec![0.0; 2 * states], 0.0);
+    let (mut later, mut best, mut bound) = (vec![0.0; 2 * states], vec![NO_CHOICE; states], 0.0);
     for (values, choices) in values.chunks_mut(states).zip(choices.chunks_mut(states)).rev() {
-        counter.pool.install(|| sweep(mdp, gamma, &later, values, choices));
+        counter.pool.install(|| elimination.sweep(&later, values, &mut best));
+        choices.copy_from_slice(&best);
         counter.tick()?;
-        bound = gamma * bound + rounding.at(&later);
+        bound = gamma * bound + elimination.rounding.at(&later);
         later[..states].copy_from_slice(values);
     }
-    Ok(Found {
-        values,
-        choices,
-        error_bound: Some(bound),
-        iterations: counter.iterations,
-        was_cut_short: false,
-    })
+    Ok(Found { values, choices, error_bound: Some(bound), ..Found::default() })
 }
 
 /// Expected sums of rewards over whole episodes, undiscounted: what an evaluation's mean return
@@ -55,10 +47,11 @@ impl ExactReturns {
         let mut counter = Counter::new(mdp, &Problem::new(1.0), monitor)?;
         let mut from_start = |model: &Mdp| {
             let [mut values, mut next] = [(); 2].map(|()| vec![0.0; 2 * mdp.states()]);
-            let mut choices = vec![NO_CHOICE; mdp.states()];
+            let (mut choices, mut elimination) =
+                (vec![NO_CHOICE; mdp.states()], Elimination::new(model, 1.0));
             for _ in 0..steps {
                 let changes =
-                    counter.pool.install(|| sweep(model, 1.0, &values, &mut next, &mut choices));
+                    counter.pool.install(|| elimination.sweep(&values, &mut next, &mut choices));
                 std::mem::swap(&mut values, &mut next);
                 counter.poll()?;
                 if changes.largest_size() == 0.0 {

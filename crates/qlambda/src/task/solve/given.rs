@@ -1,8 +1,10 @@
 //! A policy to evaluate. Following it leaves a model with one choice in each state, which the
 //! same solvers then take.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    DataTable, Labels, Mdp, Result,
+    DataTable, Mdp, Result,
     base::{
         actions::check_probabilities,
         error::{ensure, invalid},
@@ -10,7 +12,7 @@ use crate::{
 };
 
 /// A policy over the states of an [`Mdp`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StatePolicy {
     /// Every offered action alike.
     Uniform,
@@ -30,21 +32,21 @@ impl StatePolicy {
         );
         let chances =
             table.has("probability").then(|| table.take_numbers("probability")).transpose()?;
-        let find = |labels: &Labels, name: &str, row| {
+        let find = |find: &dyn Fn(&str) -> Option<usize>, name: &str, row| {
             let text = table.column(name)?.text(row);
-            labels
-                .find(&text)
+            find(&text)
                 .ok_or_else(|| table.error(row, name, format_args!("`{text}` is not in the model")))
         };
+        let find_state = mdp.state_finder();
         let mut actions = vec![None; mdp.states()];
         let mut probabilities =
             vec![0.0; if chances.is_some() { mdp.states() * mdp.actions() } else { 0 }];
         for row in 0..table.rows() {
-            let state = find(&mdp.state_labels, "state", row)?;
+            let state = find(&find_state, "state", row)?;
             if mdp.choices(state).is_empty() {
                 continue;
             }
-            let action = find(&mdp.action_labels, "action", row)?;
+            let action = find(&|text| mdp.action_labels.find(text), "action", row)?;
             match &chances {
                 Some(chances) => probabilities[state * mdp.actions() + action] += chances[row],
                 None if actions[state].replace(action).is_some() => {
@@ -108,23 +110,25 @@ impl StatePolicy {
         for state in 0..mdp.states() {
             if !mdp.choices(state).is_empty() {
                 let choices = self.choices(mdp, state).map_err(|problem| {
-                    invalid!("the policy in state `{}`: {problem}", mdp.state_labels.text(state))
+                    invalid!("the policy in state `{}`: {problem}", mdp.state_name(state))
                 })?;
                 let total: f64 = choices.iter().map(|(_, weight)| weight).sum();
                 let likeliest = choices
                     .iter()
                     .fold(choices[0], |best, &other| if other.1 > best.1 { other } else { best });
-                let reward = choices
-                    .iter()
-                    .map(|&(choice, weight)| weight / total * mdp.choice_reward[choice])
-                    .sum();
+                let mean = |of: &dyn Fn(usize) -> f64| -> f64 {
+                    choices.iter().map(|&(choice, weight)| weight / total * of(choice)).sum()
+                };
                 for &(choice, weight) in &choices {
-                    outcomes
-                        .extend(mdp.outcome_range(choice).map(|at| {
-                            (mdp.successors[at], weight / total * mdp.probabilities[at])
-                        }));
+                    outcomes.extend(
+                        mdp.moves(choice).map(|(next, chance)| (next, weight / total * chance)),
+                    );
                 }
+                let reward = mean(&|choice| mdp.choice_reward[choice]);
                 followed.push_choice(mdp.choice_action[likeliest.0], reward, &mut outcomes);
+                followed
+                    .choice_duration
+                    .extend(mdp.has_durations().then(|| mean(&|choice| mdp.duration(choice))));
             }
             followed.close_state();
         }

@@ -1,29 +1,34 @@
 //! Exact planning in a known model.
 
 mod accelerator;
+mod action_elimination;
+mod average;
 mod backup;
+mod bounds;
 mod chain;
 mod components;
+mod counter;
 mod discounted;
-mod elimination;
+mod durations;
 mod finite;
 mod given;
+mod linear;
+mod policy_iteration;
+mod shares;
+mod solution;
 mod tolerance;
 mod undiscounted;
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
+use counter::Counter;
 pub use finite::ExactReturns;
 pub use given::StatePolicy;
-use serde::{Deserialize, Serialize};
+pub use solution::Solution;
 
 use crate::{
-    Error, Mdp, Monitor, Progress, Result, TableWriter,
-    base::{
-        error::{ensure, invalid},
-        machine,
-        monitor::Poller,
-    },
+    Error, Mdp, Monitor, Result,
+    base::error::{ensure, invalid},
 };
 
 const DEFAULT_MAX_ITERATIONS: u64 = 10_000_000;
@@ -31,11 +36,13 @@ const DEFAULT_MAX_ITERATIONS: u64 = 10_000_000;
 /// How a discounted problem with no horizon is solved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
-    /// Modified policy iteration, with span bounds or Gauss-Seidel sweeps as the model suits.
+    /// Sweeps, and policy iteration once they stall.
     #[default]
     Auto,
     /// Plain value iteration from zero, one synchronous sweep after another.
     ValueIteration,
+    /// Policy iteration from the start, with a linear solve for each policy.
+    PolicyIteration,
 }
 
 impl std::str::FromStr for Method {
@@ -45,7 +52,10 @@ impl std::str::FromStr for Method {
         match crate::task::data::column_key(name).as_str() {
             "auto" => Ok(Self::Auto),
             "value_iteration" | "vi" => Ok(Self::ValueIteration),
-            _ => Err(invalid!("the method must be auto or value-iteration, not `{name}`")),
+            "policy_iteration" | "pi" => Ok(Self::PolicyIteration),
+            _ => Err(invalid!(
+                "the method must be auto, value-iteration or policy-iteration, not `{name}`"
+            )),
         }
     }
 }
@@ -53,8 +63,10 @@ impl std::str::FromStr for Method {
 /// What to solve for.
 #[derive(Clone, Debug)]
 pub struct Problem {
-    /// The discount, from 0 to 1.
+    /// The discount for a unit of time, from 0 to 1.
     pub gamma: f64,
+    /// Whether to seek the largest reward for a unit of time in the long run. `gamma` must be 1.
+    pub average: bool,
     /// How far from the true values the result may be. Infinity leaves that to the solver, which
     /// takes 1e-6, or a millionth of the smallest value if that is less, as far as rounding allows.
     pub tolerance: f64,
@@ -75,6 +87,7 @@ impl Problem {
     pub fn new(gamma: f64) -> Self {
         Self {
             gamma,
+            average: false,
             tolerance: f64::INFINITY,
             horizon: None,
             policy: None,
@@ -83,34 +96,28 @@ impl Problem {
             threads: None,
         }
     }
+
+    /// The best policy on average in the long run.
+    pub fn average() -> Self {
+        Self { average: true, ..Self::new(1.0) }
+    }
 }
 
-/// Values and a policy. With a horizon, both run through all states for each period in turn.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Solution {
-    /// Each state's value; for a model of costs, its expected cost.
-    pub values: Vec<f64>,
-    /// No value is further than this from the true one, rounding included. `None` if no bound
-    /// could be proved.
-    pub error_bound: Option<f64>,
-    /// How many times the policy was improved.
-    pub iterations: u64,
-    /// The chosen action of each state.
-    actions: Vec<u32>,
-    gamma: f64,
-    has_horizon: bool,
-    mdp: Arc<Mdp>,
-}
+const OVERFLOW: &str = "the values overflow; scale the rewards down";
 
 /// Marks a state that has no choice to make.
 const NO_CHOICE: u32 = u32::MAX;
 
 /// What the algorithms find: values as rewards, and the policy as choices.
+#[derive(Default)]
 pub(crate) struct Found {
     pub values: Vec<f64>,
+    /// Empty but for the average.
+    gains: Vec<f64>,
     choices: Vec<u32>,
     error_bound: Option<f64>,
-    iterations: u64,
+    /// Whether there is no bound, for another reason than a cycle whose rewards cancel.
+    is_unsettled: bool,
     /// Whether the limit on iterations came before the tolerance.
     was_cut_short: bool,
 }
@@ -118,7 +125,8 @@ pub(crate) struct Found {
 impl Found {
     /// Why the values are less accurate than was asked for, if they are.
     fn shortfall(&self, given: f64) -> Option<String> {
-        let size = || backup::Span::of(&self.values).largest_size().max(1.0);
+        let bounded = if self.gains.is_empty() { &self.values } else { &self.gains };
+        let size = || backup::Span::of(bounded).largest_size().max(1.0);
         let allowed = if given.is_finite() { given } else { tolerance::DEFAULT * size() };
         let cause = if self.was_cut_short { "`max_iterations`" } else { "rounding" };
         match self.error_bound {
@@ -127,43 +135,6 @@ impl Found {
             }),
             None => Some("no error bound could be proved, so the tolerance may not be met".into()),
         }
-    }
-}
-
-/// Counts iterations, and lets a monitor stop them.
-struct Counter<'a> {
-    poller: Poller<'a>,
-    iterations: u64,
-    limit: u64,
-    pool: rayon::ThreadPool,
-}
-
-impl Counter<'_> {
-    /// Counts one, and says whether another is allowed.
-    fn tick(&mut self) -> Result<bool> {
-        self.iterations += 1;
-        self.poll()?;
-        Ok(self.iterations < self.limit)
-    }
-
-    fn poll(&mut self) -> Result<()> {
-        if self.poller.is_due() {
-            self.poller.poll(&Progress { steps: self.iterations, ..Progress::default() })
-        } else {
-            Ok(())
-        }
-    }
-}
-
-impl<'a> Counter<'a> {
-    fn new(mdp: &Mdp, problem: &Problem, monitor: &'a mut dyn Monitor) -> Result<Self> {
-        let pool = machine::pool(problem.threads, backup::blocks(mdp))?;
-        Ok(Self {
-            poller: Poller::new(monitor),
-            iterations: 0,
-            limit: problem.max_iterations,
-            pool,
-        })
     }
 }
 
@@ -191,97 +162,59 @@ pub fn solve(mdp: &Arc<Mdp>, problem: &Problem, monitor: &mut dyn Monitor) -> Re
         limit == DEFAULT_MAX_ITERATIONS || horizon.is_none_or(|periods| periods as u64 <= limit),
         "`horizon` takes one iteration for each period, which is over `max_iterations`"
     );
-    if problem.method == Method::ValueIteration && gamma == 1.0 && horizon.is_none() {
-        monitor.warn("`method` has no effect with gamma = 1, where values are swept in place");
+    ensure!(
+        !problem.average || gamma == 1.0 && horizon.is_none(),
+        "the long-run average has no discount and no end; leave out `gamma` and `horizon`"
+    );
+    let (discounted, common) = durations::with_one_discount(mdp, gamma);
+    match (problem.method, horizon) {
+        (Method::ValueIteration, None) if common == 1.0 => monitor.warn(
+            "`method` has no effect where steps have no discount, which takes policy iteration",
+        ),
+        (Method::PolicyIteration, Some(_)) => monitor.warn("`method` has no effect with a horizon"),
+        _ => {}
     }
-    let followed = problem.policy.as_ref().map(|policy| policy.follow(mdp)).transpose()?;
-    let model = followed.as_ref().unwrap_or(mdp);
-    let found = find(model, problem, monitor)?;
+    let followed = problem.policy.as_ref().map(|policy| policy.follow(&discounted)).transpose()?;
+    let model = followed.as_ref().unwrap_or(&discounted);
+    let counter = &mut Counter::new(model, problem, monitor)?;
+    let (found, iterations) = (find_with(model, problem, common, counter)?, counter.iterations);
     found.shortfall(tolerance).inspect(|shortfall| monitor.warn(shortfall));
-    let Found { mut values, choices, error_bound, iterations, .. } = found;
+    let Found { mut values, mut gains, choices, error_bound, .. } = found;
     if mdp.has_costs {
-        values.iter_mut().for_each(|value| *value = 0.0 - *value);
+        values.iter_mut().chain(&mut gains).for_each(|value| *value = 0.0 - *value);
     }
     let actions = choices
         .into_iter()
         .map(|choice| model.choice_action.get(choice as usize).copied().unwrap_or(NO_CHOICE))
         .collect();
+    let is_random = |policy: &&StatePolicy| !matches!(policy, StatePolicy::Actions(_));
     Ok(Solution {
         values,
+        gain: problem.average.then_some(gains),
         error_bound,
         iterations,
         actions,
         gamma,
         has_horizon: horizon.is_some(),
         mdp: mdp.clone(),
+        random_policy: problem.policy.as_ref().filter(is_random).cloned(),
     })
 }
 
 /// The best values of `mdp` as rewards, with no check on `problem` and no warning.
 pub(crate) fn find(mdp: &Mdp, problem: &Problem, monitor: &mut dyn Monitor) -> Result<Found> {
-    let counter = &mut Counter::new(mdp, problem, monitor)?;
-    let found = match problem.horizon {
-        Some(periods) => finite::solve(mdp, problem.gamma, periods, counter)?,
-        None if problem.gamma < 1.0 => discounted::solve(mdp, problem, counter)?,
-        None => undiscounted::solve(mdp, problem.tolerance, counter)?,
-    };
-    ensure!(
-        found.values.iter().all(|value| value.is_finite()),
-        "the values overflow; scale the rewards down"
-    );
-    Ok(found)
+    find_with(mdp, problem, problem.gamma, &mut Counter::new(mdp, problem, monitor)?)
 }
 
-impl Solution {
-    /// The model that was solved.
-    pub fn mdp(&self) -> &Mdp {
-        &self.mdp
-    }
-
-    /// The index of each state's action; `None` where it is terminal. For a random policy that
-    /// was given, it is the likeliest action.
-    pub fn policy(&self) -> impl ExactSizeIterator<Item = Option<usize>> {
-        self.actions.iter().map(|&action| (action != NO_CHOICE).then_some(action as usize))
-    }
-
-    /// The value of each action in each state. One that is not offered is infinitely bad.
-    pub fn q_values(&self) -> Result<Vec<f64>> {
-        let (mdp, sign) = (&self.mdp, if self.mdp.has_costs { -1.0 } else { 1.0 });
-        let (states, actions) = (mdp.states(), mdp.actions());
-        ensure!(
-            self.values.len() * actions <= 1 << 30,
-            "a table of every action's value in every state would take over 8 GiB"
-        );
-        let mut q = vec![sign * f64::NEG_INFINITY; self.values.len() * actions];
-        for (period, q) in q.chunks_mut(states * actions).enumerate() {
-            let later = self
-                .values
-                .iter()
-                .skip((period + usize::from(self.has_horizon)) * states)
-                .take(states);
-            let mut next: Vec<f64> = later.map(|value| sign * value).collect();
-            next.resize(2 * states, 0.0);
-            for (state, q) in q.chunks_mut(actions).enumerate() {
-                for choice in mdp.choices(state) {
-                    q[mdp.choice_action[choice] as usize] =
-                        sign * backup::action_value(mdp, choice, self.gamma, &next) + 0.0;
-                }
-            }
-        }
-        Ok(q)
-    }
-
-    /// Writes `state`, `value` and `action` as CSV, after `period` if there is a horizon.
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let (mut table, mdp, skipped) =
-            (TableWriter::create(path)?, &self.mdp, usize::from(!self.has_horizon));
-        table.row(&["period", "state", "value", "action"][skipped..])?;
-        for (index, (value, action)) in self.values.iter().zip(self.policy()).enumerate() {
-            let action = action.map(|action| mdp.action_labels.text(action)).unwrap_or_default();
-            let (period, state) =
-                ((index / mdp.states()).to_string(), mdp.state_labels.text(index % mdp.states()));
-            table.row(&[&*period, &state, &format!("{value:?}"), &action][skipped..])?;
-        }
-        table.finish()
-    }
+/// `gamma` is the discount of one step, which durations may have made another than the problem's.
+fn find_with(mdp: &Mdp, problem: &Problem, gamma: f64, counter: &mut Counter) -> Result<Found> {
+    let wording = if problem.gamma < 1.0 { undiscounted::NO_TIME } else { undiscounted::GAMMA_ONE };
+    let found = match problem.horizon {
+        Some(periods) => finite::solve(mdp, gamma, periods, counter)?,
+        None if problem.average => average::solve(mdp, problem.tolerance, counter)?,
+        None if gamma < 1.0 => discounted::solve(mdp, gamma, problem, counter)?,
+        None => undiscounted::solve(mdp, problem.tolerance, wording, counter)?,
+    };
+    ensure!(found.values.iter().all(|value| value.is_finite()), "{OVERFLOW}");
+    Ok(found)
 }
