@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from qlambda import _native
 from qlambda._agent import Agent
+from qlambda._explanation import Explanation
 from qlambda._mdp import Mdp
 from qlambda._policy import PathLike, Policy
 from qlambda._progress_bar import late_bar
@@ -84,6 +85,10 @@ class Solution:
         Episodes begin at the model's start, or else in its first state, and again when one ends.
         """
         return self._found.shares()
+
+    def explain(self, *, rules: int | None = None) -> Explanation:
+        """At most 8 `rules`, or this many, that choose as the policy does."""
+        return Explanation(self._found.explain(None if rules is None else count(rules, "rules")))
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of `state`, `value`, `action`, `gain`, `margin` and `share`.

@@ -112,3 +112,29 @@ def test_memory_is_explained_on_episodes_and_pictures_are_refused():
     camera = qlambda.Agent.for_spaces(spaces.Box(0, 255, (20, 20, 3), np.uint8), spaces.Discrete(2))
     with pytest.raises(ValueError, match="up to 256 numbers"):
         camera.policy().explain()
+
+
+@pytest.mark.parametrize("name", ["{}", "order {}"])
+def test_a_stock_problems_best_policy_is_an_s_S_rule(name):
+    """A fixed fee makes such a rule the best (Scarf, 1960). Its levels are read off the policy."""
+    rows = [
+        (stock, name.format(order), max(held - demand, 0), 1 / 7, cost)
+        for stock in range(31)
+        for order in range(31 - stock)
+        for held in [stock + order]
+        for demand in range(7)
+        for cost in [20 * (order > 0) + order + 0.5 * held + 9 * max(demand - held, 0)]
+    ]
+    columns = ["state", "action", "next_state", "probability", "cost"]
+    pd.DataFrame(rows, columns=columns).to_csv("stock.csv", index=False)
+    solution = qlambda.solve("stock.csv", gamma=0.97)
+    orders = [int(str(action).split()[-1]) for action in solution.policy]
+    least, most = np.flatnonzero(orders).max(), orders[0]
+    found = solution.explain()
+    assert least > 1
+    assert texts(found) == [
+        f"if state <= {least}: action = {most} - state, to bring state up to {most}",
+        f"otherwise: action = {name.format(0)}",
+    ]
+    assert found.agreement == 1
+    assert result("solve stock.csv --gamma 0.97 --explain")["explanation"] == found

@@ -47,13 +47,18 @@ pub fn solve(arguments: Solve, context: &Context) -> Result<Report> {
         }
         None => {}
     }
-    let json = json!({
+    let mut json = json!({
         "error_bound": solution.error_bound,
         "gain": solution.start_gain(),
         "iterations": solution.iterations,
         "states": mdp.states(),
         "actions": mdp.actions(),
     });
+    if arguments.explain {
+        let explanation = solution.explain(qlambda::Explanation::DEFAULT_RULES)?;
+        text = format!("{}\n\n{explanation}", text.trim_end());
+        json["explanation"] = json!(explanation);
+    }
     Ok(Report { text, json })
 }
 

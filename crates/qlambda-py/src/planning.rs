@@ -10,6 +10,7 @@ use crate::{
     agent::config,
     dynamics::{self, Key},
     errors::to_python,
+    explanation::{Explained, explained},
     functions::Functions,
     monitor::PythonMonitor,
     policy::Policy,
@@ -184,6 +185,11 @@ impl Solution {
 
     fn actions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         labels(py, self.0.mdp().action_labels())
+    }
+
+    fn explain(&self, py: Python, rules: Option<usize>) -> PyResult<Explained> {
+        let rules = rules.unwrap_or(qlambda::Explanation::DEFAULT_RULES);
+        py.detach(|| self.0.explain(rules)).map(explained).map_err(to_python)
     }
 
     fn outcome(&self) -> (Option<f64>, u64, usize) {

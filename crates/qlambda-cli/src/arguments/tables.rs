@@ -51,6 +51,9 @@ pub struct Solve {
     /// Add the margin by which each action wins, and each state's share of time in the long run
     #[arg(long)]
     pub details: bool,
+    /// Also give the policy as a few rules
+    #[arg(long)]
+    pub explain: bool,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ mod column;
 mod conditions;
 mod entry;
 mod map;
+mod solution;
 mod text;
 mod tree;
 
