@@ -3,6 +3,7 @@
 import copyreg
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -44,6 +45,8 @@ class Mdp:
         env_args: Mapping[str, Any] | None = None,
         duration: str | None = None,
     ) -> None:
+        if callable(source):
+            raise ValueError("a model is no function; build one with `Mdp.from_function`")
         if isinstance(source, str) and not (_native.is_file(source) or os.path.exists(source)):
             source = make_by_id(source, dict(env_args or {}))
         elif env_args:
@@ -59,13 +62,14 @@ class Mdp:
         self._inputs, self._duration = paths_among(source), duration
         self._model = _native.Mdp(columns, names, [], duration)
         if not isinstance(columns, list) or any(name not in COLUMNS for name, _ in columns):
-            self._timed = partial(Mdp, next(iter(self._inputs), source), names)
+            kept = deepcopy(dict(columns)) if isinstance(columns, list) else self._inputs[0]
+            self._timed = partial(Mdp, kept, names)
 
     @classmethod
     def from_function(
         cls,
         outcomes: Callable[[Any, Any], Iterable[Any]],
-        start: Hashable | Mapping[Any, float],
+        start: Hashable | list[Any] | Mapping[Any, float],
         actions: Iterable[Any] | Callable[[Any], Iterable[Any]],
         *,
         costs: bool = False,
@@ -78,7 +82,7 @@ class Mdp:
         Args:
             outcomes: Takes a state and an action, and gives `(probability, next_state, reward)`
                 tuples, with a duration as an optional fourth. The next state None ends the episode.
-            start: A state, or a dict of states and their weights.
+            start: A state, a list of states, or a dict of states and their weights.
             actions: A list, or a function of the state that gives one. A state with none is
                 terminal.
             costs: Whether the rewards are costs, which are minimised.
@@ -93,7 +97,8 @@ class Mdp:
             actions = in_order(actions)
         elif not callable(actions):
             raise ValueError(f"`actions` must be a list or a function, not {actions!r:.100}")
-        weights = start.items() if isinstance(start, dict) else [(start, 1.0)]
+        given = dict.fromkeys(start, 1.0) if isinstance(start, list) else start
+        weights = given.items() if isinstance(given, Mapping) else [(given, 1.0)]
         starts = [(state, number(weight, "start")) for state, weight in weights]
         if not starts or any(state is None for state, _ in starts):
             raise ValueError("`start` must be a state; None stands for the end of an episode")

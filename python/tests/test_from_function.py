@@ -128,7 +128,7 @@ def test_an_agent_is_discounted_by_the_models_durations():
     ("given", "words"),
     [
         (None, "must give a list of outcomes, not None"),
-        ((1, 0, 0), r"each outcome must be \(probability"),
+        ((1, 0, 0), r"yield them, each as \(probability"),
         ([], "probabilities sum to 0.0000"),
         ([(0.5, 0, 0)], "probabilities sum to 0.5000"),
         ([(-1, 0, 0), (2, 0, 0)], "probability -1 is not from 0 to 1"),

@@ -289,3 +289,29 @@ def test_a_long_solve_shows_a_bar_and_stops_at_ctrl_c(capsys, monkeypatch):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.parametrize("risk", [1e-9, 1e-14])
+def test_a_rare_loss_of_gain_is_not_taken_for_rounding(risk):
+    rows = [
+        ("new", "risky", "new", 1 - risk, 2),
+        ("new", "risky", "dead", risk, 2),
+        ("new", "retire", "safe", 1, 0),
+        ("safe", "stay", "safe", 1, 1),
+        ("dead", "stay", "dead", 1, 0),
+        ("other", "stay", "other", 1, -100_000),
+    ]
+    names = "state", "action", "next_state", "probability", "reward"
+    solution = qlambda.solve(dict(zip(names, zip(*rows, strict=True), strict=True)), average=True)
+    assert (solution.policy[0], solution.margin[0]) == ("retire", np.inf)
+
+
+def test_episodes_that_end_have_no_gain():
+    assert not qlambda.solve("Taxi-v4", average=True).gain.any()
+
+
+def test_a_model_keeps_its_durations_when_its_table_changes():
+    table = {"state": [0], "action": [0], "next_state": [0], "probability": [1], "h": [2]}
+    mdp = qlambda.Mdp(table | {"reward": (reward := np.ones(1))})
+    reward[0] = 100
+    assert qlambda.solve(mdp, average=True, duration="h").gain[0] == pytest.approx(0.5)

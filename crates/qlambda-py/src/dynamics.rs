@@ -52,8 +52,14 @@ impl Eq for Key<'_> {}
 
 pub struct Functions<'py> {
     pub outcomes: Bound<'py, PyAny>,
-    /// A function of the state, or the actions of every state.
-    pub actions: Result<Bound<'py, PyAny>, Vec<Key<'py>>>,
+    pub actions: Actions<'py>,
+}
+
+pub enum Actions<'py> {
+    /// A function of the state.
+    Found(Bound<'py, PyAny>),
+    /// Those of every state.
+    Listed(Vec<Key<'py>>),
 }
 
 impl<'py> Dynamics for Functions<'py> {
@@ -62,14 +68,14 @@ impl<'py> Dynamics for Functions<'py> {
 
     fn actions(&mut self, state: &Key<'py>, actions: &mut Vec<Key<'py>>) -> Result<(), UserError> {
         match &self.actions {
-            Ok(function) => call(|_| {
+            Actions::Found(function) => call(|_| {
                 let listed = function.call1((&state.value,))?;
                 if listed.is_instance_of::<PyString>() {
                     return Err(bad("the function must give a list of actions", &listed));
                 }
                 collect(&listed, "actions", actions, |action| Key::new(action, "an action"))
             }),
-            Err(all) => {
+            Actions::Listed(all) => {
                 actions.extend_from_slice(all);
                 Ok(())
             }
@@ -184,7 +190,7 @@ fn collect<'py, T>(
 fn branch(outcome: Bound<PyAny>) -> PyResult<Branch<Key>> {
     let malformed = || {
         bad(
-            "each outcome must be (probability, next_state, reward), with at most one more",
+            "give a list of outcomes or yield them, each as (probability, next_state, reward), with at most one more",
             &outcome,
         )
     };

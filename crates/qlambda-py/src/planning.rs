@@ -77,11 +77,12 @@ impl Mdp {
         display: Option<Py<PyAny>>,
     ) -> PyResult<(Self, Values<'py>, Values<'py>)> {
         let actions = match actions.extract::<Values>() {
-            Ok(all) => Err(all
-                .into_iter()
-                .map(|action| Key::new(action, "an action"))
-                .collect::<PyResult<_>>()?),
-            Err(_) => Ok(actions),
+            Ok(all) => dynamics::Actions::Listed(
+                all.into_iter()
+                    .map(|action| Key::new(action, "an action"))
+                    .collect::<PyResult<_>>()?,
+            ),
+            Err(_) => dynamics::Actions::Found(actions),
         };
         let start = |(state, weight)| Ok((Key::new(state, "`start`")?, weight));
         let starts = starts.into_iter().map(start).collect::<PyResult<_>>()?;

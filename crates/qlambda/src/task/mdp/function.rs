@@ -206,13 +206,13 @@ impl<D: Dynamics> Search<'_, D> {
             false => Err(format!("the {} is {reward}", if costs { "cost" } else { "reward" })),
         };
         for Branch { probability, next_state, reward, time } in outcomes.drain(..) {
+            // What cannot happen need not make sense, and leads nowhere. Rounding may take `1 - p - q` just below 0.
+            if (-1e-14..=0.0).contains(&probability) {
+                continue;
+            }
             check_chance(probability, rates).map_err(|problem| {
                 format!("the {} {problem}", if rates { "rate" } else { "probability" })
             })?;
-            // What cannot happen need not make sense, and leads nowhere.
-            if probability == 0.0 {
-                continue;
-            }
             if rates {
                 rows.times.push(signed(time.unwrap_or(0.0))?);
             } else if *self.has_durations.get_or_insert(time.is_some()) != time.is_some() {
@@ -279,7 +279,7 @@ impl<D: Dynamics> Search<'_, D> {
         let vectors = vectors.filter(|vectors| {
             vectors.width > 0
                 && vectors.numbers.len() == count * vectors.width
-                && vectors.numbers.iter().all(|&number| (number as f32).is_finite())
+                && vectors.numbers.iter().all(|&number| is_observable(number))
         });
         let state_labels = range.unwrap_or_else(|| match vectors {
             Some(_) => Labels::Range(Discrete::new(count)),
@@ -302,6 +302,12 @@ impl<D: Dynamics> Search<'_, D> {
             model.with_rows(rows, &is_terminal).map_err(Error::Invalid)?.with_starts(&starts)?;
         Ok(Reached { mdp, states, actions })
     }
+}
+
+/// Observations are `f32`, in which large whole numbers would run together.
+fn is_observable(number: f64) -> bool {
+    (number as f32).is_finite()
+        && (number.fract() != 0.0 || number.abs() <= f64::from(1 << f32::MANTISSA_DIGITS))
 }
 
 /// The labels of values that are all different whole numbers, and the place of each among them.

@@ -56,6 +56,13 @@ impl Mdp {
             !(is_continuous && duration.is_some()),
             "{source} has `rate`, which says how long each step takes; leave out `duration`"
         );
+        let accrued =
+            ["reward_rate", "cost_rate"].into_iter().find(|name| !is_continuous && table.has(name));
+        ensure!(
+            accrued.is_none() || duration.is_none(),
+            "{source}: `{}` is for a table with `rate`; with `probability`, add it to the reward of each row",
+            accrued.unwrap_or_default()
+        );
         let durations = duration.map(|column| durations(&table, column)).transpose()?;
         let ended = table.flags("terminated")?;
         let ends = |row: usize| ended.as_ref().is_some_and(|ended| ended[row]);

@@ -8,7 +8,7 @@
 
 use super::{
     Counter, Found, NO_CHOICE,
-    backup::{Span, action_value, expected, first_sweep},
+    backup::{Span, action_value, first_sweep},
     bounds::converge,
     components::{EndComponents, head_for, trapped},
     policy_iteration::Iteration,
@@ -29,13 +29,27 @@ pub fn solve(mdp: &Mdp, tolerance: f64, counter: &mut Counter) -> Result<Found> 
     let origin = |choice: u32| origins.get(choice as usize).copied().unwrap_or(NO_CHOICE);
     found.choices.iter_mut().for_each(|choice| *choice = origin(*choice));
     let keeps_gain = choose_components(mdp, &sets, &mut found, tolerance / 2.0, counter)?;
-    value_the_way(mdp, sets, &keeps_gain, &mut found, counter)?;
+    value_transient_states(mdp, sets, &keeps_gain, &mut found, counter)?;
     Ok(found)
 }
 
 /// The least change in gain that is more than error.
 pub fn resolution(gains: &[f64], error_bound: Option<f64>) -> f64 {
     2.0 * error_bound.unwrap_or(0.0) + 64.0 * f64::EPSILON * Span::of(gains).largest_size()
+}
+
+/// Whether a choice leads to a lower gain than its state's. A rare loss counts too, since the choice may be
+/// taken again and again. `gains` are followed by as many zeros, for the outcomes that end.
+pub fn loses_gain(mdp: &Mdp, state: usize, choice: usize, gains: &[f64], resolution: f64) -> bool {
+    let (mut change, mut chance) = (0.0, 0.0);
+    for outcome in mdp.outcome_range(choice) {
+        let step = gains[mdp.successors[outcome] as usize] - gains[state];
+        if step.abs() > resolution {
+            change += mdp.probabilities[outcome] * step;
+            chance += mdp.probabilities[outcome];
+        }
+    }
+    change < -resolution * chance
 }
 
 /// For a model in which no choice leaves its component.
@@ -96,25 +110,28 @@ fn choose_components(
     }
     let (merged, origins) = sets.merge(mdp, |_, _| Some(0.0), |leader| found.gains[leader]);
     let best = solve_without_free_cycles(&merged, tolerance, WORDING, counter)?;
-    let trace = f64::EPSILON * slack;
+    let negligible = f64::EPSILON * slack;
     for (state, &leader) in sets.leader.iter().enumerate() {
         // What is left of an earlier policy's value is no gain.
-        let gain =
-            Some(best.values[leader as usize]).filter(|gain| gain.abs() > trace).unwrap_or(0.0);
+        let gain = Some(best.values[leader as usize])
+            .filter(|gain| gain.abs() > negligible)
+            .unwrap_or(0.0);
         if gain > found.gains[state] + slack {
             found.choices[state] = NO_CHOICE;
         }
         found.gains[state] = gain;
     }
-    found.error_bound =
-        found.error_bound.zip(best.error_bound).map(|(within, between)| within + between + trace);
+    found.error_bound = found
+        .error_bound
+        .zip(best.error_bound)
+        .map(|(within, between)| within + between + negligible);
     found.was_cut_short |= best.was_cut_short;
 
     let (mut keeps_gain, mut gains) = (sets.is_inner.clone(), found.gains.clone());
     gains.resize(2 * states, 0.0);
     for state in 0..states {
         for choice in mdp.choices(state) {
-            keeps_gain[choice] |= expected(mdp, choice, &gains) >= gains[state] - slack;
+            keeps_gain[choice] |= !loses_gain(mdp, state, choice, &gains, slack);
         }
     }
     for &(_, choice) in best.choices.iter().filter_map(|&choice| origins.get(choice as usize)) {
@@ -125,7 +142,7 @@ fn choose_components(
 
 /// Gives values and choices to the states that have none yet. A component that is kept stands for
 /// one state, whose value is added to all of its own, so that no way out of it looks better.
-fn value_the_way(
+fn value_transient_states(
     mdp: &Mdp,
     mut sets: EndComponents,
     keeps_gain: &[bool],

@@ -176,7 +176,7 @@ impl<'a> Iteration<'a> {
                     self.residuals[state] = self.advantage(state, self.choices[state] as usize).0;
                 }
             }
-            let share = if has_changed || round == 0 {
+            let reduction = if has_changed || round == 0 {
                 ROUGH
             } else {
                 (needed.max(noise / 2.0) / residual / 8.0).clamp(1e-6, 0.1)
@@ -194,7 +194,7 @@ impl<'a> Iteration<'a> {
             } else {
                 (0..stalls).fold(LEAK, |leak, _| leak * LEAK_STEP)
             };
-            self.evaluate(share, leak, counter)?;
+            self.evaluate(reduction, leak, counter)?;
             counter.tick()?;
         }
         unreachable!("the rounds have no end")
@@ -282,12 +282,12 @@ impl<'a> Iteration<'a> {
     }
 
     /// Corrects the values, and the gains, for the policy's residuals.
-    fn evaluate(&mut self, share: f64, leak: f64, counter: &mut Counter) -> Result<()> {
+    fn evaluate(&mut self, reduction: f64, leak: f64, counter: &mut Counter) -> Result<()> {
         let mut system =
             self.system.take().unwrap_or_else(|| System::new(self.matrix(), Side::Right, self.way));
-        let mut corrections = system.solve(&self.residuals, share, leak, counter)?;
+        let mut corrections = system.solve(&self.residuals, reduction, leak, counter)?;
         if self.is_average() {
-            self.correct_gains(&mut corrections, &mut system, share, leak, counter)?;
+            self.correct_gains(&mut corrections, &mut system, reduction, leak, counter)?;
         }
         for (value, correction) in self.values.iter_mut().zip(corrections) {
             let [high, low] = two_sum(value[0], correction);
@@ -302,7 +302,7 @@ impl<'a> Iteration<'a> {
         &mut self,
         corrections: &mut [f64],
         system: &mut System,
-        share: f64,
+        reduction: f64,
         leak: f64,
         counter: &mut Counter,
     ) -> Result<()> {
@@ -324,11 +324,11 @@ impl<'a> Iteration<'a> {
             .map(|(left, rise)| (left * rise) * (left * rise))
             .sum();
         let size: f64 = self.residuals.iter().map(|residual| residual * residual).sum();
-        let allowed = if system.is_direct() { 1e-9 } else { share } * (size / harm).sqrt();
+        let allowed = if system.is_direct() { 1e-9 } else { reduction } * (size / harm).sqrt();
         if allowed < 1.0 || allowed.is_nan() {
             self.times = system.solve(
                 &durations,
-                if allowed > share { allowed.min(ROUGH) } else { share },
+                if allowed > reduction { allowed.min(ROUGH) } else { reduction },
                 leak,
                 counter,
             )?;

@@ -7,7 +7,7 @@ use super::{
     linear::{LEAK, Side, System, Way},
     policy_iteration::policy_matrix,
 };
-use crate::{Mdp, Result};
+use crate::{Mdp, Result, base::error::ensure};
 
 /// Steps from an even spread, which show roughly where the chain gathers.
 const FIRST_STEPS: usize = 24;
@@ -60,6 +60,10 @@ pub fn of(chain: &Mdp, starts: &[(usize, f64)], counter: &mut Counter) -> Result
         shares
     };
     let total: f64 = shares.iter().sum();
+    ensure!(
+        total > 0.0,
+        "under this policy time stops passing, so it has no shares; check the durations"
+    );
     shares.iter_mut().for_each(|share| *share /= total);
     Ok(shares)
 }
@@ -125,6 +129,6 @@ fn visits(
     counter: &mut Counter,
 ) -> Result<Vec<f64>> {
     let matrix = policy_matrix(chain, choices, 1.0, loss);
-    let share = if leak == LEAK { 1e-6 } else { PRECISION };
-    System::new(matrix, Side::Left, Way::default()).solve(sources, share, leak, counter)
+    let reduction = if leak == LEAK { 1e-6 } else { PRECISION };
+    System::new(matrix, Side::Left, Way::default()).solve(sources, reduction, leak, counter)
 }

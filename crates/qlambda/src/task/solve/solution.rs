@@ -156,9 +156,14 @@ impl Solution {
                         let change = expected(&mdp, choice, gains) - gains[state];
                         let is_followed =
                             self.random_policy.is_none() && action == self.actions[state];
-                        value = match change.abs() > *resolution && !is_followed {
-                            true => change * f64::INFINITY,
-                            false => value - gains[state] * mdp.duration(choice),
+                        value = match is_followed {
+                            false if change > *resolution => f64::INFINITY,
+                            false
+                                if average::loses_gain(&mdp, state, choice, gains, *resolution) =>
+                            {
+                                f64::NEG_INFINITY
+                            }
+                            _ => value - gains[state] * mdp.duration(choice),
                         };
                     }
                     visit(first + state, action as usize, value);

@@ -92,12 +92,12 @@ impl System {
         right.iter().zip(product).map(|(right, product)| right - product).collect()
     }
 
-    /// Aims to leave only `share` of the residual, with each move's chance `leak` of ending.
+    /// Aims to leave only the share `reduction` of the residual, with each move's chance `leak` of ending.
     /// Factors have no need of more than [`LEAK`].
     pub fn solve(
         &mut self,
         right: &[f64],
-        share: f64,
+        reduction: f64,
         leak: f64,
         counter: &mut Counter,
     ) -> Result<Vec<f64>> {
@@ -117,7 +117,7 @@ impl System {
         }
         // Squares of the entries must neither overflow nor vanish.
         let mut krylov = Krylov::new(right.iter().map(|entry| entry / unit).collect());
-        let (enough, matrix) = (share * krylov.least, side.view(&self.matrix));
+        let (enough, matrix) = (reduction * krylov.least, side.view(&self.matrix));
         let (steps, slowest) =
             if is_direct { Way::Factors } else { self.way }.patience(right.len());
         for _ in 0..MAX_ROUNDS {
@@ -139,7 +139,7 @@ impl System {
         if krylov.least > enough && !is_direct && self.way != Way::LastResort {
             self.way = if self.way == Way::Sweeps { Way::Multigrid } else { Way::Factors };
             self.inverse = None;
-            return self.solve(right, share, leak, counter);
+            return self.solve(right, reduction, leak, counter);
         }
         Ok(krylov.best.into_iter().map(|entry| entry * unit).collect())
     }
