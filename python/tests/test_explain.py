@@ -80,7 +80,7 @@ def test_a_fit_is_explained_in_its_logs_terms():
     assert (
         texts(policy.explain(young, rules=3))[0] == "if weekday of day is Saturday: action = call"
     )
-    with pytest.raises(ValueError, match="needs `data`"):
+    with pytest.raises(ValueError, match="again as `data`"):
         policy.explain(rules=3)
 
 

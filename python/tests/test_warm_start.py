@@ -124,7 +124,7 @@ def test_a_log_is_matched_by_its_columns(as_file):
 
 
 def test_a_rule_for_few_states_and_a_plain_log_lead_from_the_first_step():
-    best = qlambda.solve(qlambda.Mdp.from_env("Taxi-v4"), gamma=0.99).policy
+    best = qlambda.solve("Taxi-v4", gamma=0.99).policy
     assert qlambda.Agent("Taxi-v4", warm_start=lambda state: best[state]).evaluate().mean_return > 7
 
     x = np.random.default_rng(0).uniform(-1, 1, (400, 1))

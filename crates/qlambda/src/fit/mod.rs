@@ -10,6 +10,7 @@ mod features;
 mod following;
 mod gain;
 mod log;
+mod logged_actions;
 mod order;
 mod outliers;
 mod propensity;

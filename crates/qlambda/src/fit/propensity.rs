@@ -1,10 +1,8 @@
 //! The chance with which each logged action was taken: as the log gives it, or estimated.
 
 use super::{
-    Fitting, Log,
-    following::opinions,
-    gain::Opinion,
-    regression::{MAX_MODELLED, updates},
+    Fitting, Log, following::opinions, gain::Opinion, logged_actions::MAX_MODELLED,
+    regression::updates,
 };
 use crate::{
     DataTable, Error, Policy, Result, Settings, Spaces,

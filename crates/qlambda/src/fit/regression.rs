@@ -1,27 +1,25 @@
 //! Fitting anything but a table, by gradient steps against a target network.
 
-use super::{Fitting, Log, following::opinions, gain};
+use super::{
+    Fitting, Log,
+    following::opinions,
+    gain,
+    logged_actions::{MAX_MODELLED, rules_out_much},
+};
 use crate::{
-    Agent, Config, Dataset, Error, Estimate, Gain, Goal, Policy, Result, Settings, Stop,
+    Agent, Config, Error, Estimate, Gain, Goal, Policy, Result, Settings, Stop,
     base::{
         duration::discount_over,
-        random,
         settings::{Approximator, BatchSize, Double, FeatureChoice, Gradient, NSteps},
     },
-    parts::{
-        boosting::{MAX_UNTAKEN, untaken},
-        qfunction::Model,
-        replay::{Record, Transition},
-    },
-    policy::{DataSupport, SupportScratch},
+    parts::replay::Record,
+    policy::DataSupport,
 };
 
 const BATCH_SIZE: usize = 128;
-/// A model of the log's actions sees at most about this many steps.
-pub(super) const MAX_MODELLED: usize = 100_000;
 
 /// With this threshold, only the limit relative to the commonest action is left.
-const CAREFUL: f64 = 1.0;
+pub(super) const CAREFUL: f64 = 1.0;
 /// The bold threshold, as a share of what a uniform policy would give each action.
 const BOLD_SHARE: f64 = 0.1;
 /// The share by which the bold policy's estimate must exceed the careful one's.
@@ -186,61 +184,6 @@ impl Fitting<'_> {
         }
     }
 
-    /// Trees for a fit by trees, and otherwise a network with default settings, for what serves the main fit.
-    pub(super) fn regress(
-        &mut self,
-        stage: &str,
-        dataset: &Dataset,
-        settings: Settings,
-    ) -> Result<Model> {
-        if self.approximator == Approximator::Trees {
-            return self.boost(stage, dataset, false, 1).map(Model::Linear);
-        }
-        let steps = settings.learning_rate_steps.unwrap_or(0);
-        let inherited = Settings { approximator: Some(Approximator::Network), ..settings };
-        let mut agent = Agent::for_dataset(
-            dataset,
-            &Config { inherited, seed: self.config.seed, ..Config::new("q-learning") },
-        )?;
-        self.monitor.begin(stage, steps);
-        match agent.train(Goal::steps(steps), self.monitor)? {
-            Stop::Budget => Ok(agent.policy().into_model()),
-            _ => Err(Error::Interrupted),
-        }
-    }
-
-    /// Learns how likely each action was: a bandit that pays 1 for the logged action, 0 for others.
-    fn fit_support(&mut self, log: &Log) -> Result<DataSupport> {
-        let (others, mut rng) = (
-            log.spaces.actions.n - 1,
-            random::stream(self.config.seed.unwrap_or(0), "untaken actions"),
-        );
-        let log = &log
-            .thinned(MAX_MODELLED / if self.approximator == Approximator::Trees { 4 } else { 1 });
-        let dataset = log.dataset(|transition, rows| {
-            let taken = usize::from(transition.record.action);
-            for action in untaken(taken, others + 1, &mut rng).chain([taken]) {
-                let record = Record {
-                    reward: (action == taken).into(),
-                    action: action as u16,
-                    last: true,
-                    ..Record::default()
-                };
-                rows.push(Transition { record, ..transition });
-            }
-            Ok(())
-        })?;
-        let steps = updates(dataset.len(), 10, [1_000, 30_000]);
-        let settings =
-            Settings { gamma: Some(0.0), target_network: Some(false), ..self.schedule(log, steps) };
-        let model = self.regress("Modelling the logged actions", &dataset, settings)?;
-        Ok(DataSupport {
-            model,
-            threshold: CAREFUL,
-            untaken_share: others.min(MAX_UNTAKEN) as f64 / others as f64,
-        })
-    }
-
     /// The gain of `policy` on steps that it was not fitted on.
     fn judge(
         &mut self,
@@ -262,19 +205,4 @@ fn value_ceiling(log: &Log, gamma: f64) -> f64 {
     let [least, most] =
         [f64::min, f64::max].map(|pick| log.rows.records.iter().map(forever).fold(0.0, pick));
     if most > least { most + 0.1 * (most - least) } else { f64::INFINITY }
-}
-
-/// Whether `support` bars some action in over a twentieth of the log's states.
-fn rules_out_much(support: &DataSupport, log: &Log) -> Result<bool> {
-    let (mut scratch, mut barred) = (SupportScratch::default(), 0);
-    let log = log.thinned(MAX_MODELLED);
-    for transition in log.transitions() {
-        barred += usize::from(
-            support
-                .allowed(transition.observation.numbers, None, &mut scratch)
-                .map_err(Error::user("predicting"))?
-                .contains(&false),
-        );
-    }
-    Ok(20 * barred > log.rows.len())
 }
