@@ -4,6 +4,27 @@ use std::sync::LazyLock;
 
 use fearless_simd::{Fallback, Level};
 
+/// Compiles `$body` once for each instruction set and runs the copy for `$isa`.
+///
+/// Whatever the body calls must be `#[inline(always)]` to be compiled with it.
+macro_rules! vectorized {
+    ($isa:expr, $simd:ident => $body:expr) => {
+        match $isa.0 {
+            $crate::isa::Token::Portable($simd) => vectorized!(@run $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Token::Avx2($simd) => vectorized!(@run $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Token::Avx512($simd) => vectorized!(@run $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::isa::Token::Neon($simd) => vectorized!(@run $simd, $body),
+        }
+    };
+    (@run $simd:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+    };
+}
+pub(crate) use vectorized;
+
 /// An instruction set that this machine can run. All of them compute the same bits.
 ///
 /// The default is the fastest one, or the available one that the environment variable
@@ -37,6 +58,16 @@ impl Isa {
         tokens.into_iter().flatten().map(Self).collect()
     }
 
+    /// Runs a copy of `work` that is compiled for it, so that plain loops use its registers. No bit changes.
+    /// The closure, and whatever it calls, must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        vectorized!(self, simd => {
+            let _ = simd;
+            work()
+        })
+    }
+
     /// `avx512`, `avx2`, `neon` or `portable`.
     pub fn name(self) -> &'static str {
         match self.0 {
@@ -61,24 +92,3 @@ impl Default for Isa {
         *CHOSEN
     }
 }
-
-/// Compiles `$body` once for each instruction set and runs the copy for `$isa`.
-///
-/// Whatever the body calls must be `#[inline(always)]` to be compiled with it.
-macro_rules! vectorized {
-    ($isa:expr, $simd:ident => $body:expr) => {
-        match $isa.0 {
-            $crate::isa::Token::Portable($simd) => vectorized!(@run $simd, $body),
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Token::Avx2($simd) => vectorized!(@run $simd, $body),
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Token::Avx512($simd) => vectorized!(@run $simd, $body),
-            #[cfg(target_arch = "aarch64")]
-            $crate::isa::Token::Neon($simd) => vectorized!(@run $simd, $body),
-        }
-    };
-    (@run $simd:ident, $body:expr) => {
-        fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
-    };
-}
-pub(crate) use vectorized;

@@ -79,14 +79,10 @@ impl Shape {
     /// Visits each line's index, and the one that it would have if whole rows followed each other.
     #[inline(always)]
     fn for_each_line(self, mut visit: impl FnMut(usize, usize)) {
-        let (lines, mut stored) = (self.columns.div_ceil(LANES), 0);
-        for panel in 0..self.panels() {
-            for row in 0..self.rows {
-                for line in (0..PANEL_LINES).filter(|&line| line < self.width(panel)) {
-                    visit(stored, row * lines + panel * PANEL_LINES + line);
-                    stored += 1;
-                }
-            }
+        let lines = self.columns.div_ceil(LANES);
+        for line in 0..lines {
+            let (top, stride) = self.column(line);
+            (0..self.rows).for_each(|row| visit(top + row * stride, row * lines + line));
         }
     }
 
@@ -164,19 +160,38 @@ impl Matrix {
         }
     }
 
+    /// The reverse of [`put_last_columns`](Self::put_last_columns).
+    pub fn copy_last_columns(&self, first_line: usize, values: &mut Vec<f32>) {
+        let columns = self.shape.columns - first_line * LANES;
+        values.resize(self.shape.rows * columns, 0.0);
+        for (row, values) in values.chunks_exact_mut(columns.max(1)).enumerate() {
+            for (line, values) in values.chunks_mut(LANES).enumerate() {
+                let (top, stride) = self.shape.column(first_line + line);
+                values.copy_from_slice(&self.lines[top + row * stride].0[..values.len()]);
+            }
+        }
+    }
+
     /// Becomes a copy of `values`, which holds rows of `columns` numbers.
     pub fn assign(&mut self, values: &[f32], columns: usize) {
         let shape = Shape::new(values.len() / columns, columns);
         assert_eq!(values.len(), shape.rows * columns, "the last row is incomplete");
         let lines = self.reshape(shape);
-        lines.fill(Line::default());
-        for panel in 0..shape.panels() {
-            let stored: &mut [f32] =
-                bytemuck::cast_slice_mut(&mut lines[shape.span(panel, 0..shape.rows)]);
-            let stored_rows = stored.chunks_exact_mut(shape.width(panel) * LANES);
-            for (stored, row) in stored_rows.zip(values.chunks_exact(columns)) {
-                let part = &row[block_range(panel, columns)];
-                stored[..part.len()].copy_from_slice(part);
+        for (line, first) in (0..columns).step_by(LANES).enumerate() {
+            let ((top, stride), used) = (shape.column(line), LANES.min(columns - first));
+            // Reading a whole line and clearing its end is faster than copying a few numbers.
+            let kept: [u32; LANES] = std::array::from_fn(|lane| if lane < used { !0 } else { 0 });
+            for row in 0..shape.rows {
+                let (rest, stored) =
+                    (&values[row * columns + first..], &mut lines[top + row * stride]);
+                if let Some(whole) = rest.first_chunk::<LANES>() {
+                    stored.0 = std::array::from_fn(|lane| {
+                        f32::from_bits(whole[lane].to_bits() & kept[lane])
+                    });
+                } else {
+                    *stored = Line::default();
+                    stored.0[..used].copy_from_slice(&rest[..used]);
+                }
             }
         }
     }

@@ -268,4 +268,9 @@ impl Network {
         let (program, parameters) = (self.graph.program(), &self.parameters.lines);
         workspace.cpu.backward(program, parameters, inputs, output_gradient, &mut gradient.lines);
     }
+
+    /// After [`backward`](Self::backward) on the host, writes the gradient of [`Inputs::vectors`].
+    pub fn input_gradient(&self, workspace: &mut Workspace, gradient: &mut Vec<f32>) {
+        workspace.cpu.input_gradient(self.graph.program(), &self.parameters.lines, gradient);
+    }
 }

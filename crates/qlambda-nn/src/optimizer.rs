@@ -42,6 +42,15 @@ impl Rule {
         [matches!(self, Self::CenteredRmsProp { .. } | Self::Adam { .. }), self != Self::Sgd]
     }
 
+    /// What its running mean of squares keeps of itself in each step.
+    pub fn square_decay(self) -> f64 {
+        match self {
+            Self::Sgd | Self::RmsProp { .. } => RMSPROP_DECAY,
+            Self::CenteredRmsProp { .. } => CENTERED_DECAY,
+            Self::Adam { .. } => ADAM_DECAYS[1],
+        }
+    }
+
     /// Its `epsilon`, unless it divides by nothing.
     pub fn epsilon(self) -> Option<f32> {
         match self {
@@ -149,9 +158,8 @@ impl Optimizer {
         let ticket = remote.device.optimize(OptimizerStep {
             rule,
             decays: match rule {
-                Rule::Sgd | Rule::RmsProp { .. } => [RMSPROP_DECAY; 2],
-                Rule::CenteredRmsProp { .. } => [CENTERED_DECAY; 2],
                 Rule::Adam { .. } => ADAM_DECAYS,
+                _ => [rule.square_decay(); 2],
             },
             learning_rate,
             max_norm: self.max_norm,

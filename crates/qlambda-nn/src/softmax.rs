@@ -1,47 +1,62 @@
 //! A softmax that vectorises, and gives the same bits everywhere.
 
-use crate::isa::{Isa, vectorized};
+use fearless_simd::{f32x16, prelude::*};
+
+use crate::{
+    isa::{Isa, vectorized},
+    matrix::LANES,
+};
 
 /// Turns each run of `width` logits into probabilities. None is zero, so its logarithm is finite.
 pub fn softmax(logits: &mut [f32], width: usize) {
     vectorized!(Isa::default(), simd => {
-        let _ = simd;
         for row in logits.chunks_exact_mut(width) {
-            let largest = fold_lanes(row, f32::MIN, #[inline(always)] |a, b| if b > a { b } else { a });
-            for logit in row {
-                *logit -= largest;
-            }
+            let largest = largest(simd, row);
+            multiply_and_add(simd, row, 1.0, -largest);
         }
         for logit in logits.iter_mut() {
             *logit = exp(*logit);
         }
         for row in logits.chunks_exact_mut(width) {
-            let share = 1.0 / fold_lanes(row, 0.0, #[inline(always)] |a, b| a + b);
-            for weight in row {
-                *weight *= share;
-            }
+            multiply_and_add(simd, row, 1.0 / sum(row), 0.0);
         }
     })
 }
 
-/// Folds eight interleaved parts of `row` apart, so that they fit one register.
 #[inline(always)]
-fn fold_lanes(row: &[f32], start: f32, join: impl Fn(f32, f32) -> f32) -> f32 {
-    let ((groups, rest), mut lanes) = (row.as_chunks::<8>(), [start; 8]);
+fn largest<S: Simd>(simd: S, row: &[f32]) -> f32 {
+    let Some(last) = row.last_chunk() else { return row.iter().copied().fold(f32::MIN, f32::max) };
+    let mut largest = f32x16::load_array_ref(simd, last);
+    for line in row.as_chunks().0 {
+        largest = largest.max(f32x16::load_array_ref(simd, line));
+    }
+    largest.reduce_max()
+}
+
+#[inline(always)]
+fn multiply_and_add<S: Simd>(simd: S, row: &mut [f32], factor: f32, term: f32) {
+    let Some(last) = row.last_chunk() else {
+        return row.iter_mut().for_each(|x| *x = *x * factor + term);
+    };
+    // The last line overlaps the one before, so it is read first and written last.
+    let (last, end) = (f32x16::load_array_ref(simd, last) * factor + term, row.len() - LANES);
+    for line in row.as_chunks_mut().0 {
+        (f32x16::load_array_ref(simd, line) * factor + term).store_array(line);
+    }
+    last.store_slice(&mut row[end..]);
+}
+
+/// Adds eight interleaved parts of `row` apart, so that they fit one register.
+#[inline(always)]
+fn sum(row: &[f32]) -> f32 {
+    let ((groups, rest), mut lanes) = (row.as_chunks::<8>(), [0.0; 8]);
     for group in groups {
         for (lane, &number) in lanes.iter_mut().zip(group) {
-            *lane = join(*lane, number);
+            *lane += number;
         }
     }
-    let halves: [f32; 4] = std::array::from_fn(
-        #[inline(always)]
-        |at| join(lanes[at], lanes[at + 4]),
-    );
-    rest.iter().fold(
-        join(join(halves[0], halves[2]), join(halves[1], halves[3])),
-        #[inline(always)]
-        |a, &b| join(a, b),
-    )
+    let [a, b, c, d, e, f, g, h] = lanes;
+    rest.iter().fold(((a + e) + (c + g)) + ((b + f) + (d + h)), |sum, number| sum + number)
 }
 
 /// eˣ for x ≤ 0, within a few units of rounding, and no less than e⁻⁴⁰ to stay clear of denormals.

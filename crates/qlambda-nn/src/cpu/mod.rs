@@ -142,7 +142,6 @@ impl Passes {
             recurrence,
             decoder,
         } = self;
-        let (mut delta, mut input_delta) = (delta, input_delta);
         match program.decoder() {
             [] => delta.assign(output_gradient, program.readout().outputs),
             steps @ [first, ..] => {
@@ -189,7 +188,7 @@ impl Passes {
                 {
                     kernels.add_where_active(skipping.view(), input, input_delta);
                 }
-                (delta, input_delta) = (input_delta, delta);
+                std::mem::swap(delta, input_delta);
             }
         }
         for (steps, groups) in program.towers().zip(groups) {
@@ -197,5 +196,25 @@ impl Passes {
             assert_eq!(pass.rows, delta.view().shape.rows, "the inputs are those of the last pass");
             Tower { steps, pass }.backward(groups, delta.view(), gradient);
         }
+    }
+
+    /// Carries the last backward pass on to the input vector.
+    pub fn input_gradient(
+        &mut self,
+        program: &Program,
+        parameters: &[Line],
+        gradient: &mut Vec<f32>,
+    ) {
+        // That pass went on past the first dense layer only if there are convolutions.
+        let [last, before] = &mut self.deltas;
+        let (delta, spare) = if program.convolutions > 0 { (before, last) } else { (last, before) };
+        program.dense_steps()[0].propagate(
+            &mut self.kernels,
+            parameters,
+            None,
+            delta.view(),
+            spare,
+        );
+        spare.copy_last_columns(program.vector.start / LANES, gradient);
     }
 }

@@ -1,15 +1,15 @@
 //! The product of two blocks, each at most 64 by 64.
 //!
-//! Two inner loops serve it. A register tile does every multiplication at the CPU's peak rate.
-//! A single row visits only the non-zero elements of the left factor, which wins after a ReLU.
-//! Both add the terms in the same order, so the choice never shows in the result.
+//! Two inner loops serve it, and both skip zeros of the left factor, such as those after a ReLU. A register
+//! tile works at the CPU's peak rate, but only skips what is zero in all its rows. A single row skips more, and
+//! waits for its loads. Both add the terms in the same order, so the choice never shows in the result.
 
 use fearless_simd::{f32x16, prelude::*};
 
 use crate::matrix::{BLOCK, LANES, Line};
 
-/// Six rows of one line fill twelve of AVX2's sixteen registers.
-const TILE_ROWS: usize = 6;
+/// A batch of 32 rows then fetches a whole block.
+const PREFETCHES_PER_ROW: usize = 8;
 
 /// The left factor: any strided matrix, since its elements are read one at a time.
 #[derive(Clone, Copy)]
@@ -46,6 +46,8 @@ pub(super) struct Block<'a, const LINES: usize> {
     pub start: Start<'a, LINES>,
     pub finish: Finish<'a, LINES>,
     pub output: &'a mut [[Line; LINES]],
+    /// Lines that the next product needs. A share is fetched with each row.
+    pub upcoming: &'a [Line],
 }
 
 impl<const LINES: usize> Block<'_, LINES> {
@@ -56,42 +58,64 @@ impl<const LINES: usize> Block<'_, LINES> {
         assert!((1..=BLOCK).contains(&depth) && rows > 0);
         assert!((rows - 1) * left.row_stride + (depth - 1) * left.depth_stride < left.values.len());
 
-        let tiled = if self.tiles_are_faster::<S>() { rows - rows % TILE_ROWS } else { 0 };
-        for row in (0..tiled).step_by(TILE_ROWS) {
-            if S::f32s::LEN == LANES {
-                self.tile::<S, LINES>(simd, row, 0);
-            } else {
-                for line in 0..LINES {
-                    self.tile::<S, 1>(simd, row, line);
-                }
-            }
-        }
+        // Sums take up to 16 of AVX-512's 32 registers, and 12 of AVX2's 16. Fewer rows share more zeros.
+        let tiled = if const { S::f32s::LEN < LANES } {
+            self.tiles::<S, 6, 1>(simd)
+        } else if const { LINES > 2 } {
+            self.tiles::<S, 4, LINES>(simd)
+        } else {
+            self.tiles::<S, 8, LINES>(simd)
+        };
         // With a constant stride the inner loop needs no multiplication.
         match left.depth_stride {
             1 => self.sparse_rows(simd, tiled, 1),
-            BLOCK => self.sparse_rows(simd, tiled, BLOCK),
             stride => self.sparse_rows(simd, tiled, stride),
         }
     }
 
-    /// A row waits about five cycles on each term; a tile does two registers a cycle.
+    /// Does as many rows as fill tiles, unless single rows are faster, and says how many that was.
     #[inline(always)]
-    fn tiles_are_faster<S: Simd>(&self) -> bool {
-        let (rows, depth) = (self.output.len(), self.right.len());
-        let terms: u32 = self.left.nonzero[..rows].iter().map(|set| set.count_ones()).sum();
-        let registers = LINES * LANES / S::f32s::LEN;
-        terms as usize * (registers + 2).max(10) > rows * depth * registers
+    fn tiles<S: Simd, const ROWS: usize, const WIDTH: usize>(&mut self, simd: S) -> usize {
+        let groups = self.left.nonzero[..self.output.len()].as_chunks::<ROWS>().0;
+        let union = |sets: &[u64; ROWS]| sets.iter().fold(0, |all, set| all | set);
+        let (mut terms, mut visits) = (0, 0);
+        for sets in groups {
+            terms += sets.iter().map(|set| set.count_ones() as usize).sum::<usize>();
+            visits += ROWS * union(sets).count_ones() as usize;
+        }
+        // A tile does two registers a cycle, and a single row waits about five cycles on each term.
+        let (registers, rows) = (LINES * LANES / S::f32s::LEN, groups.len() * ROWS);
+        if terms * (registers + 2).max(10) <= visits * registers {
+            return 0;
+        }
+        for (group, sets) in groups.iter().enumerate() {
+            self.prefetch(ROWS);
+            for first_line in (0..LINES).step_by(WIDTH) {
+                self.tile::<S, ROWS, WIDTH>(simd, group * ROWS, first_line, union(sets));
+            }
+        }
+        rows
     }
 
     #[inline(always)]
-    fn tile<S: Simd, const WIDTH: usize>(&mut self, simd: S, top: usize, first_line: usize) {
-        assert!(top + TILE_ROWS <= self.output.len());
-        let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; TILE_ROWS];
+    fn tile<S: Simd, const ROWS: usize, const WIDTH: usize>(
+        &mut self,
+        simd: S,
+        top: usize,
+        first_line: usize,
+        depths: u64,
+    ) {
+        assert!(top + ROWS <= self.output.len() && first_line + WIDTH <= LINES);
+        let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
         for (row, sums) in sums.iter_mut().enumerate() {
             self.begin(simd, top + row, first_line, sums);
         }
-        for (depth, right) in self.right.iter().enumerate() {
-            let right = &right[first_line..first_line + WIDTH];
+        let mut remaining = depths & (u64::MAX >> (BLOCK - self.right.len()));
+        while remaining != 0 {
+            let depth = remaining.trailing_zeros() as usize;
+            remaining &= remaining - 1;
+            // SAFETY: the mask keeps `depth` within `right`.
+            let right = &unsafe { self.right.get_unchecked(depth) }[first_line..first_line + WIDTH];
             for (row, sums) in sums.iter_mut().enumerate() {
                 let at = (top + row) * self.left.row_stride + depth * self.left.depth_stride;
                 // SAFETY: the row was checked above, `depth` indexes `right`, and `multiply`
@@ -99,7 +123,7 @@ impl<const LINES: usize> Block<'_, LINES> {
                 add_multiple(simd, sums, unsafe { *self.left.values.get_unchecked(at) }, right);
             }
         }
-        for (row, sums) in sums.into_iter().enumerate() {
+        for (row, &sums) in sums.iter().enumerate() {
             self.end(simd, top + row, first_line, sums);
         }
     }
@@ -108,6 +132,7 @@ impl<const LINES: usize> Block<'_, LINES> {
     fn sparse_rows<S: Simd>(&mut self, simd: S, first_row: usize, depth_stride: usize) {
         let depths = u64::MAX >> (BLOCK - self.right.len());
         for row in first_row..self.output.len() {
+            self.prefetch(1);
             let mut sums = [f32x16::splat(simd, 0.0); LINES];
             self.begin(simd, row, 0, &mut sums);
             let mut remaining = self.left.nonzero[row] & depths;
@@ -123,6 +148,20 @@ impl<const LINES: usize> Block<'_, LINES> {
                 add_multiple(simd, &mut sums, left, right);
             }
             self.end(simd, row, 0, sums);
+        }
+    }
+
+    /// Fetches the share of so many rows.
+    #[inline(always)]
+    fn prefetch(&mut self, rows: usize) {
+        let count = self.upcoming.len().min(rows * PREFETCHES_PER_ROW);
+        for _line in self.upcoming.split_off(..count).unwrap_or_default() {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: every such CPU has SSE, and a prefetch changes nothing but the caches.
+            unsafe {
+                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+                _mm_prefetch(std::ptr::from_ref(_line).cast(), _MM_HINT_T1);
+            }
         }
     }
 
@@ -161,7 +200,7 @@ impl<const LINES: usize> Block<'_, LINES> {
                 }
             }
         }
-        for (line, sum) in sums.into_iter().enumerate() {
+        for (line, &sum) in sums.iter().enumerate() {
             self.output[row][first_line + line].store(sum);
         }
     }

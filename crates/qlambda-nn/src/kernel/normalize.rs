@@ -1,11 +1,14 @@
 //! Layer normalisation with no learned gain, fused with the ReLU that follows it.
 
-use fearless_simd::{f32x16, prelude::*};
+use fearless_simd::{f32x16, mask32x16, prelude::*};
 
-use super::Kernels;
+use super::{
+    Kernels,
+    reduce::{AT_ONCE, sum_each},
+};
 use crate::{
     isa::vectorized,
-    matrix::{LANES, Line, Matrix, Shape},
+    matrix::{LANES, Line, Matrix, Shape, View},
 };
 
 /// PyTorch's default.
@@ -24,73 +27,123 @@ impl Kernels {
     pub fn normalize(&self, state: &mut Normalized, output: &mut Matrix) {
         let shape = state.scores.view().shape;
         let (scores, output) = (state.scores.reshape(shape), output.reshape(shape));
-        let count = shape.columns as f32;
         state.inverse_deviations.resize(shape.rows, 0.0);
+        let (groups, rest) = state.inverse_deviations.as_chunks_mut::<AT_ONCE>();
         vectorized!(self.isa, simd => {
-            let zero = f32x16::splat(simd, 0.0);
-            for (row, inverse_deviation) in state.inverse_deviations.iter_mut().enumerate() {
-                let (mut sum, mut squares) = (zero, zero);
-                for span in shape.row_spans(row) {
-                    for line in &scores[span] {
-                        sum += line.load(simd);
-                    }
-                }
-                let mean = sum.reduce_sum() / count;
-                for span in shape.row_spans(row) {
-                    for line in &mut scores[span] {
-                        line.store(line.load(simd) - mean);
-                    }
-                }
-                clear_padding(simd, shape, row, scores);
-                for span in shape.row_spans(row) {
-                    for line in &scores[span] {
-                        squares = line.load(simd).mul_add_precise(line.load(simd), squares);
-                    }
-                }
-                *inverse_deviation = 1.0 / (squares.reduce_sum() / count + EPSILON).sqrt();
-                for span in shape.row_spans(row) {
-                    for (line, output) in scores[span.clone()].iter_mut().zip(&mut output[span]) {
-                        let score = line.load(simd) * *inverse_deviation;
-                        line.store(score);
-                        output.store(score.simd_le(zero).select(zero, score));
-                    }
-                }
+            for (group, factors) in groups.iter_mut().enumerate() {
+                *factors = Rows::new(simd, shape, group * AT_ONCE).normalize(scores, output);
+            }
+            for (row, factor) in (groups.len() * AT_ONCE..).zip(rest) {
+                [*factor] = Rows::new(simd, shape, row).normalize(scores, output);
             }
         })
     }
 
     /// Turns the gradient of the scores into the gradient of what was normalised.
     pub fn normalize_backward(&self, state: &Normalized, delta: &mut Matrix) {
-        let (shape, scores) = (state.scores.view().shape, state.scores.view().lines);
-        let (delta, count) = (delta.reshape(shape), shape.columns as f32);
+        let View { shape, lines: scores } = state.scores.view();
+        let (delta, (groups, rest)) =
+            (delta.reshape(shape), state.inverse_deviations.as_chunks::<AT_ONCE>());
         vectorized!(self.isa, simd => {
-            for (row, &inverse_deviation) in state.inverse_deviations.iter().enumerate() {
-                let (mut sum, mut along) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
-                for span in shape.row_spans(row) {
-                    for (line, score) in delta[span.clone()].iter().zip(&scores[span]) {
-                        sum += line.load(simd);
-                        along = line.load(simd).mul_add_precise(score.load(simd), along);
-                    }
-                }
-                let (mean, along) = (sum.reduce_sum() / count, along.reduce_sum() / count);
-                for span in shape.row_spans(row) {
-                    for (line, score) in delta[span.clone()].iter_mut().zip(&scores[span]) {
-                        let centred = score.load(simd).mul_add_precise(-along, line.load(simd) - mean);
-                        line.store(centred * inverse_deviation);
-                    }
-                }
-                clear_padding(simd, shape, row, delta);
+            for (group, &factors) in groups.iter().enumerate() {
+                Rows::new(simd, shape, group * AT_ONCE).backward(scores, factors, delta);
+            }
+            for (row, &factor) in (groups.len() * AT_ONCE..).zip(rest) {
+                Rows::new(simd, shape, row).backward(scores, [factor], delta);
             }
         })
     }
 }
 
-#[inline(always)]
-fn clear_padding<S: Simd>(simd: S, shape: Shape, row: usize, lines: &mut [Line]) {
-    let used = shape.columns % LANES;
-    if used > 0 {
-        let last = &mut lines[shape.position(row, shape.columns - 1) / LANES];
-        let lane = f32x16::from_fn(simd, |lane| lane as f32);
-        last.store(lane.simd_lt(used as f32).select(last.load(simd), f32x16::splat(simd, 0.0)));
+/// `N` neighbouring rows of matrices of one shape.
+#[derive(Clone, Copy)]
+struct Rows<S, const N: usize> {
+    simd: S,
+    shape: Shape,
+    top: usize,
+}
+
+impl<S: Simd, const N: usize> Rows<S, N> {
+    #[inline(always)]
+    fn new(simd: S, shape: Shape, top: usize) -> Self {
+        Self { simd, shape, top }
+    }
+
+    /// Visits each line's row, its place, and which of its lanes are no padding.
+    #[inline(always)]
+    fn for_each(self, mut visit: impl FnMut(usize, usize, mask32x16<S>)) {
+        let lanes = f32x16::from_fn(self.simd, |lane| lane as f32);
+        for line in 0..self.shape.columns.div_ceil(LANES) {
+            let (first, stride) = self.shape.column(line);
+            let is_used = lanes.simd_lt((self.shape.columns - line * LANES) as u32 as f32);
+            for row in 0..N {
+                visit(row, first + (self.top + row) * stride, is_used);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn means(self, sums: [f32x16<S>; N]) -> [f32; N] {
+        let mut means = sum_each(self.simd, sums);
+        for mean in &mut means {
+            *mean /= self.shape.columns as f32;
+        }
+        means
+    }
+
+    /// Gives the inverse deviations.
+    #[inline(always)]
+    fn normalize(self, scores: &mut [Line], output: &mut [Line]) -> [f32; N] {
+        let (simd, zero) = (self.simd, f32x16::splat(self.simd, 0.0));
+        let (mut sums, mut squares, output) = ([zero; N], [zero; N], &mut output[..scores.len()]);
+        self.for_each(
+            #[inline(always)]
+            |row, at, _| sums[row] += scores[at].load(simd),
+        );
+        let means = self.means(sums);
+        self.for_each(
+            #[inline(always)]
+            |row, at, is_used| {
+                let centred = is_used.select(scores[at].load(simd) - means[row], zero);
+                squares[row] = centred.mul_add_precise(centred, squares[row]);
+            },
+        );
+        let mut factors = self.means(squares);
+        for factor in &mut factors {
+            *factor = 1.0 / (*factor + EPSILON).sqrt();
+        }
+        self.for_each(
+            #[inline(always)]
+            |row, at, is_used| {
+                let score = is_used.select(scores[at].load(simd) - means[row], zero) * factors[row];
+                scores[at].store(score);
+                output[at].store(score.simd_le(zero).select(zero, score));
+            },
+        );
+        factors
+    }
+
+    #[inline(always)]
+    fn backward(self, scores: &[Line], inverse_deviations: [f32; N], delta: &mut [Line]) {
+        let (simd, zero) = (self.simd, f32x16::splat(self.simd, 0.0));
+        let (mut sums, mut along, delta) = ([zero; N], [zero; N], &mut delta[..scores.len()]);
+        self.for_each(
+            #[inline(always)]
+            |row, at, _| {
+                sums[row] += delta[at].load(simd);
+                along[row] =
+                    delta[at].load(simd).mul_add_precise(scores[at].load(simd), along[row]);
+            },
+        );
+        let (means, along) = (self.means(sums), self.means(along));
+        self.for_each(
+            #[inline(always)]
+            |row, at, is_used| {
+                let centred = scores[at]
+                    .load(simd)
+                    .mul_add_precise(-along[row], delta[at].load(simd) - means[row]);
+                delta[at].store(is_used.select(centred * inverse_deviations[row], zero));
+            },
+        );
     }
 }

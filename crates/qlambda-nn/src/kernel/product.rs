@@ -19,6 +19,9 @@ const MIN_SHARED_WORK: usize = 4_000_000;
 /// With fewer rows than this, the time goes into loading the right factor.
 const ROWS_PER_LOAD: usize = 8;
 
+/// Smaller weights stay in the second-level cache, along with their gradient and moments.
+const MIN_PREFETCHED: usize = 1 << 17;
+
 /// A factor of a product.
 #[derive(Clone, Copy)]
 pub(crate) enum Factor<'a> {
@@ -59,7 +62,6 @@ pub(crate) struct Kernels {
     turned: Vec<Line>,
 }
 
-#[derive(Clone, Copy)]
 struct Product<'a> {
     isa: Isa,
     nonzero: &'a [[u64; BLOCK]],
@@ -127,8 +129,8 @@ impl Kernels {
     }
 }
 
-impl Product<'_> {
-    fn panel(self, panel: usize, turned: &mut [Line], output: &mut [Line]) {
+impl<'a> Product<'a> {
+    fn panel(&self, panel: usize, turned: &mut [Line], output: &mut [Line]) {
         match self.shape.width(panel) {
             1 => self.blocks::<1>(panel, turned, output.as_chunks_mut().0),
             2 => self.blocks::<2>(panel, turned, output.as_chunks_mut().0),
@@ -137,9 +139,26 @@ impl Product<'_> {
         }
     }
 
+    /// The block of the right factor that follows this one, if it is too large to be in a near cache.
+    fn upcoming(&self, panel: usize, depth: usize) -> &'a [Line] {
+        let (panel, depth) = match (depth + 1) * BLOCK < self.depth {
+            true => (panel, depth + 1),
+            false => (panel + 1, 0),
+        };
+        match self.right {
+            _ if panel == self.shape.panels()
+                || self.depth * self.shape.columns < MIN_PREFETCHED =>
+            {
+                &[]
+            }
+            Factor::Plain(matrix) => matrix.block(depth, panel),
+            Factor::Transposed(matrix) => matrix.block(panel, depth),
+        }
+    }
+
     /// Each block of the right factor meets every row of the left before the next is loaded.
     fn blocks<const LINES: usize>(
-        self,
+        &self,
         panel: usize,
         turned: &mut [Line],
         output: &mut [[Line; LINES]],
@@ -157,6 +176,7 @@ impl Product<'_> {
                     &turned[..depths.len()]
                 }
             };
+            let mut upcoming = self.upcoming(panel, depth);
             let start = match self.epilogue {
                 _ if depth > 0 => Start::Output,
                 Epilogue::Add => Start::Output,
@@ -174,7 +194,8 @@ impl Product<'_> {
                 };
                 let nonzero = &self.nonzero[depth * row_blocks + rows];
                 let left = left_block(self.left, rows, depth, nonzero);
-                vectorized!(self.isa, simd => Block { left, right, start, finish, output }.multiply(simd));
+                let upcoming = std::mem::take(&mut upcoming);
+                vectorized!(self.isa, simd => Block { left, right, start, finish, output, upcoming }.multiply(simd));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Sums along the rows or the columns of a matrix.
 
-use fearless_simd::{f32x16, prelude::*};
+use fearless_simd::{f32x4, f32x16, prelude::*};
 
 use super::Kernels;
 use crate::{
@@ -8,8 +8,8 @@ use crate::{
     matrix::{LANES, Line, PANEL_LINES, View},
 };
 
-/// Rows whose dot products advance together, to hide the latency of each.
-const ROWS_AT_ONCE: usize = 4;
+/// Sums that advance together, to hide the latency of each and to share their last steps.
+pub(super) const AT_ONCE: usize = 4;
 
 impl Kernels {
     /// Adds the rows of `matrix` to `sums`.
@@ -24,8 +24,8 @@ impl Kernels {
                         }
                     }
                 }
-                for (sum, total) in sums.iter_mut().zip(totals) {
-                    sum.store(sum.load(simd) + total);
+                for (sum, total) in sums.iter_mut().zip(&totals) {
+                    sum.store(sum.load(simd) + *total);
                 }
             }
         })
@@ -35,60 +35,151 @@ impl Kernels {
     /// a product would fill most of each register with padding.
     pub fn dot_rows(&self, left: View, right: View, bias: &[f32], output: &mut [f32]) {
         assert_eq!(left.shape.columns, right.shape.columns);
-        let grouped = left.shape.rows - left.shape.rows % ROWS_AT_ONCE;
-        vectorized!(self.isa, simd => {
-            for row in (0..grouped).step_by(ROWS_AT_ONCE) {
-                dots::<_, ROWS_AT_ONCE>(simd, left, row, right, bias, output);
-            }
-            for row in grouped..left.shape.rows {
-                dots::<_, 1>(simd, left, row, right, bias, output);
-            }
-        })
+        let mut dots = Dots { left, right, bias, output };
+        vectorized!(self.isa, simd => dots.write(simd))
     }
 }
 
+/// The sum of each vector's lanes, with the bits of `reduce_sum`.
 #[inline(always)]
-fn dots<S: Simd, const ROWS: usize>(
+pub(super) fn sum_each<S: Simd, const N: usize>(simd: S, vectors: [f32x16<S>; N]) -> [f32; N] {
+    let mut sums = [0.0; N];
+    if const { N != AT_ONCE } {
+        for (sum, vector) in sums.iter_mut().zip(&vectors) {
+            *sum = vector.reduce_sum();
+        }
+        return sums;
+    }
+    let mut quarters = [f32x4::splat(simd, 0.0); AT_ONCE];
+    for (quarter, vector) in quarters.iter_mut().zip(&vectors) {
+        let (low, high) = vector.split();
+        let (low, high) = (low + high).split();
+        *quarter = low + high;
+    }
+    let [first, second, third, fourth] = quarters;
+    sums.copy_from_slice(&add_pairs(add_pairs(first, second), add_pairs(third, fourth)).to_array());
+    sums
+}
+
+/// The same for as many vectors as each has lanes.
+#[inline(always)]
+fn sum_square<S: Simd>(vectors: [f32x16<S>; LANES]) -> [f32; LANES] {
+    let mut quarters = halve::<S, 8, 4>(halve::<S, LANES, 8>(vectors));
+    // Of a sum's last four parts, neighbours are added first.
+    for vector in &mut quarters {
+        let (low, high) = vector.split();
+        let ((first, second), (third, fourth)) = (low.split(), high.split());
+        *vector = first.combine(third).combine(second.combine(fourth));
+    }
+    halve::<S, 2, 1>(halve::<S, 4, 2>(quarters))[0].to_array()
+}
+
+/// Adds each vector's upper half to its lower, and interleaves those of two vectors.
+#[inline(always)]
+fn halve<S: Simd, const N: usize, const HALF: usize>(vectors: [f32x16<S>; N]) -> [f32x16<S>; HALF] {
+    let mut halved = [vectors[0]; HALF];
+    for index in 0..HALF {
+        let (low, high) = vectors[index].interleave(vectors[index + HALF]);
+        halved[index] = low + high;
+    }
+    halved
+}
+
+#[inline(always)]
+fn add_pairs<S: Simd>(left: f32x4<S>, right: f32x4<S>) -> f32x4<S> {
+    let (even, odd) = left.deinterleave(right);
+    even + odd
+}
+
+struct Dots<'a> {
+    left: View<'a>,
+    right: View<'a>,
+    bias: &'a [f32],
+    output: &'a mut [f32],
+}
+
+impl Dots<'_> {
+    #[inline(always)]
+    fn write<S: Simd>(&mut self, simd: S) {
+        let (rows, columns) = (self.left.shape.rows, self.right.shape.rows);
+        let (grouped_rows, grouped_columns) = (rows - rows % AT_ONCE, columns - columns % AT_ONCE);
+        // Only the widest registers hold a square of sums.
+        let mut squared_rows = 0;
+        while const { S::f32s::LEN == LANES } && squared_rows < grouped_rows {
+            for column in (0..grouped_columns).step_by(AT_ONCE) {
+                self.tile::<S, AT_ONCE, AT_ONCE>(simd, squared_rows, column);
+            }
+            squared_rows += AT_ONCE;
+        }
+        for row in squared_rows..rows {
+            for column in (0..grouped_columns).step_by(AT_ONCE) {
+                self.tile::<S, 1, AT_ONCE>(simd, row, column);
+            }
+        }
+        for column in grouped_columns..columns {
+            for row in (0..grouped_rows).step_by(AT_ONCE) {
+                self.tile::<S, AT_ONCE, 1>(simd, row, column);
+            }
+            for row in grouped_rows..rows {
+                self.tile::<S, 1, 1>(simd, row, column);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn tile<S: Simd, const ROWS: usize, const COLUMNS: usize>(
+        &mut self,
+        simd: S,
+        top: usize,
+        first: usize,
+    ) {
+        let (left, right, zero) = (self.left, self.right, f32x16::splat(simd, 0.0));
+        let (mut sums, lines) = ([[zero; COLUMNS]; ROWS], left.shape.columns.div_ceil(LANES));
+        for panel in 0..lines / PANEL_LINES {
+            let rows = &left.lines[(panel * left.shape.rows + top) * PANEL_LINES..];
+            let weights = &right.lines[(panel * right.shape.rows + first) * PANEL_LINES..];
+            add_products(simd, &mut sums, rows, weights, PANEL_LINES);
+        }
+        if let rest @ 1.. = lines % PANEL_LINES {
+            let rows = &left.lines[(lines - rest) * left.shape.rows + top * rest..];
+            let weights = &right.lines[(lines - rest) * right.shape.rows + first * rest..];
+            add_products(simd, &mut sums, rows, weights, rest);
+        }
+        let (bias, columns) = (&self.bias[first..][..COLUMNS], right.shape.rows);
+        let (sums, mut totals) = (sums.as_flattened(), [0.0; LANES]);
+        if const { ROWS * COLUMNS == LANES } {
+            totals = sum_square(sums.as_chunks().0[0]);
+        } else if const { ROWS * COLUMNS == AT_ONCE } {
+            [totals[0], totals[1], totals[2], totals[3]] = sum_each(simd, sums.as_chunks().0[0]);
+        } else {
+            totals[0] = sums[0].reduce_sum();
+        }
+        for row in 0..ROWS {
+            let mut totals = totals.as_chunks::<COLUMNS>().0[row];
+            for (total, bias) in totals.iter_mut().zip(bias) {
+                *total += bias;
+            }
+            self.output[(top + row) * columns + first..][..COLUMNS].copy_from_slice(&totals);
+        }
+    }
+}
+
+/// `rows` and `weights` are each `width` lines long.
+#[inline(always)]
+fn add_products<S: Simd, const ROWS: usize, const COLUMNS: usize>(
     simd: S,
-    left: View,
-    top: usize,
-    right: View,
-    bias: &[f32],
-    output: &mut [f32],
+    sums: &mut [[f32x16<S>; COLUMNS]; ROWS],
+    rows: &[Line],
+    weights: &[Line],
+    width: usize,
 ) {
-    let (columns, full_panels) =
-        (right.shape.rows, left.shape.columns.div_ceil(LANES) / PANEL_LINES);
-    let (left_full, left_rest) = left.lines.split_at(full_panels * PANEL_LINES * left.shape.rows);
-    let (right_full, right_rest) = right.lines.split_at(full_panels * PANEL_LINES * columns);
-    let (left_full, right_full) =
-        (left_full.as_chunks::<PANEL_LINES>().0, right_full.as_chunks::<PANEL_LINES>().0);
-    let rest = left.shape.columns.div_ceil(LANES) % PANEL_LINES;
-    for column in 0..columns {
-        let mut sums = [f32x16::splat(simd, 0.0); ROWS];
-        for panel in 0..full_panels {
-            let rows = left_full[panel * left.shape.rows + top..][..ROWS].as_flattened();
-            add_products(simd, &mut sums, rows, &right_full[panel * columns + column]);
-        }
-        if rest > 0 {
-            add_products(
-                simd,
-                &mut sums,
-                &left_rest[top * rest..],
-                &right_rest[column * rest..][..rest],
-            );
-        }
-        for (row, sum) in sums.into_iter().enumerate() {
-            output[(top + row) * columns + column] = sum.reduce_sum() + bias[column];
-        }
-    }
-}
-
-#[inline(always)]
-fn add_products<S: Simd>(simd: S, sums: &mut [f32x16<S>], rows: &[Line], weights: &[Line]) {
-    for (line, weight) in weights.iter().enumerate() {
-        let weight = weight.load(simd);
-        for (row, sum) in sums.iter_mut().enumerate() {
-            *sum = rows[row * weights.len() + line].load(simd).mul_add_precise(weight, *sum);
+    let (rows, weights) = (&rows[..ROWS * width], &weights[..COLUMNS * width]);
+    for line in 0..width {
+        for (row, sums) in sums.iter_mut().enumerate() {
+            let values = rows[row * width + line].load(simd);
+            for (column, sum) in sums.iter_mut().enumerate() {
+                *sum = values.mul_add_precise(weights[column * width + line].load(simd), *sum);
+            }
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Turns one block on its side.
 
-use fearless_simd::{f32x4, prelude::*};
+use fearless_simd::prelude::*;
 
-use crate::matrix::Line;
+use crate::matrix::{LANES, Line};
 
 /// Writes the columns of `block`, whose rows are `width` lines long, as the rows of `turned`.
 #[inline(always)]
@@ -12,37 +12,44 @@ pub(super) fn transpose<S: Simd, const LINES: usize>(
     width: usize,
     turned: &mut [[Line; LINES]],
 ) {
-    const ZEROS: [Line; 4] = [Line([0.0; 16]); 4];
-    let turned = turned[..width * 16].as_chunks_mut::<16>().0;
-    for group in 0..LINES * 4 {
-        let row = |offset: usize| {
-            let start = (group * 4 + offset) * width;
-            block.get(start..start + width).unwrap_or(&ZEROS[..width])
-        };
-        let rows = [row(0), row(1), row(2), row(3)];
-        for (line, turned) in turned.iter_mut().enumerate() {
-            for quarter in 0..4 {
-                let (a, c) = quad(simd, &rows[0][line], quarter).interleave(quad(
-                    simd,
-                    &rows[2][line],
-                    quarter,
-                ));
-                let (b, d) = quad(simd, &rows[1][line], quarter).interleave(quad(
-                    simd,
-                    &rows[3][line],
-                    quarter,
-                ));
-                let ((first, second), (third, fourth)) = (a.interleave(b), c.interleave(d));
-                for (offset, column) in [first, second, third, fourth].into_iter().enumerate() {
-                    let line = &mut turned[quarter * 4 + offset][group / 4];
-                    column.store_array(&mut line.0.as_chunks_mut().0[group % 4]);
-                }
-            }
-        }
+    if const { S::f32s::LEN == 16 } {
+        squares::<S, LINES, 16>(simd, block, width, turned)
+    } else if const { S::f32s::LEN == 8 } {
+        squares::<S, LINES, 8>(simd, block, width, turned)
+    } else {
+        squares::<S, LINES, 4>(simd, block, width, turned)
     }
 }
 
+/// Goes square by square, each of as many registers as one has lanes.
 #[inline(always)]
-fn quad<S: Simd>(simd: S, line: &Line, quarter: usize) -> f32x4<S> {
-    f32x4::load_array_ref(simd, &line.0.as_chunks().0[quarter])
+fn squares<S: Simd, const LINES: usize, const SIDE: usize>(
+    simd: S,
+    block: &[Line],
+    width: usize,
+    turned: &mut [[Line; LINES]],
+) {
+    for top in (0..LINES * LANES).step_by(SIDE) {
+        let (rows, columns) =
+            (block.get(top * width..).unwrap_or_default(), &mut turned[..width * LANES]);
+        for (left, columns) in (0..).step_by(SIDE).zip(columns.as_chunks_mut::<SIDE>().0) {
+            let (mut square, mut at) = ([S::f32s::splat(simd, 0.0); SIDE], left / LANES);
+            for register in &mut square {
+                if let Some(line) = rows.get(at) {
+                    *register = S::f32s::from_slice(simd, &line.0[left % LANES..][..SIDE]);
+                }
+                at += width;
+            }
+            for _ in 0..SIDE.ilog2() {
+                let before = square;
+                for row in 0..SIDE / 2 {
+                    (square[2 * row], square[2 * row + 1]) =
+                        before[row].interleave(before[row + SIDE / 2]);
+                }
+            }
+            for (column, register) in columns.iter_mut().zip(&square) {
+                register.store_slice(&mut column[top / LANES].0[top % LANES..][..SIDE]);
+            }
+        }
+    }
 }

@@ -55,6 +55,33 @@ fn features_are_joined_in_the_order_of_the_concatenation() {
 }
 
 #[test]
+fn the_gradient_of_the_input_vector_matches_finite_differences() {
+    let normalized = Architecture { layer_norm: true, ..Architecture::dense(2, &[70, 9], 2) };
+    let plain =
+        [normalized, Architecture::dense(2, &[], 2)].map(|sizes| (sizes.to_graph().unwrap(), 0));
+    let mut rng = Pcg64::seed_from_u64(0);
+    for (graph, bytes) in plain.into_iter().chain([(mixed_graph(), 18)]) {
+        let (network, pixels) = (Network::new(&graph, || rng.random()), vec![1; bytes]);
+        let (vectors, weights) = ([0.3, 0.0, -0.8, 0.5], [1.0, -2.0, 0.5, 3.0]);
+        let (mut workspace, mut gradient) = (Workspace::default(), Vec::new());
+        let inputs = Inputs { vectors: &vectors, pixels: &pixels, ..Inputs::default() };
+        network.forward(inputs, &mut workspace);
+        network.backward(inputs, &weights, &mut workspace, &mut network.zeros());
+        network.input_gradient(&mut workspace, &mut gradient);
+        assert_eq!(gradient.len(), vectors.len());
+        for (at, slope) in gradient.into_iter().enumerate() {
+            let [above, below] = [5e-4, -5e-4].map(|shift| {
+                let mut moved = vectors;
+                moved[at] += shift;
+                let outputs = network.forward(Inputs { vectors: &moved, ..inputs }, &mut workspace);
+                outputs.iter().zip(weights).map(|(output, weight)| output * weight).sum::<f32>()
+            });
+            assert!(((above - below) / 1e-3 - slope).abs() < 5e-3, "{at}: {slope}");
+        }
+    }
+}
+
+#[test]
 fn a_graph_that_cannot_run_is_an_error_that_names_the_node() {
     let (vector, dense) = ((Op::Vector(2), &[][..]), Op::Dense(2));
     let wide = Op::Convolution(Convolution { kernel: 4, ..FILTERS });

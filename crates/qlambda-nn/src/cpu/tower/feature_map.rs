@@ -1,6 +1,6 @@
 //! A convolution's outputs for a group of images, with one row for each distinct patch.
 
-use std::ops::Range;
+use std::{hint::select_unpredictable, ops::Range};
 
 use super::windows::Windows;
 use crate::{
@@ -13,7 +13,7 @@ const NO_ROW: u32 = u32::MAX;
 
 /// Visits each position of a convolution, and the first pixel of its patch.
 #[inline(always)]
-pub(super) fn for_each_corner(step: &Step, mut visit: impl FnMut(usize, usize)) {
+fn for_each_corner(step: &Step, mut visit: impl FnMut(usize, usize)) {
     let ([height, width], input_width, stride) =
         (step.output.size, step.input.size[1], step.stride);
     for y in 0..height {
@@ -21,6 +21,14 @@ pub(super) fn for_each_corner(step: &Step, mut visit: impl FnMut(usize, usize)) 
             visit(y * width + x, (y * input_width + x) * stride);
         }
     }
+}
+
+/// A patch's row, and whether that is the `next` new one. The first that shows the background is `shared`.
+#[inline(always)]
+fn row_for(shared: &mut u32, is_background: bool, next: u32) -> (u32, bool) {
+    let row = select_unpredictable(is_background, next.min(*shared), next);
+    *shared = select_unpredictable(is_background, row, *shared);
+    (row, row == next)
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,14 +63,30 @@ impl FeatureMap {
 
     /// Takes an image's next position, and says whether it is a new row, which needs `sources`.
     #[inline(always)]
-    pub fn place(&mut self, position: usize, is_background: bool) -> bool {
-        let shared = &mut self.background[position];
-        let is_new = !is_background || *shared == NO_ROW;
-        let row = if is_new { self.len as u32 } else { *shared };
-        *shared = if is_background { row } else { *shared };
+    fn place(&mut self, position: usize, is_background: bool) -> bool {
+        let (row, is_new) = row_for(&mut self.background[position], is_background, self.len as u32);
         self.len += usize::from(is_new);
         self.rows.push(row);
         is_new
+    }
+
+    /// For a first convolution: takes the positions from `first` on, which show the background where their
+    /// `changes` are zero. Their sources are `stride` apart.
+    #[inline(always)]
+    pub fn place_row(&mut self, first: usize, changes: &[u64], mut source: u32, stride: u32) {
+        let (placed, mut len) = (self.rows.len(), self.len);
+        self.rows.resize(placed + changes.len(), 0);
+        self.sources.resize(len + changes.len(), 0);
+        let positions = self.rows[placed..].iter_mut().zip(&mut self.background[first..]);
+        // Whether a patch is new cannot be predicted, so nothing branches on it.
+        for ((row, shared), &changed) in positions.zip(changes) {
+            let is_new;
+            (*row, is_new) = row_for(shared, changed == 0, len as u32);
+            self.sources[len] = source;
+            (len, source) = (len + usize::from(is_new), source + stride);
+        }
+        self.sources.truncate(len);
+        self.len = len;
     }
 
     /// A patch shows the background if all that lies under it does.

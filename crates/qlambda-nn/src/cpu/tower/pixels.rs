@@ -3,12 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use fearless_simd::{f32x8, prelude::*};
+use fearless_simd::{f32x8, prelude::*, u8x32};
 
-use super::{
-    Pass,
-    feature_map::{FeatureMap, for_each_corner},
-};
+use super::{Pass, feature_map::FeatureMap};
 use crate::{
     Image, Standardization,
     isa::{Isa, vectorized},
@@ -18,6 +15,8 @@ use crate::{
 
 /// Samples that are read at once. What lies past the end of a patch's row is overwritten or masked.
 const PIECE: usize = 8;
+
+const PIECE_BYTES: usize = 32;
 
 /// One tower's images for a group of rows.
 pub(super) struct Pixels<'a> {
@@ -37,8 +36,10 @@ pub(super) struct Scratch {
     background: Vec<u8>,
     /// Not zero where any plane of an image differs from the background.
     changes: Vec<u8>,
-    /// The words of `changes` under a patch, and the bytes of each that count.
+    /// The words of `changes` under the top of a patch, and the bytes of each that count.
     words: Vec<(usize, u64)>,
+    /// For one row of patches, not zero where a patch has a change under it.
+    under: Vec<u64>,
     /// The first sample of each piece of a patch, in the image and in the patch.
     pieces: Vec<(usize, usize)>,
     patches: Vec<Line>,
@@ -64,20 +65,18 @@ impl<'a> Pixels<'a> {
 
     /// Gives `map` its rows. A row's source counts the group's pixels up to its patch.
     pub fn find_patches(&self, map: &mut FeatureMap, scratch: &mut Scratch) {
-        let (Scratch { background, changes, words, .. }, image) = (scratch, self.image);
+        let (Scratch { background, changes, words, under, .. }, image) = (scratch, self.image);
         let (pixel, kernel) = (image.depth * image.sample_bytes(), self.step.kernel);
         let (count, plane) = (self.rows.len(), image.bytes() / image.planes);
+        let (line, [_, columns]) = (image.width * pixel, self.step.output.size);
         words.clear();
-        for (y, at) in
-            (0..kernel).flat_map(|y| (0..kernel * pixel).step_by(8).map(move |at| (y, at)))
-        {
-            let unused = 8usize.saturating_sub(kernel * pixel - at);
-            words.push((y * image.width * pixel + at, u64::MAX >> (8 * unused)));
+        for at in (0..kernel * pixel).step_by(8) {
+            words.push((at, u64::MAX >> (8 * 8usize.saturating_sub(kernel * pixel - at))));
         }
+        under.resize(columns, 0);
         background.resize(image.bytes(), 0);
-        changes.resize(plane + 8, 0);
+        changes.resize(plane + 8 + PIECE_BYTES, 0);
         vectorized!(self.isa, simd => {
-            let _ = simd;
             // Where two of three images agree, that is likely to be what most of them show.
             let [first, middle, last] = [0, count / 2, count - 1].map(|index| self.image(index));
             for (((byte, &first), &middle), &last) in background.iter_mut().zip(first).zip(middle).zip(last) {
@@ -90,15 +89,27 @@ impl<'a> Pixels<'a> {
                         *change |= shown ^ usual;
                     }
                 }
-                for_each_corner(self.step, #[inline(always)] |position, corner| {
-                    let (under, mut changed) = (&changes[corner * pixel..], 0);
+                // Each byte takes in those below it that a patch covers. Doubling takes few passes.
+                let mut covered = 1;
+                while covered < kernel {
+                    let (rows, end) = (covered.min(kernel - covered), plane - covered.min(kernel - covered) * line);
+                    for at in (0..end).step_by(PIECE_BYTES) {
+                        let (own, below) = (read::<_, PIECE_BYTES>(changes, at), read(changes, at + rows * line));
+                        (u8x32::load_array(simd, own) | u8x32::load_array(simd, below)).store_slice(&mut changes[at..][..PIECE_BYTES]);
+                    }
+                    covered += rows;
+                }
+                for y in 0..self.step.output.size[0] {
+                    let (top, stride) = (y * self.step.stride, self.step.stride);
+                    under.fill(0);
                     for &(at, counted) in &*words {
-                        changed |= u64::from_le_bytes(read(under, at)) & counted;
+                        let bytes = &changes[top * line + at..];
+                        for (x, changed) in under.iter_mut().enumerate() {
+                            *changed |= u64::from_le_bytes(read(bytes, x * stride * pixel)) & counted;
+                        }
                     }
-                    if map.place(position, changed == 0) {
-                        map.sources.push((index * image.height * image.width + corner) as u32);
-                    }
-                });
+                    map.place_row(y * columns, under, ((index * image.height + top) * image.width) as u32, stride as u32);
+                }
             }
         })
     }
