@@ -30,11 +30,37 @@ pub(crate) fn check_probabilities(probabilities: &[f64]) -> Result<(), String> {
     ))
 }
 
+#[inline(always)]
 pub(crate) fn allows(mask: Mask, action: usize) -> bool {
     mask.is_none_or(|mask| mask[action])
 }
 
+/// Calls `work` with this count of actions. A small one is a constant there, since a loop over a few numbers
+/// otherwise costs several times its arithmetic. The closure must be `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn unrolled<T>(actions: usize, work: impl FnOnce(usize) -> T) -> T {
+    match actions {
+        2 => work(2),
+        3 => work(3),
+        4 => work(4),
+        _ => work(actions),
+    }
+}
+
+/// The allowed action of the largest value, if there is just one. Which it is cannot be predicted, so
+/// nothing branches on that.
+#[inline(always)]
+pub(crate) fn sole_best_action(values: &[f64], mask: Mask) -> Option<usize> {
+    let (best, mut count, mut sum) = (best_value(values, mask), 0, 0);
+    for (action, &value) in values.iter().enumerate() {
+        let is_best = usize::from((value == best) & allows(mask, action));
+        (count, sum) = (count + is_best, sum + is_best * action);
+    }
+    (count == 1).then_some(sum)
+}
+
 /// The largest value among allowed actions.
+#[inline(always)]
 pub(crate) fn best_value(values: &[f64], mask: Mask) -> f64 {
     let allowed = values.iter().enumerate().filter(|(action, _)| allows(mask, *action));
     allowed.fold(f64::NEG_INFINITY, |best, (_, &value)| if value > best { value } else { best })
@@ -42,6 +68,9 @@ pub(crate) fn best_value(values: &[f64], mask: Mask) -> f64 {
 
 /// The first allowed action of the largest value.
 pub(crate) fn best_action(values: &[f64], mask: Mask) -> usize {
+    if let Some(action) = sole_best_action(values, mask) {
+        return action;
+    }
     let best = best_value(values, mask);
     let mut allowed = (0..values.len()).filter(|&action| allows(mask, action));
     allowed.clone().find(|&action| values[action] == best).or_else(|| allowed.next()).unwrap_or(0)

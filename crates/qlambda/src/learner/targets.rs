@@ -8,7 +8,7 @@ use super::{Unrolling, outcomes::Outcomes, update::Context};
 use crate::{
     Mdp, UserError,
     base::{
-        actions::TAKEN,
+        actions::{TAKEN, unrolled},
         duration::discount_over,
         need::Need,
         random::{Rng, pick},
@@ -355,13 +355,17 @@ impl Targets {
                 .take(if self.spec.double == Double::Off { 1 } else { 2 })
             {
                 own.resize(all.len() / count, 0.0);
-                for (own, all) in
-                    own.chunks_exact_mut(actions).zip(all.chunks_exact(count * actions))
-                {
-                    own.iter_mut()
-                        .zip(&all[index * actions..])
-                        .for_each(|(own, value)| *own = *value);
-                }
+                unrolled(
+                    actions,
+                    #[inline(always)]
+                    |actions| {
+                        for (own, all) in
+                            own.chunks_exact_mut(actions).zip(all.chunks_exact(count * actions))
+                        {
+                            own.copy_from_slice(&all[index * actions..][..actions]);
+                        }
+                    },
+                );
             }
             policy.resize(values.len(), 0.0);
             self.link(&batch.rows, (objective == Objective::Length).then_some(&StateValue));

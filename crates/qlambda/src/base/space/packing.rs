@@ -104,6 +104,28 @@ impl Observations {
         quads.iter().for_each(|quad| self.numbers.extend_from_slice(quad));
         rest.iter().for_each(|&number| self.numbers.push(number));
     }
+
+    /// Adds these rows of `width` numbers.
+    pub fn gather_numbers(&mut self, from: &Self, width: usize, rows: &[usize]) {
+        const PIECE: usize = 8;
+        let first = self.numbers.len();
+        if width > PIECE {
+            return rows
+                .iter()
+                .for_each(|row| self.numbers.extend(&from.numbers[row * width..][..width]));
+        }
+        // A copy of a fixed size is one instruction. What it writes too much, the next overwrites.
+        self.numbers.resize(first + rows.len() * width + PIECE, 0.0);
+        for (index, row) in rows.iter().enumerate() {
+            let (source, target) =
+                (&from.numbers[row * width..], &mut self.numbers[first + index * width..]);
+            match (source.first_chunk::<PIECE>(), target.first_chunk_mut()) {
+                (Some(&piece), Some(target)) => *target = piece,
+                _ => target[..width].copy_from_slice(&source[..width]),
+            }
+        }
+        self.numbers.truncate(first + rows.len() * width);
+    }
 }
 
 impl Packing {

@@ -1,9 +1,12 @@
 //! Probabilities on evenly spaced returns (Bellemare, Dabney and Munos, 2017).
 
+use qlambda_nn::Isa;
 use serde::{Deserialize, Serialize};
 
 use super::{Atom, Head, Scale, Support, Term, support::cross_entropy};
 use crate::base::need::Need;
+
+const AT_ONCE: usize = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Categorical {
@@ -15,12 +18,27 @@ impl Categorical {
     fn project(&self, target: &[Atom], masses: &mut [f32]) {
         let (index_of, last) = (self.support.indexer(), masses.len() - 1);
         masses.fill(0.0);
-        for atom in target {
-            let index = index_of(atom.location);
-            let below = (index as u32 as usize).min(last - 1);
-            let upper = atom.mass * (index - below as f32);
-            masses[below] += atom.mass - upper;
-            masses[below + 1] += upper;
+        for atoms in target.chunks(AT_ONCE) {
+            let (mut bins, mut uppers) = ([0; AT_ONCE], [0.0; AT_ONCE]);
+            Isa::default().run(
+                #[inline(always)]
+                || {
+                    for ((atom, bin), upper) in atoms.iter().zip(&mut bins).zip(&mut uppers) {
+                        let index = index_of(atom.location);
+                        let below = index.floor().min((last - 1) as f32);
+                        // A whole number this far up is the low bits of its float, and a cast would not vectorise.
+                        *bin = (below + 8_388_608.0).to_bits() & 0x7f_ffff;
+                        *upper = atom.mass * (index - below);
+                    }
+                },
+            );
+            // In one pass, each atom would wait for the sum that the one before has just stored.
+            for (&bin, upper) in bins[..atoms.len()].iter().zip(&uppers) {
+                masses[bin as usize + 1] += upper;
+            }
+            for ((atom, &bin), upper) in atoms.iter().zip(&bins).zip(&uppers) {
+                masses[bin as usize] += atom.mass - upper;
+            }
         }
     }
 }

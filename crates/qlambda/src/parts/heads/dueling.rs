@@ -1,9 +1,15 @@
 //! Q = V + A − mean(A), with the mean over one row's actions (Wang et al., 2016).
 
+use crate::base::actions::unrolled;
+
 /// Rows of `actions + 1` groups of `width` become rows of `actions` groups, in place.
 pub(super) fn combine(outputs: &mut Vec<f32>, actions: usize, width: usize) {
     if width == 1 {
-        return combine_scalars(outputs, actions);
+        return unrolled(
+            actions,
+            #[inline(always)]
+            |actions| combine_scalars(outputs, actions),
+        );
     }
     let (long, short) = ((actions + 1) * width, actions * width);
     let rows = outputs.len() / long;
@@ -24,6 +30,7 @@ pub(super) fn combine(outputs: &mut Vec<f32>, actions: usize, width: usize) {
 }
 
 /// The same sums, without the loops and copies that cost more than one number each.
+#[inline(always)]
 fn combine_scalars(outputs: &mut Vec<f32>, actions: usize) {
     let (rows, share) = (outputs.len() / (actions + 1), 1.0 / actions as f32);
     for row in 0..rows {
@@ -36,6 +43,7 @@ fn combine_scalars(outputs: &mut Vec<f32>, actions: usize) {
     outputs.truncate(rows * actions);
 }
 
+#[inline(always)]
 fn split_scalar_gradient(gradient: &mut [f32], actions: usize) {
     let share = 1.0 / actions as f32;
     for row in (0..gradient.len() / (actions + 1)).rev() {
@@ -52,7 +60,11 @@ pub(super) fn split_gradient(gradient: &mut Vec<f32>, actions: usize, width: usi
     let rows = gradient.len() / short;
     gradient.resize(rows * long, 0.0);
     if width == 1 {
-        return split_scalar_gradient(gradient, actions);
+        return unrolled(
+            actions,
+            #[inline(always)]
+            |actions| split_scalar_gradient(gradient, actions),
+        );
     }
     for row in (0..rows).rev() {
         gradient.copy_within(row * short..(row + 1) * short, row * long);

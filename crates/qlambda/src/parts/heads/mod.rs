@@ -18,7 +18,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use structure::{CANDIDATE_SCALE, Factor, Structure};
 pub(crate) use support::Support;
 
-use crate::base::need::Need;
+use crate::base::{actions::unrolled, need::Need};
+
+/// Outputs that a loss takes at once, which fill the widest register.
+const LANES: usize = 16;
 
 /// A distribution is backed up through one bootstrap, from the very prediction that gave its mean.
 const DISTRIBUTIONAL: &[Need] = &[
@@ -266,13 +269,18 @@ impl Readout {
             return self.head().q_values(outputs, scale, values);
         }
         values.resize(outputs.len(), 0.0);
-        let groups = values.chunks_exact_mut(self.actions).zip(outputs.chunks_exact(self.actions));
-        for ((values, outputs), Scale { unit, offset }) in groups.zip(scales.iter().cycle()) {
-            values
-                .iter_mut()
-                .zip(outputs)
-                .for_each(|(value, &output)| *value = f64::from(output) * unit + offset);
-        }
+        unrolled(
+            self.actions,
+            #[inline(always)]
+            |actions| {
+                let groups = values.chunks_exact_mut(actions).zip(outputs.chunks_exact(actions));
+                for ((values, outputs), &Scale { unit, offset }) in
+                    groups.zip(scales.iter().cycle())
+                {
+                    (0..actions).for_each(|at| values[at] = f64::from(outputs[at]) * unit + offset);
+                }
+            },
+        )
     }
 
     pub fn prediction<'a>(&'a self, outputs: &'a [f32], scales: &'a [Scale]) -> Prediction<'a> {

@@ -1,9 +1,12 @@
 //! Returns at evenly spaced probabilities (Dabney et al., 2018).
 
+use qlambda_nn::Isa;
 use serde::{Deserialize, Serialize};
 
-use super::{Atom, Head, Scale, Term};
+use super::{Atom, Head, LANES, Scale, Term};
 use crate::base::need::Need;
+
+type Lanes = [f32; LANES];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Quantile {
@@ -30,25 +33,70 @@ impl Head for Quantile {
         _: Scale,
         negative_gradient: &mut [f32],
     ) -> f64 {
-        let (per_kappa, step, mut loss) =
-            (1.0 / self.kappa.max(1e-30), 1.0 / self.count as f32, 0.0);
-        for (index, (&quantile, gradient)) in quantiles.iter().zip(negative_gradient).enumerate() {
-            let level = (index as f32 + 0.5) * step;
-            let (mut slopes, mut losses) = ([0.0; 4], [0.0; 4]);
-            let mut add = |lane: usize, atom: &Atom| {
-                let error = atom.location - quantile;
-                let slope = (error * per_kappa).clamp(-1.0, 1.0);
-                let weighted = atom.mass * slope * if error < 0.0 { 1.0 - level } else { level };
-                slopes[lane] += weighted;
-                losses[lane] += weighted * (error - 0.5 * self.kappa * slope);
-            };
-            let (groups, rest) = target.as_chunks::<4>();
-            groups.iter().for_each(|group| (0..4).for_each(|lane| add(lane, &group[lane])));
-            rest.iter().for_each(|atom| add(0, atom));
-            *gradient = slopes.iter().sum::<f32>() * term.weight as f32;
-            loss += losses.iter().sum::<f32>();
+        Isa::default().run(
+            #[inline(always)]
+            || {
+                let (mut loss, step) = (0.0, 1.0 / self.count as f32);
+                let groups = quantiles.chunks(LANES).zip(negative_gradient.chunks_mut(LANES));
+                for (first, (quantiles, gradients)) in (0u32..).step_by(LANES).zip(groups) {
+                    let (mut padded, mut levels) = ([0.0; LANES], [0.0; LANES]);
+                    padded[..quantiles.len()].copy_from_slice(quantiles);
+                    for (index, level) in (first..).zip(&mut levels) {
+                        *level = (index as f32 + 0.5) * step;
+                    }
+                    let [slopes, losses] = self.sum_over(target, &padded, &levels);
+                    for (gradient, slope) in gradients.iter_mut().zip(&slopes) {
+                        *gradient = slope * term.weight as f32;
+                    }
+                    loss += losses[..quantiles.len()].iter().sum::<f32>();
+                }
+                loss.into()
+            },
+        )
+    }
+}
+
+impl Quantile {
+    /// The negative slope and the loss of each of these `quantiles`.
+    #[inline(always)]
+    fn sum_over(&self, target: &[Atom], quantiles: &Lanes, levels: &Lanes) -> [Lanes; 2] {
+        // The slopes are summed in four independent parts.
+        let (mut parts, mut losses) = ([[0.0; LANES]; 4], [0.0; LANES]);
+        let (groups, rest) = target.as_chunks::<4>();
+        for group in groups {
+            let [first, second, third, fourth] = &mut parts;
+            self.add(group[0], quantiles, levels, first, &mut losses);
+            self.add(group[1], quantiles, levels, second, &mut losses);
+            self.add(group[2], quantiles, levels, third, &mut losses);
+            self.add(group[3], quantiles, levels, fourth, &mut losses);
         }
-        loss.into()
+        for &atom in rest {
+            self.add(atom, quantiles, levels, &mut parts[0], &mut losses);
+        }
+        let mut slopes = [0.0; LANES];
+        for (lane, slope) in slopes.iter_mut().enumerate() {
+            *slope = parts[0][lane] + parts[1][lane] + parts[2][lane] + parts[3][lane];
+        }
+        [slopes, losses]
+    }
+
+    #[inline(always)]
+    fn add(
+        &self,
+        atom: Atom,
+        quantiles: &Lanes,
+        levels: &Lanes,
+        slopes: &mut Lanes,
+        losses: &mut Lanes,
+    ) {
+        let per_kappa = 1.0 / self.kappa.max(1e-30);
+        for lane in 0..LANES {
+            let (error, level) = (atom.location - quantiles[lane], levels[lane]);
+            let slope = (error * per_kappa).clamp(-1.0, 1.0);
+            let weighted = atom.mass * slope * if error < 0.0 { 1.0 - level } else { level };
+            slopes[lane] += weighted;
+            losses[lane] += weighted * (error - 0.5 * self.kappa * slope);
+        }
     }
 }
 

@@ -1,6 +1,11 @@
 //! Evenly spaced returns, for heads that give each a probability.
 
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
+
+use qlambda_nn::Isa;
 use serde::{Deserialize, Serialize};
+
+use super::LANES;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Support {
@@ -42,7 +47,7 @@ impl Support {
 
     pub fn locations(&self) -> impl Iterator<Item = f32> {
         let (first, spacing) = (self.first(), self.spacing());
-        (0..self.atoms).map(move |index| first + spacing * index as f32)
+        (0..self.atoms as i32).map(move |index| first + spacing * index as f32)
     }
 
     /// Gives the fractional index of a return, kept between the two ends.
@@ -88,11 +93,48 @@ impl Support {
 
 /// Gives the cross-entropy, and turns the target `masses` into its negative gradient by the logits.
 pub(super) fn cross_entropy(probabilities: &[f32], masses: &mut [f32], weight: f64) -> f64 {
-    // Logarithms are slow, and masses this small add nothing that a log would show.
-    let counted = masses.iter().zip(probabilities).filter(|(mass, _)| **mass > 1e-4);
-    let loss: f32 = counted.map(|(mass, &probability)| -mass * libm::logf(probability)).sum();
-    for (mass, probability) in masses.iter_mut().zip(probabilities) {
-        *mass = (*mass - probability) * weight as f32;
+    Isa::default().run(
+        #[inline(always)]
+        || {
+            let mut losses = [0.0; LANES];
+            let mut take = |lane: usize, mass: &mut f32, probability: f32| {
+                losses[lane] -= *mass * ln(probability);
+                *mass = (*mass - probability) * weight as f32;
+            };
+            let ((groups, rest), probabilities) =
+                (masses.as_chunks_mut::<LANES>(), probabilities.as_chunks::<LANES>());
+            for (masses, probabilities) in groups.iter_mut().zip(probabilities.0) {
+                let probabilities = *probabilities;
+                for lane in 0..LANES {
+                    take(lane, &mut masses[lane], probabilities[lane]);
+                }
+            }
+            for (mass, &probability) in rest.iter_mut().zip(probabilities.1) {
+                take(0, mass, probability);
+            }
+            losses.iter().sum::<f32>().into()
+        },
+    )
+}
+
+/// The logarithm of a positive number, in arithmetic that vectorises.
+#[inline(always)]
+fn ln(x: f32) -> f32 {
+    // x = 2^power × mantissa, with a mantissa from √½ to √2.
+    let power = (x.to_bits() as i32 - FRAC_1_SQRT_2.to_bits() as i32) >> 23;
+    let mantissa = f32::from_bits((x.to_bits() as i32 - (power << 23)) as u32);
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let square = ratio * ratio;
+    power as f32 * LN_2
+        + ratio * (2.0 + square * (2.0 / 3.0 + square * (0.4 + square * (2.0 / 7.0))))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_logarithm_is_right_over_all_that_a_softmax_gives() {
+        for x in (0..5000).map(|step| (-0.01 * step as f32).exp()) {
+            assert!((super::ln(x) - x.ln()).abs() <= 1e-6 * x.ln().abs().max(0.1), "{x}");
+        }
     }
-    loss.into()
 }

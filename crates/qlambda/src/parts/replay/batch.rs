@@ -93,13 +93,21 @@ impl Batch {
         from.add_pixels(first, last, &mut self.rows);
     }
 
+    /// Adds a sample of one step for each of `rows`.
+    pub fn add_steps(&mut self, from: &impl Stored, rows: &[usize]) {
+        let first = self.rows.len();
+        self.samples.extend(first..first + rows.len());
+        self.rows.gather(from, rows);
+        self.rows.records[first..].iter_mut().for_each(|record| record.last = true);
+    }
+
     /// Adds consecutive transitions, each of which is a sample.
     pub fn add_stretch(&mut self, from: &impl Stored, rows: impl Iterator<Item = usize>) {
-        for row in rows {
-            self.samples.push(self.rows.len());
-            self.rows.push(from.rows().get(row));
-            from.add_pixels(row, row, &mut self.rows);
-        }
+        let (first, first_row) = (self.samples.len(), self.rows.len());
+        // For a moment the new samples hold the rows that they come from.
+        self.samples.extend(rows);
+        self.rows.gather(from, &self.samples[first..]);
+        self.samples[first..].iter_mut().zip(first_row..).for_each(|(sample, row)| *sample = row);
         self.rows.cut();
     }
 

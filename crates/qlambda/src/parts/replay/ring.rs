@@ -119,6 +119,8 @@ impl Replay {
     fn chain(&self, first: usize) -> impl Iterator<Item = usize> {
         successors(Some(first), |&slot| match self.gaps[slot] {
             0 => None,
+            // A division is slow, and seldom needed.
+            gap if slot + (gap as usize) < self.capacity => Some(slot + gap as usize),
             gap => Some((slot + gap as usize) % self.capacity),
         })
     }
@@ -230,10 +232,10 @@ impl Sampler for Replay {
                     Some(priorities) => priorities.draw(&mut self.drawn, steps, batch),
                     None => self.drawn.fill_with(|| random_slot(batch)),
                 }
-                for &first in &self.drawn {
-                    if length == 1 {
-                        batch.add_window(self, first, std::iter::empty());
-                    } else {
+                if length == 1 {
+                    batch.add_steps(self, &self.drawn);
+                } else {
+                    for &first in &self.drawn {
                         batch.add_window(self, first, self.chain(first).take(length).skip(1));
                     }
                 }

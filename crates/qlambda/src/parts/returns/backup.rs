@@ -3,7 +3,7 @@
 use super::{Link, correction::NextAction, expectation};
 use crate::{
     base::{
-        actions::{Mask, best_value, greedy},
+        actions::{Mask, best_value, greedy, sole_best_action, unrolled},
         need::Need,
         settings::Correction,
     },
@@ -50,33 +50,48 @@ pub(crate) trait Backup: Send {
     /// Writes each row's link in the recursion of returns.
     fn evaluate(&self, next: NextStates, correction: Correction, links: &mut Vec<Link>) {
         let NextStates { rows, values, selection_values, policy } = next;
-        let actions = values.len() / rows.len();
-        links.clear();
-        for (row, record) in rows.records.iter().enumerate() {
-            let span = row * actions..(row + 1) * actions;
-            let (policy, values) = (&mut policy[span.clone()], &values[span.clone()]);
-            let (action, mask) = (usize::from(record.next_action), rows.backup_mask(row));
-            let value = if record.discount == 0.0 {
-                policy.fill(0.0);
-                0.0
-            } else {
-                self.value(
-                    NextState { values, selection_values: &selection_values[span], mask, action },
-                    policy,
-                )
-            };
-            let mut link =
-                Link { reward: record.reward, discount: record.discount, value, ..Link::default() };
-            if !record.last {
-                let next = NextAction {
-                    value: values[action],
-                    target_probability: policy[action],
-                    behaviour_probability: record.next_probability,
-                };
-                link = link.continued(correction, next);
-            }
-            links.push(link);
-        }
+        links.resize(rows.len(), Link::default());
+        unrolled(
+            values.len() / rows.len(),
+            #[inline(always)]
+            |actions| {
+                for (row, record) in rows.records.iter().enumerate() {
+                    let first = row * actions;
+                    let (policy, values) =
+                        (&mut policy[first..][..actions], &values[first..][..actions]);
+                    let (action, mask) = (usize::from(record.next_action), rows.backup_mask(row));
+                    let value = if record.discount == 0.0 {
+                        policy.fill(0.0);
+                        0.0
+                    } else {
+                        self.value(
+                            NextState {
+                                values,
+                                selection_values: &selection_values[first..][..actions],
+                                mask,
+                                action,
+                            },
+                            policy,
+                        )
+                    };
+                    let mut link = Link {
+                        reward: record.reward,
+                        discount: record.discount,
+                        value,
+                        ..Link::default()
+                    };
+                    if !record.last {
+                        let next = NextAction {
+                            value: values[action],
+                            target_probability: policy[action],
+                            behaviour_probability: record.next_probability,
+                        };
+                        link = link.continued(correction, next);
+                    }
+                    links[row] = link;
+                }
+            },
+        )
     }
 }
 
@@ -88,9 +103,15 @@ pub(crate) struct Max {
 }
 
 impl Backup for Max {
+    #[inline(always)]
     fn value(&self, next: NextState, policy: &mut [f64]) -> f64 {
         if !self.needs_weights {
             return best_value(next.values, next.mask);
+        }
+        if let Some(best) = sole_best_action(next.selection_values, next.mask) {
+            policy.fill(0.0);
+            policy[best] = 1.0;
+            return next.values[best];
         }
         greedy(next.selection_values, next.mask, policy);
         expectation(policy, next.values)

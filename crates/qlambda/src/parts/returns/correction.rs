@@ -2,7 +2,10 @@
 
 use super::Link;
 use crate::{
-    base::{actions::best_value, settings::Correction},
+    base::{
+        actions::{best_value, unrolled},
+        settings::Correction,
+    },
     parts::replay::Transitions,
 };
 
@@ -38,19 +41,33 @@ impl Link {
 /// the next states. Such a gap is mostly error, and to bootstrap from the larger value at every step would add
 /// those errors up over the whole horizon. A gap is small if it is below the mean one and twice the mean TD error.
 pub(crate) fn rejoin_near_ties(links: &mut [Link], rows: &Transitions, values: &[f64]) {
-    let actions = values.len() / rows.len();
-    let taken = |row: usize| values[row * actions + usize::from(rows.records[row].next_action)];
-    let gap = |row: usize| {
-        best_value(&values[row * actions..][..actions], rows.backup_mask(row)) - taken(row)
-    };
-    let continued = || continued(rows);
-    let mean_gap = mean(continued().filter(|&row| links[row].trace_coefficient == 0.0).map(gap));
-    let tolerance = mean_gap.min(2.0 * mean_error(links, rows, values));
-    for row in continued() {
-        if links[row].trace_coefficient == 0.0 && gap(row) < tolerance {
-            links[row].trace_coefficient = 1.0;
-        }
-    }
+    let largest_tolerance = 2.0 * mean_error(links, rows, values);
+    unrolled(
+        values.len() / rows.len(),
+        #[inline(always)]
+        |actions| {
+            // Which returns are cut cannot be predicted, so nothing branches on it.
+            let (mut total, mut cuts) = (0.0, 0);
+            for row in continued(rows) {
+                let is_cut = u32::from(links[row].trace_coefficient == 0.0);
+                (total, cuts) =
+                    (total + f64::from(is_cut) * gap(rows, values, actions, row), cuts + is_cut);
+            }
+            let tolerance = (total / f64::from(cuts)).min(largest_tolerance);
+            for row in continued(rows) {
+                let rejoins = (links[row].trace_coefficient == 0.0)
+                    & (gap(rows, values, actions, row) < tolerance);
+                links[row].trace_coefficient += f64::from(rejoins);
+            }
+        },
+    )
+}
+
+/// How far the next action's value lies below the best.
+#[inline(always)]
+fn gap(rows: &Transitions, values: &[f64], actions: usize, row: usize) -> f64 {
+    let values = &values[row * actions..][..actions];
+    best_value(values, rows.backup_mask(row)) - values[usize::from(rows.records[row].next_action)]
 }
 
 /// Lets a share of each return go on past Watkins's cuts. Where many entries explore, nearly every return is
@@ -76,8 +93,7 @@ fn mean(sizes: impl Iterator<Item = f64>) -> f64 {
 
 /// The mean size of the TD errors of the rows that continue another.
 fn mean_error(links: &[Link], rows: &Transitions, values: &[f64]) -> f64 {
-    let taken = |row: usize| {
-        values[row * (values.len() / rows.len()) + usize::from(rows.records[row].next_action)]
-    };
+    let actions = values.len() / rows.len();
+    let taken = |row: usize| values[row * actions + usize::from(rows.records[row].next_action)];
     mean(continued(rows).map(|row| (links[row + 1].one_step() - taken(row)).abs()))
 }

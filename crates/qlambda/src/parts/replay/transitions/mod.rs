@@ -175,6 +175,20 @@ impl Transitions {
         }
     }
 
+    /// Adds these rows of `from`, column by column if they are plain.
+    pub fn gather(&mut self, from: &impl Stored, rows: &[usize]) {
+        let source @ Self { layout, records, masks, next_masks, .. } = from.rows();
+        let is_plain = !layout.is_ragged && layout.entries + layout.pixel_bytes == 0;
+        if is_plain && masks.is_empty() && next_masks.is_empty() {
+            self.records.extend(rows.iter().map(|&row| records[row]));
+            self.observations.gather_numbers(&source.observations, layout.width, rows);
+            self.next_observations.gather_numbers(&source.next_observations, layout.width, rows);
+        } else {
+            rows.iter().for_each(|&row| self.push(source.get(row)));
+        }
+        rows.iter().for_each(|&row| from.add_pixels(row, row, self));
+    }
+
     /// Adds a logged transition, which continues the last only if it begins where that one led.
     pub fn push_logged(&mut self, transition: Transition) {
         if self.len() > 0 && self.get(self.len() - 1).next_observation != transition.observation {
