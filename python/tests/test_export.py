@@ -21,6 +21,11 @@ MIXED = spaces.Dict(
     counts=spaces.MultiDiscrete([[3, 300]], start=[[1, 0]]),
     action=spaces.MultiBinary(4),
 )
+LARGE_SETS = spaces.Dict(
+    camera=spaces.Box(0, 255, (7, 7, 3), np.uint8),
+    ids=spaces.MultiDiscrete([600, 4, 70_000], start=[3, 0, 0]),
+    joints=VECTOR,
+)
 SMALL = {"net_arch": [16, 8], "learning_starts": 20, "batch_size": 8}
 CASES = {
     "table": (STATES, "q-learning", {"initial_value": 2}),
@@ -32,6 +37,8 @@ CASES = {
     "scaled": (VECTOR, "sarsa", {"features": "scaled"}),
     "fourier": (VECTOR, "sarsa", {"features": "fourier"}),
     "one-hot": (STATES, "dqn", SMALL),
+    "embedded": (spaces.Discrete(900, start=-7), "dqn", SMALL),
+    "embedded-parts": (LARGE_SETS, "rainbow", SMALL | {"frame_stack": 2}),
     "auto": (VECTOR, "auto", SMALL),
     "rainbow": (VECTOR, "rainbow", SMALL | {"frame_stack": 3, "train_freq": 4}),
     "quantile": (VECTOR, "qr-dqn", SMALL | {"dueling": True, "popart": True}),

@@ -12,14 +12,15 @@ use crate::{
     Result,
     base::{
         error::{ensure, invalid},
-        settings::{BatchSize, Optimizer, Traces},
+        settings::{BatchSize, Device, Optimizer, Traces},
         state::misfit,
     },
     learner::Workload,
     parts::{
         heads::{Factor, Readout, Structure},
         qfunction::{
-            Input, InputSpec, ModelSpec, NetworkOptions, NetworkSpec, Perturbation, Rescaling,
+            EMBEDDING_WIDTH, Input, InputSpec, ModelSpec, NetworkOptions, NetworkSpec,
+            Perturbation, Rescaling,
         },
     },
 };
@@ -36,7 +37,12 @@ fn multiplications(sizes: &[LayerSize]) -> f64 {
 }
 
 impl Planner<'_> {
-    fn network_spec(&mut self, readout: Readout, has_prior: bool) -> Result<NetworkSpec> {
+    fn network_spec(
+        &mut self,
+        readout: Readout,
+        has_prior: bool,
+        has_sparse_steps: bool,
+    ) -> Result<NetworkSpec> {
         let towers = self.towers()?;
         self.in_effect.one_hot_codes = self.wanted.one_hot_codes;
         let coded = images::coded_fields(self.task.spaces, &self.wanted);
@@ -52,14 +58,16 @@ impl Planner<'_> {
         );
         let space = &self.task.spaces.observations;
         let normalizes = space.sets().is_none() && take!(self.normalize_obs, false);
-        let input = InputSpec {
+        let mut input = InputSpec {
             normalizes,
             winsorizes: normalizes && take!(self.winsorize) == Some(true),
             coded,
             grades: self.task.spaces.is_factored(),
+            embeds: has_sparse_steps && !has_prior,
             candidates: self.task.spaces.candidates.map(|list| list.field),
             memory: self.memory.clone(),
         };
+        input.embeds &= !Input::new(space, &self.packing, &input).slots().is_empty();
         let input = Input::new(space, &self.packing, &input);
         let has_lists = !input.lists.is_empty();
         ensure!(
@@ -131,9 +139,16 @@ impl Planner<'_> {
                     .filter(|spec| spec.fits(space) && spec.input.memory == self.memory)
                     .ok_or_else(|| misfit("learner.model"))?
             }
-            _ => self.network_spec(readout, matches!(perturbation, Perturbation::Priors { .. }))?,
+            _ => {
+                let has_sparse_steps = method.traces == Traces::None
+                    && !matches!(optimizer, Optimizer::Sgd | Optimizer::Obgd)
+                    && self.wanted.actors <= Some(1)
+                    && self.wanted.device != Some(Device::Gpu);
+                let has_prior = matches!(perturbation, Perturbation::Priors { .. });
+                self.network_spec(readout, has_prior, has_sparse_steps)?
+            }
         };
-        self.require_network_fits(&spec.graph, spec.input(space).width, method.traces)?;
+        self.require_network_fits(&spec.graph, &spec.input(space), method.traces)?;
         let mut epsilon = |default| take!(self.optimizer_eps, default) as f32;
         let rule = match optimizer {
             Optimizer::Adam => Rule::Adam { epsilon: epsilon(1e-8) },
@@ -169,16 +184,12 @@ impl Planner<'_> {
         Ok(QFunctionPlan::Network(Box::new(spec), options))
     }
 
-    fn require_network_fits(
-        &self,
-        graph: &Graph,
-        vector_width: usize,
-        traces: Traces,
-    ) -> Result<()> {
+    fn require_network_fits(&self, graph: &Graph, input: &Input, traces: Traces) -> Result<()> {
         let sizes: Vec<_> = graph.layer_sizes().collect();
-        let weights = sizes
-            .iter()
-            .fold(0, |sum, size| size.inputs.saturating_mul(size.outputs).saturating_add(sum));
+        let embedded = input.slots().iter().map(|slot| slot.members * EMBEDDING_WIDTH).sum();
+        let weights = sizes.iter().fold(embedded, |sum, size| {
+            size.inputs.saturating_mul(size.outputs).saturating_add(sum)
+        });
         ensure!(
             weights <= MAX_WEIGHTS,
             "the network would have {weights} weights, and the limit is {MAX_WEIGHTS}; narrow `net_arch` or `conv`"
@@ -193,7 +204,7 @@ impl Planner<'_> {
             self.claim_memory(4.0 * (weights * lanes) as f64, "the traces", "lower `n_envs`")?;
         }
         let activations =
-            sizes.iter().map(|size| size.outputs * size.positions).sum::<usize>() + vector_width;
+            sizes.iter().map(|size| size.outputs * size.positions).sum::<usize>() + input.width;
         self.claim_memory(
             12.0 * self.samples_per_update().max(lanes) as f64 * activations as f64,
             "the activations of a batch",
@@ -225,7 +236,9 @@ impl Planner<'_> {
         let lanes = self.in_effect.n_envs.unwrap_or(1);
         Workload {
             largest_array: largest_map.max(weights),
-            can_use_gpu: self.in_effect.actors <= Some(1) && spec.graph.runs_on_devices(),
+            can_use_gpu: self.in_effect.actors <= Some(1)
+                && spec.graph.runs_on_devices()
+                && !spec.input.embeds,
             gains_from_gpu: self.samples_per_update() as f64 * work >= MIN_GPU_WORK,
             shares_acting: is_large(lanes),
             shares_updates: is_large(self.samples_per_update()),

@@ -68,7 +68,7 @@ impl Hardware {
         let is_asked_for = settings.device == Some(settings::Device::Gpu);
         ensure!(
             self.workload.can_use_gpu || !is_asked_for,
-            "device = \"gpu\" needs a network, no factored actions or lists, and no more than one of `actors`"
+            "device = \"gpu\" needs a network, no factored actions, lists or embeddings, and no more than one of `actors`"
         );
         let (device, warning) = match self.workload.open(settings.device) {
             Ok(device) => (device, None),

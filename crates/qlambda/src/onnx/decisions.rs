@@ -28,7 +28,7 @@ pub(super) fn decide<'g>(
         network::scaled(model, values_of).total()
     };
     let Some(Structure::Factored { factors, .. }) = &model.readout.structure else {
-        let outputs = network::forward(&model.network, &model.input, observed, &mut |_, _| None);
+        let outputs = network::forward(&model.network, model, observed, &mut |_, _| None);
         let list = spaces.candidate_list().unwrap_or(0);
         let is_present = observed.lists[list].presence.sum(2).cast::<bool>();
         let allowed = observed.mask.map_or(is_present, |mask| is_present.op("And", &[mask]));
@@ -41,7 +41,7 @@ pub(super) fn decide<'g>(
     };
     let (mut states, mut spans, mut all_gaps, mut levels) =
         (None, spaces.entry_spans(), Vec::new(), Vec::new());
-    network::forward(&model.network, &model.input, observed, &mut |branches, outputs| {
+    network::forward(&model.network, model, observed, &mut |branches, outputs| {
         if branches == 0 {
             let forbidden = |mask: Tensor<'g>| graph.float(1.0) - mask.cast::<f32>();
             let none = || graph.array(&[1, spaces.actions.n], &vec![0f32; spaces.actions.n]);

@@ -5,7 +5,10 @@ use qlambda_nn::{Image, Network, Op};
 use super::{Graph, Observed, Tensor, Values, lists};
 use crate::parts::{
     heads::{Readout, Scale},
-    qfunction::{Column, FAINT_SWITCH, Input, MAX_STANDARD_SCORE, NetworkModel, View},
+    qfunction::{
+        Column, EMBEDDING_WIDTH, Embeddings, FAINT_SWITCH, Input, MAX_STANDARD_SCORE, NetworkModel,
+        View,
+    },
 };
 
 /// As [`qlambda_nn::Choose`], but it gives the features.
@@ -13,9 +16,9 @@ pub(super) type Choose<'a, 'g> = dyn FnMut(usize, Tensor<'g>) -> Option<Tensor<'
 
 pub(super) fn values<'g>(model: &NetworkModel, observed: &Observed<'g>) -> Values<'g> {
     let readout = &model.readout;
-    let mut outputs = forward(&model.network, &model.input, observed, &mut |_, _| None)[0];
+    let mut outputs = forward(&model.network, model, observed, &mut |_, _| None)[0];
     if let Some(prior) = &model.prior {
-        outputs = outputs + forward(prior, &model.input, observed, &mut |_, _| None)[0];
+        outputs = outputs + forward(prior, model, observed, &mut |_, _| None)[0];
     }
     scaled(model, |objective| means(readout, outputs.pick(readout.outputs_of(objective))))
 }
@@ -88,6 +91,7 @@ pub(super) fn numbers<'g>(
         .iter()
         .map(|&(_, column, index)| match column {
             Column::Scaled(scale) => (0.0, f64::from(*scale)),
+            Column::Embedded(set) => (set.start as f64 - 1.0, 1.0),
             Column::Graded(set) if index > 0 => (set.number(index) as f64, 1.0),
             Column::Standardized(_) | Column::Winsorized(_) | Column::Graded(_) => column
                 .center_and_scale()
@@ -110,7 +114,11 @@ pub(super) fn numbers<'g>(
     };
     let is_on = |comparison| scores.op(comparison, &[graph.scalar(0f32)]).cast::<f32>();
     let clipped = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE);
-    let amounts = select(|column, _| matches!(column, Column::Scaled(_)), scores, clipped);
+    let amounts = select(
+        |column, _| matches!(column, Column::Scaled(_) | Column::Embedded(_)),
+        scores,
+        clipped,
+    );
     let is_one_hot = |column: &Column, index| {
         matches!((column, index), (Column::OneHot(_), _) | (Column::Coded { .. }, 1..))
     };
@@ -125,13 +133,32 @@ pub(super) fn numbers<'g>(
     ))
 }
 
+/// Fills the slots among this many `inputs` along the last axis.
+fn look_up<'g>(embeddings: &Embeddings, inputs: Tensor<'g>, width: usize) -> Tensor<'g> {
+    let (graph, mut parts, mut order) = (inputs.graph, vec![inputs], Vec::from_iter(0..width));
+    for (index, (slot, weights)) in embeddings.tables().enumerate() {
+        // The index 0 stands for no member, and so does one outside the set, as with switches.
+        let none = [0.0; EMBEDDING_WIDTH];
+        let table =
+            graph.array(&[slot.members + 2, EMBEDDING_WIDTH], &[&none, weights, &none].concat());
+        let rows = inputs.pick([slot.first_input]).clip(0.0, slot.members as f64 + 1.0);
+        parts.push(table.op("GatherND", &[rows.cast::<i64>()]));
+        let sources = width + index * EMBEDDING_WIDTH..;
+        order[slot.first_input..][..EMBEDDING_WIDTH]
+            .iter_mut()
+            .zip(sources)
+            .for_each(|(own, at)| *own = at);
+    }
+    if embeddings.is_empty() { inputs } else { graph.concat(&parts).pick(order) }
+}
+
 /// The network's nodes, one by one. Feature maps have their channels first, as ONNX's `Conv` needs.
 ///
 /// With lists, a result is `[batch, rows, width]` for the observation as a whole and then for each list,
 /// until pooling leaves only the first.
 pub(super) fn forward<'g>(
     network: &Network,
-    input: &Input,
+    NetworkModel { input, embeddings, .. }: &NetworkModel,
     observed: &Observed<'g>,
     choose: &mut Choose<'_, 'g>,
 ) -> Vec<Tensor<'g>> {
@@ -167,7 +194,9 @@ pub(super) fn forward<'g>(
         };
         results.push(match node.op {
             Op::Image(_) => vec![images.next().expect("the observation has this image")],
-            Op::Vector(_) => vectors.clone(),
+            Op::Vector(width) => {
+                vectors.iter().map(|&inputs| look_up(embeddings, inputs, width)).collect()
+            }
             Op::Convolution(layer) => {
                 vec![inputs[0].convolve(parameter(), parameter(), layer.stride)]
             }

@@ -3,7 +3,11 @@
 use qlambda_nn::{Inputs, Standardization};
 use serde::{Deserialize, Serialize};
 
-use super::{list_input::Rows, pixel_moments::PixelMoments};
+use super::{
+    embeddings::{EMBEDDING_WIDTH, Lookup, Slot},
+    list_input::Rows,
+    pixel_moments::PixelMoments,
+};
 use crate::{
     Discrete, Result, Space,
     base::{
@@ -20,9 +24,9 @@ pub(crate) const FAINT_SWITCH: f32 = 0.2;
 
 /// Larger sets are more likely names than amounts.
 const MAX_THERMOMETER: usize = 256;
+/// Up to here, a switch for each member costs little more than the rest of a small network.
+const MAX_ONE_HOT: usize = 512;
 
-/// Rows are prepared in groups of about this many inputs, which stay in the cache.
-const CACHED_INPUTS: usize = 1 << 14;
 /// The most codes that a number can have.
 const MAX_CODES: f32 = 32.0;
 /// Bytes that may be up to 255 are codes below this, as in MiniGrid, and amounts from there on.
@@ -42,6 +46,9 @@ pub(crate) struct InputSpec {
     /// Whether small whole numbers, other than those of maps, are [`Column::Graded`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub grades: bool,
+    /// Whether large sets are [`Column::Embedded`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub embeds: bool,
     /// The index of the field whose rows are the actions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub candidates: Option<usize>,
@@ -96,12 +103,15 @@ pub(super) struct Prepared {
     /// With memory, `[step, input]` of the previous numbers, and `[row, input]` of all.
     pub previous: Vec<f32>,
     pub joined: Vec<f32>,
+    pub lookups: Vec<Lookup>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Column {
     Scaled(f32),
     OneHot(Discrete),
+    /// A [`Slot`] for a learned row.
+    Embedded(Discrete),
     /// A switch for each number of the set, which is on for all up to the observed one. It can
     /// tell apart whatever a one-hot code can, and carries what is learned over to neighbours.
     Thermometer(Discrete),
@@ -126,6 +136,7 @@ impl Column {
             | Self::Thermometer(set)
             | Self::Graded(set)
             | Self::Coded { set, .. } => set.n,
+            Self::Embedded(_) => EMBEDDING_WIDTH,
             _ => 1,
         }
     }
@@ -149,6 +160,7 @@ impl Input {
         // The numbers of a task's states say nothing of how alike those are.
         let is_one_state = matches!(space.frames().0, Space::Discrete(_));
         let code = |&set: &Discrete| match is_one_state || set.n > MAX_THERMOMETER {
+            true if spec.embeds && set.n > MAX_ONE_HOT => Column::Embedded(set),
             true => Column::OneHot(set),
             false => Column::Thermometer(set),
         };
@@ -237,10 +249,6 @@ impl Input {
     /// The inputs that might be noise, and for each its variance as a share of a standard score's or a
     /// fair coin's. A switch that is seldom on gets few gradients with which to prove itself.
     pub fn varying(&self) -> impl Iterator<Item = (usize, f32)> + Clone {
-        let firsts = self
-            .columns
-            .iter()
-            .scan(0, |next, column| Some(std::mem::replace(next, *next + column.width())));
         let share = |(first, column): (usize, &Column)| {
             let Column::Winsorized(WinsorizedMoments { moments, is_switch, .. }) = column else {
                 return None;
@@ -248,14 +256,31 @@ impl Input {
             let share = if *is_switch { 4.0 * moments.mean * (1.0 - moments.mean) } else { 1.0 };
             (share > 0.5 && moments.squared_deviations > 0.0).then_some((first, share as f32))
         };
-        firsts.zip(&self.columns).filter_map(share)
+        self.placed_columns().filter_map(share)
     }
 
-    pub(super) fn apply<'a>(
-        &'a self,
-        observations: Observed<'a>,
-        prepared: &'a mut Prepared,
-    ) -> Inputs<'a> {
+    /// Each column, after the index of its first input.
+    fn placed_columns(&self) -> impl Iterator<Item = (usize, &Column)> + Clone {
+        let place =
+            |next: &mut usize, column: &Column| std::mem::replace(next, *next + column.width());
+        self.columns.iter().scan(0, move |next, column| Some((place(next, column), column)))
+    }
+
+    /// Those of its own columns, and then of its lists'.
+    pub fn slots(&self) -> Vec<Slot> {
+        let slots =
+            [(0, self)].into_iter().chain(self.placed_lists()).flat_map(|(start, input)| {
+                input.placed_columns().filter_map(move |(first, column)| match column {
+                    Column::Embedded(set) => {
+                        Some(Slot { first_input: start + first, members: set.n })
+                    }
+                    _ => None,
+                })
+            });
+        slots.collect()
+    }
+
+    pub(super) fn apply(&self, observations: Observed, prepared: &mut Prepared) {
         if !self.lists.is_empty() {
             self.prepare_rows(observations.numbers, prepared);
         } else if !self.columns.is_empty() {
@@ -268,65 +293,10 @@ impl Input {
                 prepared,
             );
         }
-        self.inputs(observations, prepared)
     }
 
     fn is_raw(&self) -> bool {
         self.columns.is_empty() && self.lists.is_empty()
-    }
-
-    /// From `[row, column]` to `[row, input]`.
-    pub(super) fn prepare(&self, numbers: &[f32], buffer: &mut Vec<f32>) {
-        buffer.clear();
-        buffer.resize(numbers.len() / self.columns.len() * self.width, 0.0);
-        let rows = CACHED_INPUTS.div_ceil(self.width);
-        for (numbers, inputs) in
-            numbers.chunks(rows * self.columns.len()).zip(buffer.chunks_mut(rows * self.width))
-        {
-            self.fill(numbers, inputs);
-        }
-    }
-
-    /// Writes the inputs of some rows into zeros, column by column.
-    fn fill(&self, numbers: &[f32], buffer: &mut [f32]) {
-        let mut first = 0;
-        for (index, column) in self.columns.iter().enumerate() {
-            let rows = numbers.chunks_exact(self.columns.len());
-            let pairs = buffer.chunks_exact_mut(self.width).zip(rows.map(|row| row[index]));
-            match column {
-                Column::Scaled(scale) => pairs.for_each(|(row, x)| row[first] = x * scale),
-                Column::OneHot(set) => {
-                    pairs.for_each(|(row, x)| row[first + set.observed(x)] = 1.0)
-                }
-                Column::Thermometer(set) => {
-                    pairs.for_each(|(row, x)| row[first..=first + set.observed(x)].fill(1.0))
-                }
-                Column::Coded { set, scale } => {
-                    for (row, x) in pairs {
-                        let above = x - set.start as f32;
-                        let code = above as usize;
-                        if code < set.n && code as f32 == above {
-                            row[first + code] = 1.0;
-                        }
-                        row[first] = (above * scale)
-                            .clamp(-MAX_STANDARD_SCORE as f32, MAX_STANDARD_SCORE as f32);
-                    }
-                }
-                Column::Standardized(_) | Column::Winsorized(_) | Column::Graded(_) => {
-                    let (center, scale) = column.center_and_scale().unwrap_or_default();
-                    let per_deviation = 1.0 / scale;
-                    for (row, x) in pairs {
-                        let score = (f64::from(x) - center) * per_deviation;
-                        row[first] = score.clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32;
-                        if let Column::Graded(set) = column {
-                            let above = ((x - set.start as f32) as usize).min(set.n - 1);
-                            row[first + 1..][..above].fill(FAINT_SWITCH);
-                        }
-                    }
-                }
-            }
-            first += column.width();
-        }
     }
 
     /// The inputs of `observations`, given what [`apply`](Self::apply) made of them.

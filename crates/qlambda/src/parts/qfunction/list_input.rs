@@ -38,6 +38,13 @@ impl Input {
         self.width + self.lists.iter().map(|list| 2 + list.width).sum::<usize>()
     }
 
+    /// What prepares each list's rows, after the index of its first input.
+    pub(super) fn placed_lists(&self) -> impl Iterator<Item = (usize, &Self)> {
+        self.lists.iter().scan(self.width + self.lists.len(), |switch, list| {
+            Some((std::mem::replace(switch, *switch + 1 + list.width) + 1, list))
+        })
+    }
+
     /// The range that a plain number, or after those a list's size, is held to.
     pub fn range(&self, index: usize) -> [f32; 2] {
         let [low, high] = [self.seen[0][index], self.seen[1][index]];
@@ -114,16 +121,15 @@ impl Input {
                 let size = self.held(self.packing.numbers + index, count as f32);
                 *input = SIZE_SCALE * libm::logf((1.0 + size) / USUAL_SIZE);
             }
-            let (mut others, mut column) = (others.chunks_mut(width), shared);
-            for (index, (list, &count)) in self.lists.iter().zip(counts).enumerate() {
+            let mut others = others.chunks_mut(width);
+            for (index, ((first, list), &count)) in self.placed_lists().zip(counts).enumerate() {
                 let inputs = parts[1 + index][1][copied[index]..].chunks(list.width).take(count);
                 for (inputs, row) in inputs.zip(&mut others) {
                     row[..shared].copy_from_slice(&whole[..shared]);
-                    row[column] = 1.0;
-                    row[column + 1..][..list.width].copy_from_slice(inputs);
+                    row[first - 1] = 1.0;
+                    row[first..][..list.width].copy_from_slice(inputs);
                 }
-                (copied[index], column) =
-                    (copied[index] + count * list.width, column + 1 + list.width);
+                copied[index] += count * list.width;
             }
         }
     }

@@ -1,7 +1,9 @@
 //! What represents the values. A [`QFunction`] learns, and a [`Model`] is a copy that only predicts.
 
+mod column_input;
 mod decay;
 mod deciding;
+mod embeddings;
 mod ensemble;
 mod input;
 mod linear;
@@ -20,6 +22,7 @@ mod view;
 use std::sync::Arc;
 
 pub(crate) use deciding::{Levels, Offer};
+pub(crate) use embeddings::{EMBEDDING_WIDTH, Embeddings};
 pub(crate) use ensemble::{Ensemble, TargetUpdates};
 pub(crate) use input::{Column, FAINT_SWITCH, Input, InputSpec, MAX_STANDARD_SCORE, codes_of};
 pub(crate) use linear::{LinearModel, LinearOptions, LinearQ};

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use qlambda_nn::{Graph, Network, Op, Workspace, device::Pending};
+use qlambda_nn::{Graph, Inputs, Network, Op, Workspace, device::Pending};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Input, InputSpec, Levels, ModelSpec, View, deciding::Decisions, input::Prepared, parameters,
+    Embeddings, Input, InputSpec, Levels, ModelSpec, View, deciding::Decisions,
+    embeddings::SparseRows, input::Prepared, parameters,
 };
 use crate::{
     Result, Space, UserError,
@@ -82,9 +83,11 @@ fn values_of(readout: &Readout, packing: &Packing, candidates: Option<usize>) ->
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
     Values,
+    /// Values, with these rows of the embeddings in place of the online ones.
+    Targets(&'a SparseRows),
     /// A backward pass may follow.
     Learning,
 }
@@ -92,6 +95,7 @@ pub(super) enum Purpose {
 #[derive(Clone)]
 pub(crate) struct NetworkModel {
     pub input: Input,
+    pub embeddings: Embeddings,
     pub network: Network,
     pub prior: Option<Network>,
     pub readout: Readout,
@@ -100,7 +104,7 @@ pub(crate) struct NetworkModel {
     pub view: Option<View>,
 }
 
-stateful!(NetworkModel; "input": input, "": network, "prior": prior, "": scales, "view": view);
+stateful!(NetworkModel; "input": input, "embeddings": embeddings, "": network, "prior": prior, "": scales, "view": view);
 
 /// One for each objective.
 #[derive(Clone)]
@@ -205,6 +209,8 @@ impl NetworkModel {
     ) -> Result<Self> {
         let mut input = spec.input(space);
         input.load(&join(name, "input"), state)?;
+        let mut embeddings = Embeddings::of(&input);
+        embeddings.load(&join(name, "embeddings"), state)?;
         let prior =
             spec.prior.map(|graph| parameters::take_network(&graph, &join(name, "prior"), state));
         let (prior, network) =
@@ -216,7 +222,7 @@ impl NetworkModel {
         }
         let mut scales = Scales::new(objectives, 0.0);
         scales.load(name, state)?;
-        Ok(Self { input, prior, network, readout: spec.readout, scales, view })
+        Ok(Self { input, embeddings, prior, network, readout: spec.readout, scales, view })
     }
 
     /// The rows that go through the network together.
@@ -225,11 +231,34 @@ impl NetworkModel {
         let is_cached = self.input.packing.pixel_bytes > 0 || self.network.device().is_none();
         let at_once = match purpose {
             _ if all.past.is_some() => usize::MAX,
-            Purpose::Values if !self.input.lists.is_empty() => LISTS_AT_ONCE,
-            Purpose::Values if is_cached => ROWS_AT_ONCE,
+            Purpose::Learning => usize::MAX,
+            _ if !self.input.lists.is_empty() => LISTS_AT_ONCE,
+            _ if is_cached => ROWS_AT_ONCE,
             _ => usize::MAX,
         };
         self.input.packing.chunks(all, at_once)
+    }
+
+    #[inline]
+    fn prepare(&self, observations: Observed, purpose: Purpose, prepared: &mut Prepared) {
+        self.input.apply(observations, prepared);
+        if !self.embeddings.is_empty() {
+            let Prepared { numbers, joined, lookups, .. } = prepared;
+            let frozen = if let Purpose::Targets(frozen) = purpose { Some(frozen) } else { None };
+            let inputs = if observations.past.is_some() { joined } else { numbers };
+            self.embeddings.look_up(frozen, inputs, lookups);
+        }
+    }
+
+    #[inline]
+    fn inputs<'a>(
+        &'a self,
+        observations: Observed<'a>,
+        purpose: Purpose,
+        prepared: &'a mut Prepared,
+    ) -> Inputs<'a> {
+        self.prepare(observations, purpose, prepared);
+        self.input.inputs(observations, prepared)
     }
 
     /// Asks the device of `network` for what a later [`predict`](Self::predict) gives.
@@ -242,7 +271,7 @@ impl NetworkModel {
     ) {
         let Scratch { workspace, prior_workspace, prepared, enqueued, .. } = scratch;
         let enqueue = |part| {
-            let input = self.input.apply(part, prepared);
+            let input = self.inputs(part, purpose, prepared);
             let prior =
                 self.prior.as_ref().and_then(|prior| prior.enqueue_forward(input, prior_workspace));
             Some((network.enqueue_forward(input, workspace)?, prior))
@@ -270,7 +299,7 @@ impl NetworkModel {
             require_working(network.device())?;
         } else {
             for part in self.parts(observations, purpose) {
-                let input = self.input.apply(part, prepared);
+                let input = self.inputs(part, purpose, prepared);
                 let prior = self.prior.as_ref().map(|prior| prior.forward(input, prior_workspace));
                 append_sum(outputs, network.forward(input, workspace), prior);
             }
@@ -294,7 +323,7 @@ impl NetworkModel {
         let actions = self.actions();
         outputs.clear();
         for part in self.parts(observations, purpose) {
-            self.input.apply(part, prepared);
+            self.prepare(part, purpose, prepared);
             let (inputs, first_row) =
                 (self.input.inputs(part, prepared), outputs.len() / (2 * readout.objectives));
             decisions.forward(
@@ -313,10 +342,11 @@ impl NetworkModel {
         &self,
         network: &Network,
         observations: Observed,
+        purpose: Purpose,
         scratch: &mut Scratch,
         states: &mut Vec<f32>,
     ) {
-        let inputs = self.input.apply(observations, &mut scratch.prepared);
+        let inputs = self.inputs(observations, purpose, &mut scratch.prepared);
         if network.enqueue_forward(inputs, &mut scratch.workspace).is_none() {
             network.forward(inputs, &mut scratch.workspace);
         }

@@ -31,7 +31,7 @@ impl Input {
         previous: &[f32],
         prepared: &mut Prepared,
     ) {
-        let (Some(input), Prepared { numbers, rows, previous: steps, joined }) =
+        let (Some(input), Prepared { numbers, rows, previous: steps, joined, .. }) =
             (&self.previous, prepared)
         else {
             return;

@@ -1,5 +1,7 @@
 //! A neural network in `f32` that learns.
 
+mod saving;
+
 use std::sync::Arc;
 
 use qlambda_nn::{Network, Optimizer, ParameterBuffer, Rule, device::Device};
@@ -9,17 +11,13 @@ use super::{
     Levels, Model, ModelSpec, NetworkModel, NetworkSpec, Perturbation, QFunction, Rescaling,
     TraceStep, Weights, bounded_rate,
     decay::Decay,
+    embeddings::{EmbeddingOptimizer, Embeddings},
     network_model::{Purpose, Scales, Scratch},
     noise::Noise,
-    parameters,
 };
 use crate::{
     Result, Space, UserError,
-    base::{
-        random::Rng,
-        space::Observed,
-        state::{State, Stateful, join, stateful},
-    },
+    base::{random::Rng, space::Observed, state::stateful},
     parts::heads::{Atom, Prediction, Readout, Scale, Support, Term},
 };
 
@@ -46,6 +44,7 @@ pub(crate) struct NetworkQ {
     average: Option<Average>,
     noisy: Option<Noisy>,
     optimizer: Optimizer,
+    embedding_optimizer: Option<EmbeddingOptimizer>,
     rescaling: Rescaling,
     input_decay: Option<Decay>,
     memory_decay: Option<Decay>,
@@ -56,6 +55,8 @@ pub(crate) struct NetworkQ {
     negative_gradient: Vec<f32>,
     /// The same negative gradient, by the parameters.
     parameter_gradient: ParameterBuffer,
+    /// With embeddings, by the network's inputs.
+    input_gradient: Vec<f32>,
     scratch: Scratch,
 }
 
@@ -107,8 +108,14 @@ impl NetworkQ {
                 noisy = Some(Noisy { online, target, optimizer: optimizer.clone() });
             }
         }
-        let longest_memory = options.average_updates;
+        let (longest_memory, input) = (options.average_updates, spec.input(space));
+        let embeddings = Embeddings::random(&input, rng);
         Self {
+            embedding_optimizer: EmbeddingOptimizer::new(
+                &embeddings,
+                options.rule,
+                options.has_target,
+            ),
             target: options.has_target.then(|| network.clone()),
             average: (longest_memory > 0).then(|| Average {
                 network: network.clone(),
@@ -116,7 +123,8 @@ impl NetworkQ {
                 longest_memory,
             }),
             online: NetworkModel {
-                input: spec.input(space),
+                input,
+                embeddings,
                 network,
                 prior,
                 readout: spec.readout.clone(),
@@ -132,12 +140,16 @@ impl NetworkQ {
             traces: Vec::new(),
             negative_gradient: Vec::new(),
             parameter_gradient: ParameterBuffer::default(),
+            input_gradient: Vec::new(),
             scratch: Scratch::default(),
         }
     }
 
     #[inline]
-    fn predictor(&mut self, weights: Weights) -> (&NetworkModel, &Network, Purpose, &mut Scratch) {
+    fn predictor(
+        &mut self,
+        weights: Weights,
+    ) -> (&NetworkModel, &Network, Purpose<'_>, &mut Scratch) {
         let network = match (weights, &self.noisy) {
             (Weights::Policy, _) => {
                 self.average.as_ref().map_or(&self.online.network, |average| &average.network)
@@ -149,7 +161,12 @@ impl NetworkQ {
                 &noisy.target.as_ref().unwrap_or(&noisy.online).sampled
             }
         };
-        let purpose = if weights == Weights::Online { Purpose::Learning } else { Purpose::Values };
+        let frozen = self.embedding_optimizer.as_ref().and_then(|all| all.frozen.as_ref());
+        let purpose = match (weights, frozen) {
+            (Weights::Online, _) => Purpose::Learning,
+            (Weights::Target, Some(frozen)) => Purpose::Targets(frozen),
+            _ => Purpose::Values,
+        };
         (&self.online, network, purpose, &mut self.scratch)
     }
 
@@ -190,6 +207,9 @@ impl NetworkQ {
             workspace,
             &mut self.parameter_gradient,
         );
+        if self.embedding_optimizer.is_some() {
+            network.input_gradient(workspace, &mut self.input_gradient);
+        }
     }
 
     /// At first the mean remembers only the last tenth of training, so as not to lag far behind.
@@ -227,8 +247,8 @@ impl QFunction for NetworkQ {
     }
 
     fn unroll(&mut self, weights: Weights, observations: Observed, states: &mut Vec<f32>) {
-        let (model, network, _, scratch) = self.predictor(weights);
-        model.unroll(network, observations, scratch, states);
+        let (model, network, purpose, scratch) = self.predictor(weights);
+        model.unroll(network, observations, purpose, scratch, states);
     }
 
     fn prediction(&self) -> Option<Prediction<'_>> {
@@ -254,6 +274,12 @@ impl QFunction for NetworkQ {
             -1.0,
             rate as f32,
         );
+        if let Some(optimizer) = &mut self.embedding_optimizer
+            && norm.is_some_and(f64::is_finite)
+        {
+            let lookups = &self.scratch.prepared.lookups;
+            optimizer.step(&mut self.online.embeddings, lookups, &self.input_gradient, rate);
+        }
         self.input_decay.iter_mut().for_each(|decay| decay.shrink_inputs(&mut self.online, rate));
         self.memory_decay.iter_mut().for_each(|decay| decay.shrink_memory(&mut self.online, rate));
         self.update_average();
@@ -302,6 +328,7 @@ impl QFunction for NetworkQ {
         self.target
             .iter_mut()
             .for_each(|target| target.polyak_update(&self.online.network, tau as f32));
+        self.embedding_optimizer.iter_mut().for_each(EmbeddingOptimizer::update_target);
         if let Some(Noisy { online, target: Some(target), .. }) = &mut self.noisy {
             target.deviations.polyak_update(&online.deviations, tau as f32);
         }
@@ -373,6 +400,7 @@ impl QFunction for NetworkQ {
         self.online = NetworkModel { view: None, ..NetworkModel::clone(model) };
         let average = self.average.iter_mut().map(|average| &mut average.network);
         average.chain(&mut self.target).for_each(|network| network.clone_from(&model.network));
+        self.embedding_optimizer.iter_mut().for_each(EmbeddingOptimizer::update_target);
         self.for_each_noise(Noise::refresh);
     }
 
@@ -395,56 +423,5 @@ impl QFunction for NetworkQ {
 
     fn synchronize(&mut self) -> Option<f64> {
         self.optimizer.synchronize()
-    }
-}
-
-impl Stateful for NetworkQ {
-    fn save<'a>(&'a self, name: &str, state: &mut State<'a>) {
-        let (graph, key) = (self.online.network.graph(), |key: &str| join(name, key));
-        self.online.save(&key("online"), state);
-        self.rescaling.save(&key("rescaling"), state);
-        parameters::put_optimizer(&self.optimizer, graph, &key("optimizer"), state);
-        self.input_decay.save(&key("input_decay"), state);
-        self.memory_decay.save(&key("memory_decay"), state);
-        self.target.save(&key("target"), state);
-        self.average.save(&key("average"), state);
-        if let Some(Noisy { online, target, optimizer }) = &self.noisy {
-            online.save(&key("noise.online"), state);
-            target.save(&key("noise.target"), state);
-            parameters::put_optimizer(optimizer, graph, &key("noise.optimizer"), state);
-        }
-        state.put_count(&key("traces"), self.traces.len());
-        for (stream, trace) in self.traces.iter().enumerate() {
-            if let Some(Trace { values, decay }) = trace {
-                parameters::put(graph.to_arrays(values), &key(&format!("traces.{stream}")), state);
-                decay.save(&key(&format!("traces.{stream}.decay")), state);
-            }
-        }
-    }
-
-    fn load(&mut self, name: &str, state: &mut State) -> Result<()> {
-        let (graph, key) = (&self.online.network.graph().clone(), |key: &str| join(name, key));
-        self.online.load(&key("online"), state)?;
-        self.rescaling.load(&key("rescaling"), state)?;
-        parameters::load_optimizer(&mut self.optimizer, graph, &key("optimizer"), state)?;
-        self.input_decay.load(&key("input_decay"), state)?;
-        self.memory_decay.load(&key("memory_decay"), state)?;
-        self.target.load(&key("target"), state)?;
-        self.average.load(&key("average"), state)?;
-        if let Some(Noisy { online, target, optimizer }) = &mut self.noisy {
-            online.load(&key("noise.online"), state)?;
-            target.load(&key("noise.target"), state)?;
-            parameters::load_optimizer(optimizer, graph, &key("noise.optimizer"), state)?;
-        }
-        self.for_each_noise(Noise::refresh);
-        for stream in 0..state.take_count(&key("traces"))? {
-            let name = key(&format!("traces.{stream}"));
-            let decay: Option<f32> = state.read(&join(&name, "decay"))?;
-            let trace = decay.map(|decay| {
-                parameters::take(graph, &name, state).map(|values| Trace { values, decay })
-            });
-            self.traces.push(trace.transpose()?);
-        }
-        Ok(())
     }
 }
