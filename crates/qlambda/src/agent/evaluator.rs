@@ -24,6 +24,10 @@ const TRAINING_STEPS_PER_STEP: u64 = 8;
 const COMPARISON_ROUNDS: [usize; 2] = [4, 200];
 /// The fewest episodes that confirm a target, and the most that are ever spent on it.
 const CONFIRMATION_EPISODES: [usize; 2] = [200, 2000];
+/// This many do, if the target would hold even with `UNSEEN_LOSSES` of the worst kind. A loss that comes that
+/// often is missing from all episodes one time in twenty.
+const EPISODES_WITH_ROOM: usize = 100;
+const UNSEEN_LOSSES: f64 = 3.0;
 /// Near misses after which a confirmation settles for a smaller margin and spends more episodes.
 const PATIENCE: usize = 8;
 /// A difference of this many standard errors is beyond noise.
@@ -212,7 +216,7 @@ impl Evaluator {
             let left = std::mem::replace(&mut player.limits.budget, u64::MAX);
             let mut fresh = PolicyTrial::new(latest.policy);
             let confirmed_return =
-                self.confirm(&mut player, &mut fresh, seeds.branch(1), target)?;
+                self.confirm(&mut player, &mut fresh, seeds.branch(1), (target, measure))?;
             is_near_miss = confirmed_return < Some(target) && fresh.result.mean_return() >= target;
             scored = fresh.scored().map(|scored| Scored { confirmed_return, ..scored });
             (logged, player.limits.budget) = (Some(fresh.result), left);
@@ -330,7 +334,7 @@ impl Evaluator {
         player: &mut Player,
         fresh: &mut PolicyTrial,
         seeds: Seeds,
-        target: f64,
+        (target, measure): (f64, Measure),
     ) -> Result<Option<f64>> {
         let [fewest, most] = CONFIRMATION_EPISODES;
         let allowed = (fewest << (self.near_misses / PATIENCE).min(4)).min(most);
@@ -347,15 +351,21 @@ impl Evaluator {
             fresh.play(player, seeds, total)?;
             let (result, played) = (&fresh.result, fresh.result.returns.len());
             let is_last = played >= allowed || player.has_given_up(result);
-            let confirmed = (played >= fewest || is_last).then(|| assured(result, played));
+            let has_room = matches!(measure, Measure::Returns { worst } if played >= EPISODES_WITH_ROOM
+                && worst < target
+                && assured(result, played) - UNSEEN_LOSSES * (result.mean_return() - worst) / played as f64 >= target);
+            let confirmed =
+                (played >= fewest || is_last || has_room).then(|| assured(result, played));
             if is_last
                 || confirmed >= Some(target)
                 || assured(result, allowed) + result.standard_error() < target
             {
                 return Ok(confirmed);
             }
-            total =
-                if played < fewest { fewest.min(played + played.min(50)) } else { played + 100 };
+            total = match played {
+                ..EPISODES_WITH_ROOM => EPISODES_WITH_ROOM.min(2 * played),
+                _ => played + if played < fewest { 50 } else { 100 },
+            };
         }
     }
 }

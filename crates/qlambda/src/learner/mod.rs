@@ -133,6 +133,8 @@ impl Learner {
         let (step, device) = (metadata.steps, hardware.device());
         let (rarity, leader) =
             (actor.rarity.as_ref(), selection.as_ref().map_or(0, |selection| selection.leader));
+        let others_weight =
+            selection.as_ref().map_or(0.0, |selection| selection.others_weight(stats));
         let objectives = selection
             .as_mut()
             .map(|selection| &mut selection.objectives)
@@ -145,6 +147,7 @@ impl Learner {
             stats,
             objectives,
             leader,
+            others_weight,
             packing,
             recorder,
             device,

@@ -26,6 +26,12 @@ const MARGIN: f64 = 1.0;
 /// behind by `TABLE_CREDIT` standard errors. Beside a network with memory, it must be as far ahead.
 const STEPS_PER_TRUSTED_PAIR: u64 = 50;
 const TABLE_CREDIT: f64 = 2.0;
+/// Until there have been this many episodes or steps, trials would be too few to tell discounts apart.
+const EPISODES_BEFORE_TRIALS: u64 = 150;
+const STEPS_BEFORE_TRIALS: u64 = 25_000;
+/// How much the loss of an objective counts that the policy does not follow: before trials, and once they need it.
+/// Adam moves its own outputs as fast either way, but it then hardly shapes the hidden layers.
+const OTHERS_WEIGHTS: [f64; 2] = [0.003, 0.3];
 /// The table is given up if, with this many states, fewer than one in `RECURRING_SHARE` has recurred.
 const STATES_TO_JUDGE: usize = 2_000;
 const RECURRING_SHARE: usize = 30;
@@ -118,9 +124,22 @@ impl Selection {
         self.trials.candidate(stream).is_some()
     }
 
+    /// Trials take steps from exploring, and other discounts take a share of the network. So the first discount
+    /// has both to itself for a while, unless a table may soon be better.
+    fn holds_trials(&self, stats: &TaskStats) -> bool {
+        self.table.0.is_some()
+            || stats.episodes >= EPISODES_BEFORE_TRIALS
+            || stats.rewards.count >= STEPS_BEFORE_TRIALS
+    }
+
+    pub fn others_weight(&self, stats: &TaskStats) -> f64 {
+        OTHERS_WEIGHTS[usize::from(self.holds_trials(stats))]
+    }
+
     /// Says whether a trial begins in a stream that is about to act.
     pub fn begin(&mut self, stream: usize, stats: &TaskStats) -> bool {
         let candidates = self.discounts() + usize::from(self.table.0.is_some());
+        let candidates = if self.holds_trials(stats) { candidates } else { 1 };
         let leader = if self.table_leads { self.discounts() } else { self.leader };
         self.trials.begin(stream, candidates, leader, stats)
     }

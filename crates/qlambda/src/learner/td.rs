@@ -14,10 +14,6 @@ use crate::{
     },
 };
 
-/// The loss of an objective that the policy does not follow counts this much. That of novelty counts as
-/// much as it is followed.
-const OTHERS_WEIGHT: f64 = 0.3;
-
 /// What a TD error moves.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Gradient {
@@ -125,36 +121,30 @@ impl Update for TdUpdate {
                 q.predict(Weights::Online, observations, values).map_err(failure(step))?;
             }
             terms.clear();
-            for objective in learned {
+            terms.extend(samples.iter().enumerate().map(|(index, &row)| Term {
+                row: if is_gathered { index } else { row },
+                action: targets.output(batch.rows.records[row].action),
+                weight: batch.sample_weight(index, row),
+                atoms: targets.atoms_of(row),
+                ..Term::default()
+            }));
+            learned.clone().skip(1).for_each(|_| terms.extend_from_within(..samples.len()));
+            for (objective, terms) in learned.zip(terms.chunks_mut(samples.len())) {
                 let kind = objectives.map(|all| all.list[objective]);
                 let has_actions = kind != Some(Objective::Length);
-                let returns = targets.returns_of(objective);
+                let (returns, outputs) = (targets.returns_of(objective), targets.spec.outputs);
                 let share = match kind {
                     _ if objective == context.leader => f64::from(is_active(objective)),
                     Some(Objective::Novelty) => context.explorer.seeking_share(),
-                    _ => OTHERS_WEIGHT,
+                    _ => context.others_weight,
                 };
-                terms.extend(samples.iter().enumerate().map(|(index, &row)| {
-                    let action = if has_actions {
-                        targets.output(batch.rows.records[row].action)
-                    } else {
-                        0
-                    };
-                    let (target, weight) = (returns[row], share * batch.sample_weight(index, row));
-                    let predicted = if is_gathered { index } else { row };
-                    let td_error = target
-                        - values[(predicted * count + objective) * targets.spec.outputs + action];
-                    Term {
-                        row: predicted,
-                        objective,
-                        action,
-                        target,
-                        td_error,
-                        weight,
-                        atoms: targets.atoms_of(row),
-                        loss: 0.0,
-                    }
-                }));
+                for (term, &row) in terms.iter_mut().zip(samples) {
+                    term.action *= usize::from(has_actions);
+                    (term.objective, term.target, term.weight) =
+                        (objective, returns[row], share * term.weight);
+                    term.td_error = term.target
+                        - values[(term.row * count + objective) * outputs + term.action];
+                }
             }
             context.recorder.check_terms(&terms[..samples.len()], q.support(), step)?;
 

@@ -27,6 +27,8 @@ pub(crate) struct Context<'a> {
     /// A network's, if it has several, and the one that its policy follows.
     pub objectives: Option<&'a mut Objectives>,
     pub leader: usize,
+    /// How much the loss of each other one counts. That of novelty counts as much as it is followed.
+    pub others_weight: f64,
     pub packing: &'a Packing,
     pub recorder: &'a mut Recorder,
     pub device: Option<&'a dyn Device>,
