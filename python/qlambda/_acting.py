@@ -58,7 +58,7 @@ class Acting:
         if self._spaces.lists and (other := self._for_lists(obs)) is not self:
             return other.state_values(obs, mask)
         flat, batch = self._flatten(obs)
-        values = self._values.state_values(flat, self._masks(obs, mask, batch))
+        values = self._values.state_values(flat, self._masks(obs, mask, batch)) if flat.size else []
         return self._signed(np.array(values, np.float64)).reshape(batch)[()]
 
     def act(self, obs: Any, mask: ArrayLike | None = None) -> Any:
@@ -71,7 +71,10 @@ class Acting:
         if self._spaces.lists and (other := self._for_lists(obs)) is not self:
             return other.act(obs, mask)
         flat, batch = self._flatten(obs)
-        return self._labelled(self._values.act(flat, self._masks(obs, mask, batch)), batch)
+        return self._labelled(self._best(flat, self._masks(obs, mask, batch)), batch)
+
+    def _best(self, flat: NDArray[np.float32], masks: NDArray[np.bool_] | None) -> Any:
+        return self._values.act(flat, masks) if flat.size else []
 
     def predict(
         self,
@@ -115,11 +118,12 @@ class Acting:
             )
         stacks, memory = carried(state, episode_start, frames, spaces.frames, width)
         masks, values = self._masks(obs, mask, batch, is_stack=False), None
-        if isinstance(native, _native.Policy):
+        # Only a player reads the values, and it has one row.
+        if isinstance(native, _native.Policy) and (width or len(frames) == 1):
             rewards = None if reward is None else self._rewards(reward, len(frames))
             actions, values = native.act_after(stacks.ravel(), masks, memory.ravel(), rewards)
         else:
-            actions = native.act(stacks.ravel(), masks)
+            actions = self._best(stacks.ravel(), masks)
         if not deterministic:
             shape = len(frames), spaces.actions.count
             allowed = spaces.offered(frames) & (True if masks is None else masks.reshape(shape))
@@ -127,7 +131,7 @@ class Acting:
             is_random = np.random.random((len(frames), 1)) < PREDICT_EPSILON
             taken = np.where(is_random, random, np.reshape(actions, random.shape))
             actions = taken.ravel().tolist()
-            if isinstance(native, _native.Policy):
+            if isinstance(native, _native.Policy) and width:
                 for row in np.flatnonzero(is_random):
                     native.override_action(frames[row], memory[row], taken[row].tolist())
         kept = (stacks,) * (spaces.frames > 1) + (memory,) * (width > 0)
@@ -165,14 +169,16 @@ class Acting:
             raise ValueError(f"there is no action {action!r:.100}")
         return numbers
 
-    def _labelled(self, actions: list[Any], batch: tuple[int, ...]) -> Any:
+    def _labelled(self, actions: Any, batch: tuple[int, ...]) -> Any:
         """From the engine's numbers to what the environment or the log calls the actions."""
         if self._names and self._names.is_fitted:
             labels = self._names.actions()
-            actions = [labels[action - self._spaces.actions.first] for action in actions]
+            places = (np.asarray(actions, np.int64) - self._spaces.actions.first).tolist()
+            chosen = [labels[place] for place in places]
+            return np.array(chosen, None if chosen else np.int64) if batch else chosen[0]
         if self._spaces.actions.sizes:
             return self._spaces.actions.decode(self._spaces.actions.group(actions, batch))
-        return np.array(actions, None if actions else np.int64) if batch else actions[0]
+        return np.asarray(actions, np.int64) if batch else int(actions[0])
 
     def _for_lists(self, obs: Any) -> "Acting":
         """Itself, or if the lists in `obs` do not fit, the same values with room for them."""

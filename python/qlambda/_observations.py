@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qlambda._native import BadOutput
+from qlambda._native import BadOutput, Packer
 from qlambda._text import encode_text
 from qlambda._values import as_numbers
 
@@ -93,6 +93,9 @@ class Observations:
         self.width = sum(math.prod(field.shape) for field in self.fields)
         # Of what the environment gives, with any parts joined.
         self.shape = (self.width,) if self.has_parts or not self.width else self.fields[0].shape
+        is_plain = not any(field.is_text or field.kind == "Sequence" for field in self.fields)
+        parts = [(field.path, field.shape) for field in self.fields]
+        self.packer = Packer(parts) if self.has_parts and is_plain else None
 
     def is_list_of_dicts(self, obs: Any) -> bool:
         """Whether `obs` is a batch with a dict for each observation."""
@@ -109,6 +112,8 @@ class Observations:
         if not self.has_parts:
             array = self.fields[0].numbers(obs)
             return array if batch is None else shaped(array, (*batch, *self.shape), self.fields[0])
+        if not batch and self.packer and (packed := self.packer.pack(obs)) is not None:
+            return packed
         if batch is None and self.is_list_of_dicts(obs):
             return np.stack([self.joined(one) for one in obs])
         parts = [field.numbers(obs) for field in self.fields]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import ray
+from _qlambda_command import PROGRAM
 
-from qlambda.__main__ import PROGRAM
 from qlambda._native import __version__
 
 RUN, SOURCES = "run", "sources"

@@ -15,10 +15,10 @@ from functools import cached_property
 from typing import IO, Any, cast
 
 import cloudpickle
+from _qlambda_command.signals import default_sigterm_in_forks
 
 from qlambda._batches import Env, EnvBatch, Row
 from qlambda._native import BadOutput
-from qlambda._signals import default_sigterm_in_forks
 from qlambda._spaces import Shaping
 
 START = "import sys; sys.path[:] = sys.argv[1:]; from qlambda._worker import serve; serve()"

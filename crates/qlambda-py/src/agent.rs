@@ -15,7 +15,7 @@ use crate::{
     errors::to_python,
     functions::Functions,
     monitor::PythonMonitor,
-    policy::{Evaluated, Floats, Masks, Names, Policy, actions, evaluated, mask_slice, per_row},
+    policy::{Evaluated, Floats, Masks, Names, Policy, evaluated, mask_slice, per_row},
 };
 
 #[pyclass(frozen)]
@@ -274,13 +274,14 @@ impl Agent {
         })
     }
 
-    fn act(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<i64>> {
+    fn act<'py>(
+        &self,
+        py: Python<'py>,
+        observations: Floats,
+        masks: Masks,
+    ) -> PyResult<Bound<'py, PyArray1<i64>>> {
         let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
-        self.with(py, |agent| {
-            actions(&agent.spaces().clone(), observations, masks, |row, mask, indices| {
-                agent.act_indices(row, mask, indices)
-            })
-        })
+        Ok(self.with(py, |agent| agent.act_batch(observations, masks))?.into_pyarray(py))
     }
 
     fn explore(

@@ -7,6 +7,7 @@ use qlambda::{DataTable, Environment, Error, settings::Table};
 use qlambda_cli::{Host, Workers};
 
 use crate::{
+    builtin_env::builtin_ids,
     cluster::Cluster,
     convert::from_table,
     environment::Source,
@@ -18,6 +19,9 @@ struct PythonHost;
 
 impl Host for PythonHost {
     fn environment(&self, id: &str, args: &Table) -> qlambda::Result<Environment> {
+        if builtin_ids().contains(&id) || Environment::is_file(id) {
+            return Environment::from_id(id, args);
+        }
         set_up("finding the environment", |py| {
             // Compiled simulators and their children print to the descriptor itself.
             qlambda_cli::keep_standard_output();
@@ -43,7 +47,7 @@ impl Host for PythonHost {
     }
 
     fn program(&self) -> qlambda::Result<Vec<OsString>> {
-        set_up("finding Python", |py| py.import("qlambda.__main__")?.getattr("PROGRAM")?.extract())
+        set_up("finding Python", |py| py.import("_qlambda_command")?.getattr("PROGRAM")?.extract())
     }
 
     fn cluster(&self, address: &str) -> qlambda::Result<Box<dyn Workers>> {
@@ -53,7 +57,7 @@ impl Host for PythonHost {
     fn interrupter(&self) -> fn() {
         || {
             Python::try_attach(|py| {
-                py.import("qlambda._signals")?.call_method0("interrupt_simulator").map(drop)
+                py.import("_qlambda_command.signals")?.call_method0("interrupt_simulator").map(drop)
             });
         }
     }

@@ -12,6 +12,7 @@ mod errors;
 mod explanation;
 mod functions;
 mod monitor;
+mod packer;
 mod planning;
 mod policy;
 mod spaces;
@@ -30,6 +31,7 @@ mod _native {
         environment::{is_file, spaces_of},
         errors::{BadOutput, DivergenceError},
         explanation::write_page,
+        packer::Packer,
         planning::{Mdp, Solution, fit},
         policy::{Names, Policy},
         spaces::{action_tables, encode_text, push_frames, shaped, stacked},

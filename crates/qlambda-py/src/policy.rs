@@ -36,7 +36,7 @@ pub fn per_row<T>(
 }
 
 /// The numbers of the actions that `choose` writes for the observations, `[row, entry]`.
-pub fn actions(
+fn actions(
     spaces: &Spaces,
     observations: &[f32],
     masks: Option<&[bool]>,
@@ -142,22 +142,17 @@ impl Policy {
 
     fn state_values(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<f64>> {
         let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
-        py.detach(|| {
-            per_row(self.0.spaces(), observations, masks, |row, mask| self.0.state_value(row, mask))
-        })
-        .map_err(to_python)
+        py.detach(|| self.0.state_values(observations, masks)).map_err(to_python)
     }
 
-    fn act(&self, py: Python, observations: Floats, masks: Masks) -> PyResult<Vec<i64>> {
-        self.0.require_no_memory().map_err(to_python)?;
-        let (observations, masks, mut actor) =
-            (observations.as_slice()?, mask_slice(&masks)?, self.0.actor());
-        py.detach(|| {
-            actions(self.0.spaces(), observations, masks, |row, mask, indices| {
-                actor.act_indices(row, mask, indices)
-            })
-        })
-        .map_err(to_python)
+    fn act<'py>(
+        &self,
+        py: Python<'py>,
+        observations: Floats,
+        masks: Masks,
+    ) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let (observations, masks) = (observations.as_slice()?, mask_slice(&masks)?);
+        Ok(py.detach(|| self.0.act_batch(observations, masks)).map_err(to_python)?.into_pyarray(py))
     }
 
     /// The numbers of an action that the environment takes as these `values`, if there is one.

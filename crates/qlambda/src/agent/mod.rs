@@ -37,8 +37,8 @@ use crate::{
     config::Running,
     learner::Learner,
     policy::{
-        PolicyScratch, best_indices, check_batch, check_situation, require_action_values,
-        require_no_memory, require_one_number,
+        PolicyScratch, best_numbers, check_batch, check_choices, check_situation,
+        require_action_values, require_entries, require_no_memory, require_one_number,
     },
     run::Store,
     task::env::Runner,
@@ -303,18 +303,30 @@ impl Agent {
         mask: Option<&[bool]>,
         indices: &mut [usize],
     ) -> Result<()> {
-        require_no_memory(self.settings().has_memory())?;
-        check_situation(self.spaces(), self.run.learner.metadata.masked, observation, mask)?;
+        require_entries(self.spaces(), indices)?;
+        check_situation(self.spaces(), false, observation, None)?;
+        let (numbers, start) = (self.act_batch(observation, mask)?, self.spaces().actions.start);
+        indices
+            .iter_mut()
+            .zip(numbers)
+            .for_each(|(index, number)| *index = (number - start) as usize);
+        Ok(())
+    }
+
+    /// As [`Policy::act_batch`].
+    pub fn act_batch(&mut self, observations: &[f32], masks: Option<&[bool]>) -> Result<Vec<i64>> {
         if self.run.learner.metadata.support.is_some() {
-            return self.policy().actor().act_indices(observation, mask, indices);
+            return self.policy().act_batch(observations, masks);
         }
         if self.is_led()
             && let Some(policy) = self.plan()
         {
-            return policy.actor().act_indices(observation, mask, indices);
+            return policy.act_batch(observations, masks);
         }
-        let values = self.q_values_under(observation, mask)?.to_vec();
-        best_indices(self.spaces(), &values, mask, indices)
+        require_no_memory(self.settings().has_memory())?;
+        check_choices(self.spaces(), self.needs_mask(), observations, masks)?;
+        let values = self.q_values_under(observations, masks)?.to_vec();
+        Ok(best_numbers(self.spaces(), &values, masks))
     }
 
     /// What the environment takes for the indices that `choose` writes.

@@ -51,6 +51,29 @@ pub(crate) fn check_batch(spaces: &Spaces, observations: &[f32], masks: Mask) ->
     Ok(())
 }
 
+/// As [`check_situation`], for observations that follow each other.
+pub(crate) fn check_choices(
+    spaces: &Spaces,
+    needs_mask: bool,
+    observations: &[f32],
+    masks: Mask,
+) -> Result<()> {
+    check_batch(spaces, observations, masks)?;
+    situations(spaces, observations, masks)
+        .try_for_each(|(observation, mask)| check_choice(spaces, needs_mask, observation, mask))
+}
+
+/// Each observation of a checked batch, with its mask.
+pub(super) fn situations<'a>(
+    spaces: &Spaces,
+    observations: &'a [f32],
+    masks: Mask<'a>,
+) -> impl Iterator<Item = (&'a [f32], Mask<'a>)> {
+    let mut masks = masks.map(|masks| masks.chunks(spaces.actions.n));
+    let rows = observations.chunks(spaces.observations.width());
+    rows.map(move |observation| (observation, masks.as_mut().and_then(Iterator::next)))
+}
+
 pub(crate) fn require_one_number(spaces: &Spaces, method: &str) -> Result<()> {
     ensure!(!spaces.is_factored(), "a factored action is not one number; use `{method}_entries`");
     Ok(())

@@ -1,6 +1,7 @@
 //! Learned values on their own: all that is needed to act.
 
 mod actor;
+mod batches;
 mod bridge;
 mod checks;
 mod columns;
@@ -21,10 +22,11 @@ mod visited;
 use std::sync::Arc;
 
 pub use actor::Actor;
+pub(crate) use batches::best_numbers;
 pub(crate) use bridge::{Bridge, Turn};
 pub(crate) use checks::{
-    check_batch, check_choice, check_situation, require_action_values, require_entries,
-    require_one_number,
+    check_batch, check_choice, check_choices, check_situation, require_action_values,
+    require_entries, require_one_number,
 };
 pub use columns::Columns;
 pub use extensions::{Extensions, RuleFunction, WarmStart};
@@ -65,9 +67,14 @@ pub(crate) struct PolicyScratch {
     /// Those of the last prediction.
     pub values: Vec<f64>,
     spare: Vec<f64>,
-    support: SupportScratch,
     past: Past,
+    narrowing: NarrowingScratch,
+}
+
+#[derive(Clone, Debug, Default)]
+struct NarrowingScratch {
     habit: HabitScratch,
+    support: SupportScratch,
 }
 
 impl Policy {
@@ -171,20 +178,8 @@ impl Policy {
 
     /// The value of one observation: the best allowed action's, if there are action values.
     pub fn state_value(&self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
-        let Metadata { spaces, has_action_values, follows_given, masked, .. } = &self.metadata;
-        ensure!(
-            !(*has_action_values && *follows_given),
-            "these are the action values of a given policy, and only the agent holds that policy; load the agent for its state values"
-        );
-        self.require_no_memory()?;
-        check_situation(spaces, false, observation, None)?;
-        let mask = mask.or(self.metadata.known_mask(observation));
-        check_situation(spaces, *masked && *has_action_values, observation, mask)?;
-        let scratch = &mut PolicyScratch::default();
-        let best = self
-            .choose(observation, mask.filter(|_| *has_action_values), &Memory::default(), scratch)
-            .map_err(Error::user("predicting"))?;
-        Ok(scratch.values[best])
+        check_situation(self.spaces(), false, observation, None)?;
+        Ok(self.state_values(observation, mask)?[0])
     }
 
     /// Whether it has a value for each action, and not only one for each state.
@@ -234,7 +229,7 @@ impl Policy {
         scratch: &'s mut PolicyScratch,
     ) -> Result<Mask<'s>, UserError> {
         self.metadata.support.as_ref().map_or(Ok(mask), |support| {
-            support.allowed(observation, mask, &mut scratch.support).map(Some)
+            support.allowed(observation, mask, &mut scratch.narrowing.support).map(Some)
         })
     }
 
@@ -250,7 +245,7 @@ impl Policy {
         indices[0] =
             self.choose(observation, mask, memory, scratch).map_err(Error::user("predicting"))?;
         if self.spaces().is_factored() {
-            let mask = self.habit.as_ref().map_or(mask, |_| Some(&scratch.habit.allowed));
+            let mask = self.habit.as_ref().map_or(mask, |_| Some(&scratch.narrowing.habit.allowed));
             best_indices(self.spaces(), &scratch.values, mask, indices)?;
         }
         self.remember(observation, indices, memory, scratch);
@@ -270,19 +265,30 @@ impl Policy {
             scratch.past.push(spec, &memory.numbers);
         }
         self.values(observation, mask, scratch)?;
-        let mut mask = mask;
+        let mask = self.narrowed(observation, mask, &scratch.values, &mut scratch.narrowing)?;
+        Ok(best_action(&scratch.values, mask))
+    }
+
+    /// What its habit and its data leave of `mask`, in a state with these `values`.
+    fn narrowed<'s>(
+        &self,
+        observation: &[f32],
+        mut mask: Mask<'s>,
+        values: &[f64],
+        scratch: &'s mut NarrowingScratch,
+    ) -> Result<Mask<'s>, UserError> {
         if let Some(habit) = &self.habit {
             mask = Some(habit.allowed(
                 self.spaces(),
                 (observation, mask),
-                &scratch.values,
+                values,
                 &mut scratch.habit,
             )?);
         }
         if let Some(support) = &self.metadata.support {
             mask = Some(support.allowed(observation, mask, &mut scratch.support)?);
         }
-        Ok(best_action(&scratch.values, mask))
+        Ok(mask)
     }
 
     /// The values of checked observations. A policy with memory is asked through [`choose`](Self::choose).
