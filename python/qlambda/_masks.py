@@ -139,7 +139,8 @@ def part_levels(mask: Any, sizes: list[int], first_entry: int) -> list[Switches]
 
 def as_mask(mask: Any) -> Switches:
     if getattr(mask, "dtype", None) == np.bool_:
-        return np.asarray(mask)
+        # To NumPy any byte but 0 is true, while the engine takes only 1.
+        return np.asarray(np.asarray(mask).view(np.uint8) != 0)
     numbers = as_numbers(mask, np.float64, "action mask")
     # A mask of 0 and -inf, meant for adding to values, would be read the wrong way round.
     if not {0.0, 1.0}.issuperset(numbers.ravel().tolist()):

@@ -274,3 +274,9 @@ def test_the_command_ends_with_the_diagnosis():
     (finding,) = json.loads(command(f"{line} --json").stdout)["diagnosis"]
     assert finding["kind"] == "no-reward"
     assert "train longer" in finding["advice"]
+
+
+def test_the_first_discount_leads_until_trials_can_tell():
+    for seed in range(6):
+        assert qlambda.Agent("Acrobot-v1", seed=seed, eval_every=0).learn(4_000).gamma == 0.99
+        assert qlambda.Agent("CartPole-v1", seed=seed, eval_every=0).learn(2_400).gamma == 0.99

@@ -93,3 +93,8 @@ def test_methods_that_step_all_weights_keep_a_switch_for_each_member(name, setti
         agent.explore(7)
         agent.observe(1.0, 7, True, False)
     assert (abs(agent.q_values(7) - 1) < abs(before - 1)).any()
+
+
+def test_too_many_members_are_refused_by_name():
+    with pytest.raises(ValueError, match="discrete numbers have 16777216 values"):
+        qlambda.Agent.for_spaces(spaces.Discrete(2**24), spaces.Discrete(2), "dqn")

@@ -73,3 +73,13 @@ def test_the_command_imports_numpy_only_for_a_task_in_python(line, needs_python)
     words = [sys.executable, "-X", "importtime", "-m", "_qlambda_command", *line.split()]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
     assert ("numpy" in done.stderr) == needs_python
+
+
+def test_any_byte_but_zero_is_true_in_a_part_or_a_mask():
+    policy = policy_for(spaces.Dict(lights=spaces.MultiBinary(3)))
+    odd, plain = np.uint8([255, 0, 2]).view(bool), np.array([True, False, True])
+    assert (policy.q_values({"lights": odd}) == policy.q_values({"lights": plain})).all()
+    for action in range(3):
+        assert (
+            policy.act({"lights": plain}, (2 * np.eye(3, dtype="u1")[action]).view(bool)) == action
+        )

@@ -63,7 +63,11 @@ impl Packer {
                 .or_else(|| append_array(part, numbers, |x: i32| x as f32))
                 .or_else(|| append_array::<i8>(part, numbers, f32::from))
                 .or_else(|| append_array::<u8>(part, numbers, f32::from))
-                .or_else(|| append_array::<bool>(part, numbers, f32::from));
+                .or_else(|| {
+                    // To NumPy any byte but 0 is true, while a Rust `bool` must be 0 or 1.
+                    let bytes = part.cast::<PyArrayDyn<bool>>().ok()?.call_method1("view", ("u1",));
+                    append_array(&bytes.ok()?, numbers, |x: u8| f32::from(x != 0))
+                });
         }
         let is_number = part.is_instance_of::<PyFloat>()
             || part.is_instance_of::<PyInt>()

@@ -62,7 +62,7 @@ impl<const LINES: usize> Block<'_, LINES> {
         let tiled = if const { S::f32s::LEN < LANES } {
             self.tiles::<S, 6, 1>(simd)
         } else if const { LINES > 2 } {
-            self.tiles::<S, 4, LINES>(simd)
+            self.tiles::<S, 3, LINES>(simd)
         } else {
             self.tiles::<S, 8, LINES>(simd)
         };

@@ -326,7 +326,7 @@ impl Agent {
         require_no_memory(self.settings().has_memory())?;
         check_choices(self.spaces(), self.needs_mask(), observations, masks)?;
         let values = self.q_values_under(observations, masks)?.to_vec();
-        Ok(best_numbers(self.spaces(), &values, masks))
+        best_numbers(self.spaces(), &values, masks)
     }
 
     /// What the environment takes for the indices that `choose` writes.

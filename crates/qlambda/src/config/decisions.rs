@@ -3,7 +3,7 @@
 use super::{Planner, method::Method};
 use crate::{
     Result,
-    base::{actions::ActionLayout, need::Need, settings::Exploration},
+    base::{actions::ActionLayout, need::Need},
     parts::{
         heads::{Factor, Structure},
         returns::Objective,
@@ -28,15 +28,6 @@ impl Planner<'_> {
             .spaces
             .is_factored()
             .then(|| (self.task.spaces.entries() as f64 / FEW_ENTRIES).max(1.0))
-    }
-
-    /// Whether it updates half as often, with twice the step size. On plain observations, the parts of `auto` are
-    /// steady enough to learn as much from a step that way.
-    pub(super) fn takes_long_strides(&self) -> bool {
-        self.explores_by(Exploration::Novelty)
-            && self.memory.is_none()
-            && self.packing.is_identity()
-            && !self.decides()
     }
 
     /// The environment has applied these settings.

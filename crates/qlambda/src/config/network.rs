@@ -67,6 +67,7 @@ impl Planner<'_> {
             candidates: self.task.spaces.candidates.map(|list| list.field),
             memory: self.memory.clone(),
         };
+        // Only a network that has an embedding is kept from the GPU.
         input.embeds &= !Input::new(space, &self.packing, &input).slots().is_empty();
         let input = Input::new(space, &self.packing, &input);
         let has_lists = !input.lists.is_empty();
@@ -186,7 +187,13 @@ impl Planner<'_> {
 
     fn require_network_fits(&self, graph: &Graph, input: &Input, traces: Traces) -> Result<()> {
         let sizes: Vec<_> = graph.layer_sizes().collect();
-        let embedded = input.slots().iter().map(|slot| slot.members * EMBEDDING_WIDTH).sum();
+        let embedded: usize = input.slots().iter().map(|slot| slot.members * EMBEDDING_WIDTH).sum();
+        ensure!(
+            embedded <= MAX_WEIGHTS,
+            "the observation's discrete numbers have {} values, and a network takes at most {}; give the space only those that occur",
+            embedded / EMBEDDING_WIDTH,
+            MAX_WEIGHTS / EMBEDDING_WIDTH
+        );
         let weights = sizes.iter().fold(embedded, |sum, size| {
             size.inputs.saturating_mul(size.outputs).saturating_add(sum)
         });

@@ -83,7 +83,15 @@ impl Planner<'_> {
         objectives.drift = is_factored.then(Default::default);
         let mut selection = Selection::new(objectives, table, self.task.spaces.actions.n);
         selection.has_memory = self.memory.is_some();
+        selection.delays_trials = self.starts_fast();
         Ok(Some(selection))
+    }
+
+    /// Whether it delays its trials, and updates half as often with twice the step size. With plain observations and
+    /// actions, the parts of `auto` are steady enough to learn as much from a step that way.
+    pub(super) fn starts_fast(&self) -> bool {
+        let is_plain = self.memory.is_none() && self.packing.is_identity() && !self.decides();
+        is_plain && self.explores_by(Exploration::Novelty)
     }
 
     pub(super) fn objective_count(&self) -> usize {

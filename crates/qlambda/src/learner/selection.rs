@@ -49,6 +49,8 @@ pub(crate) struct Selection {
     table_leads: bool,
     /// Whether the network knows more than the observation, so that a table is never trusted.
     pub has_memory: bool,
+    /// Whether the first discount has a head start, if there is no table.
+    pub delays_trials: bool,
     actions: usize,
 }
 
@@ -71,7 +73,7 @@ impl Stateful for Table {
 
 impl Selection {
     pub fn new(objectives: Objectives, table: Option<Replanning>, actions: usize) -> Self {
-        let leader = objectives.position(Objective::Return(FIRST_DISCOUNT)).unwrap_or(0);
+        let leader = first_leader(&objectives);
         let discounts = objectives.discounts().count();
         let trials = Trials::new(discounts + 1, SHARES[usize::from(discounts == 2)]);
         Self {
@@ -81,6 +83,7 @@ impl Selection {
             table: Table(table),
             table_leads: false,
             has_memory: false,
+            delays_trials: false,
             actions,
         }
     }
@@ -127,7 +130,8 @@ impl Selection {
     /// Trials take steps from exploring, and other discounts take a share of the network. So the first discount
     /// has both to itself for a while, unless a table may soon be better.
     fn holds_trials(&self, stats: &TaskStats) -> bool {
-        self.table.0.is_some()
+        !self.delays_trials
+            || self.table.0.is_some()
             || stats.episodes >= EPISODES_BEFORE_TRIALS
             || stats.rewards.count >= STEPS_BEFORE_TRIALS
     }
@@ -207,6 +211,10 @@ impl Selection {
         if self.trials.observe(stream, Record { reward, ..transition.record }, step) {
             self.choose(step);
         }
+        // The few trials before a table was given up must not decide for so long.
+        if !self.holds_trials(stats) {
+            self.leader = first_leader(&self.objectives);
+        }
     }
 
     fn choose(&mut self, step: u64) {
@@ -243,6 +251,10 @@ impl Selection {
     pub fn abandon(&mut self, stream: usize) {
         self.trials.abandon(stream);
     }
+}
+
+fn first_leader(objectives: &Objectives) -> usize {
+    objectives.position(Objective::Return(FIRST_DISCOUNT)).unwrap_or(0)
 }
 
 /// The values of the states that `model` knows, if there are any.

@@ -1,6 +1,8 @@
 //! Asking a policy about many observations at once.
 
-use super::{Metadata, Policy, PolicyScratch, check_batch, check_choices, checks::situations};
+use super::{
+    Metadata, Policy, PolicyScratch, best_indices, check_batch, check_choices, checks::situations,
+};
 use crate::{
     Error, Result, Spaces,
     base::{
@@ -17,7 +19,7 @@ impl Policy {
         self.require_no_memory()?;
         check_choices(self.spaces(), self.needs_mask(), observations, masks)?;
         let (values, narrowed) = self.values_and_narrowed(observations, masks)?;
-        Ok(best_numbers(self.spaces(), &values, narrowed.as_deref().or(masks)))
+        best_numbers(self.spaces(), &values, narrowed.as_deref().or(masks))
     }
 
     /// The values of checked observations, and their masks if it narrows them.
@@ -65,14 +67,13 @@ impl Policy {
 }
 
 /// `[row, entry]`: the number of the best allowed action, or level, for `values` and `masks` of `[row, action]`.
-pub(crate) fn best_numbers(spaces: &Spaces, values: &[f64], masks: Mask) -> Vec<i64> {
-    let (spans, actions) = (Vec::from_iter(spaces.entry_spans()), spaces.actions);
-    let mut numbers = Vec::with_capacity(values.len() / actions.n * spans.len());
-    for first in (0..values.len()).step_by(actions.n) {
-        numbers.extend(spans.iter().map(|span| {
-            let span = first + span.start..first + span.end;
-            actions.number(best_action(&values[span.clone()], masks.map(|masks| &masks[span])))
-        }));
+pub(crate) fn best_numbers(spaces: &Spaces, values: &[f64], masks: Mask) -> Result<Vec<i64>> {
+    let (actions, mut indices) = (spaces.actions, vec![0; spaces.entries()]);
+    let mut masks = masks.map(|masks| masks.chunks(actions.n));
+    let mut numbers = Vec::with_capacity(values.len() / actions.n * indices.len());
+    for values in values.chunks(actions.n) {
+        best_indices(spaces, values, masks.as_mut().and_then(Iterator::next), &mut indices)?;
+        numbers.extend(indices.iter().map(|&index| actions.number(index)));
     }
-    numbers
+    Ok(numbers)
 }

@@ -315,6 +315,7 @@ impl std::fmt::Debug for Policy {
 }
 
 /// Writes the best allowed level of each entry.
+#[inline]
 pub(crate) fn best_indices(
     spaces: &Spaces,
     values: &[f64],
