@@ -26,7 +26,9 @@ def test_examples_run_and_links_lead_somewhere(page):
             exec(compile(code, page.name, "exec"), names)
         elif language == "sh" and not skipped:
             for line in code.replace("\\\n", "").splitlines():
-                words = shlex.split(re.sub(r"^cargo run [\w -]+? --(?= )", "qlambda", line), True)
+                words = shlex.split(
+                    re.sub("^cargo (quick|run --release --)(?= )", "qlambda", line), True
+                )
                 if words[:1] == ["qlambda"]:
                     command(words[1:])
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::{Fallback, Level};
+use fearless_simd::{Fallback, Level, prelude::*};
 
 /// Compiles `$body` once for each instruction set and runs the copy for `$isa`.
 ///
@@ -91,4 +91,10 @@ impl Default for Isa {
         });
         *CHOSEN
     }
+}
+
+/// Whether `S` computes number by number. Wide kernels would be no faster there, and take longer to compile than
+/// all others together.
+pub(crate) const fn is_scalar<S: Simd>() -> bool {
+    S::f32s::LEN == 4 && !cfg!(target_arch = "aarch64")
 }

@@ -6,7 +6,10 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
-use crate::matrix::{BLOCK, LANES, Line};
+use crate::{
+    isa::is_scalar,
+    matrix::{BLOCK, LANES, Line},
+};
 
 /// A batch of 32 rows then fetches a whole block.
 const PREFETCHES_PER_ROW: usize = 8;
@@ -59,7 +62,9 @@ impl<const LINES: usize> Block<'_, LINES> {
         assert!((rows - 1) * left.row_stride + (depth - 1) * left.depth_stride < left.values.len());
 
         // Sums take up to 16 of AVX-512's 32 registers, and 12 of AVX2's 16. Fewer rows share more zeros.
-        let tiled = if const { S::f32s::LEN < LANES } {
+        let tiled = if const { is_scalar::<S>() } {
+            0
+        } else if const { S::f32s::LEN < LANES } {
             self.tiles::<S, 6, 1>(simd)
         } else if const { LINES > 2 } {
             self.tiles::<S, 3, LINES>(simd)

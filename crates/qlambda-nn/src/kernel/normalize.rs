@@ -7,7 +7,7 @@ use super::{
     reduce::{AT_ONCE, sum_each},
 };
 use crate::{
-    isa::vectorized,
+    isa::{is_scalar, vectorized},
     matrix::{LANES, Line, Matrix, Shape, View},
 };
 
@@ -28,30 +28,47 @@ impl Kernels {
         let shape = state.scores.view().shape;
         let (scores, output) = (state.scores.reshape(shape), output.reshape(shape));
         state.inverse_deviations.resize(shape.rows, 0.0);
-        let (groups, rest) = state.inverse_deviations.as_chunks_mut::<AT_ONCE>();
-        vectorized!(self.isa, simd => {
-            for (group, factors) in groups.iter_mut().enumerate() {
-                *factors = Rows::new(simd, shape, group * AT_ONCE).normalize(scores, output);
-            }
-            for (row, factor) in (groups.len() * AT_ONCE..).zip(rest) {
-                [*factor] = Rows::new(simd, shape, row).normalize(scores, output);
-            }
-        })
+        vectorized!(self.isa, simd => normalize(simd, shape, scores, output, &mut state.inverse_deviations))
     }
 
     /// Turns the gradient of the scores into the gradient of what was normalised.
     pub fn normalize_backward(&self, state: &Normalized, delta: &mut Matrix) {
         let View { shape, lines: scores } = state.scores.view();
-        let (delta, (groups, rest)) =
-            (delta.reshape(shape), state.inverse_deviations.as_chunks::<AT_ONCE>());
-        vectorized!(self.isa, simd => {
-            for (group, &factors) in groups.iter().enumerate() {
-                Rows::new(simd, shape, group * AT_ONCE).backward(scores, factors, delta);
-            }
-            for (row, &factor) in (groups.len() * AT_ONCE..).zip(rest) {
-                Rows::new(simd, shape, row).backward(scores, [factor], delta);
-            }
-        })
+        let delta = delta.reshape(shape);
+        vectorized!(self.isa, simd => backward(simd, shape, scores, &state.inverse_deviations, delta))
+    }
+}
+
+#[inline(always)]
+fn normalize<S: Simd>(
+    simd: S,
+    shape: Shape,
+    scores: &mut [Line],
+    output: &mut [Line],
+    factors: &mut [f32],
+) {
+    let mut row = 0;
+    while const { !is_scalar::<S>() }
+        && let Some(group) = factors[row..].first_chunk_mut::<AT_ONCE>()
+    {
+        (*group, row) = (Rows::new(simd, shape, row).normalize(scores, output), row + AT_ONCE);
+    }
+    for (row, factor) in factors.iter_mut().enumerate().skip(row) {
+        [*factor] = Rows::new(simd, shape, row).normalize(scores, output);
+    }
+}
+
+#[inline(always)]
+fn backward<S: Simd>(simd: S, shape: Shape, scores: &[Line], factors: &[f32], delta: &mut [Line]) {
+    let mut row = 0;
+    while const { !is_scalar::<S>() }
+        && let Some(&group) = factors[row..].first_chunk::<AT_ONCE>()
+    {
+        Rows::new(simd, shape, row).backward(scores, group, delta);
+        row += AT_ONCE;
+    }
+    for (row, &factor) in factors.iter().enumerate().skip(row) {
+        Rows::new(simd, shape, row).backward(scores, [factor], delta);
     }
 }
 

@@ -4,7 +4,7 @@ use fearless_simd::{f32x4, f32x16, prelude::*};
 
 use super::Kernels;
 use crate::{
-    isa::vectorized,
+    isa::{is_scalar, vectorized},
     matrix::{LANES, Line, PANEL_LINES, View},
 };
 
@@ -102,6 +102,10 @@ impl Dots<'_> {
     #[inline(always)]
     fn write<S: Simd>(&mut self, simd: S) {
         let (rows, columns) = (self.left.shape.rows, self.right.shape.rows);
+        if const { is_scalar::<S>() } {
+            return (0..rows * columns)
+                .for_each(|at| self.tile::<S, 1, 1>(simd, at / columns, at % columns));
+        }
         let (grouped_rows, grouped_columns) = (rows - rows % AT_ONCE, columns - columns % AT_ONCE);
         // Only the widest registers hold a square of sums.
         let mut squared_rows = 0;
