@@ -102,7 +102,7 @@ impl Batch {
             .as_ref()
             .map(|[means, scales]| Standardization { means, scales, limit: 2.0 });
         let Self { vectors, pixels, sequences, states, .. } = self;
-        Inputs { vectors, pixels, groups: &[], sequences, states, standardization }
+        Inputs { wanted: None, vectors, pixels, groups: &[], sequences, states, standardization }
     }
 
     /// The outputs with any last states, and the gradient.

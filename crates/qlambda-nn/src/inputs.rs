@@ -13,8 +13,19 @@ pub struct Inputs<'a> {
     pub sequences: &'a [usize],
     /// `[sequence, width]`: the state before each sequence. No gradient flows into it.
     pub states: &'a [f32],
+    /// The outputs that will be read, if not all. The others may then be left as zeros.
+    pub wanted: Option<Wanted<'a>>,
     /// Takes the place of the images' scales.
     pub standardization: Option<Standardization<'a>>,
+}
+
+/// One group of neighbouring outputs for each row.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted<'a> {
+    /// `[batch]`: the index of each row's group.
+    pub groups: &'a [usize],
+    /// Outputs in a group.
+    pub width: usize,
 }
 
 /// Turns each sample of a row's images into `(sample - mean) × scale`, kept within ±`limit`.

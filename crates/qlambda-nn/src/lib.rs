@@ -42,7 +42,7 @@ pub use graph::{
     Architecture, Branch, Convolution, Graph, Image, LayerSize, NamedArray, Node, Op, Tower, Units,
     pooled_columns,
 };
-pub use inputs::{Inputs, Standardization};
+pub use inputs::{Inputs, Standardization, Wanted};
 pub use isa::Isa;
 pub use network::{Choose, Network, Workspace};
 pub use optimizer::{Optimizer, OptimizerState, Rule};

@@ -70,6 +70,7 @@ impl Decoder {
                     kernels,
                     parameters,
                     input(&conditions[..done], trunk),
+                    None,
                     output,
                 );
                 ask(index + 1 - done, &output[first..], steps.get(index + 1), features);

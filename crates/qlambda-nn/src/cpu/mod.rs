@@ -71,7 +71,9 @@ impl Passes {
             let (earlier, later) = buffers.split_at_mut(step.output.buffer);
             let input = earlier[step.input.buffer].view();
             match step.activation {
-                Activation::Identity => step.forward_readout(kernels, parameters, input, output),
+                Activation::Identity => {
+                    step.forward_readout(kernels, parameters, input, inputs.wanted, output)
+                }
                 Activation::Relu | Activation::LayerNormRelu => {
                     step.forward_hidden(kernels, parameters, input, normalized, &mut later[0])
                 }

@@ -1,6 +1,7 @@
 //! The two passes of one step, on rows of inputs or of patches.
 
 use crate::{
+    Wanted,
     kernel::{Epilogue, Factor, Kernels, Normalized},
     matrix::{BLOCK, Line, Matrix, Shape, View, block_range},
     program::{Activation, Step},
@@ -82,12 +83,13 @@ impl Step {
         kernels: &Kernels,
         parameters: &[Line],
         input: View,
+        wanted: Option<Wanted>,
         output: &mut Vec<f32>,
     ) {
         let first = output.len();
         output.resize(first + input.shape.rows * self.outputs, 0.0);
         let bias = bytemuck::cast_slice(&parameters[self.bias_span()]);
-        kernels.dot_rows(input, self.weights(parameters), bias, &mut output[first..]);
+        kernels.dot_rows(input, self.weights(parameters), bias, wanted, &mut output[first..]);
     }
 
     /// Writes this step's part of `gradient`, or adds to it. `delta` is `[rows, outputs]`: it holds

@@ -4,6 +4,7 @@ use fearless_simd::{f32x4, f32x16, prelude::*};
 
 use super::Kernels;
 use crate::{
+    Wanted,
     isa::{is_scalar, vectorized},
     matrix::{LANES, Line, PANEL_LINES, View},
 };
@@ -33,10 +34,17 @@ impl Kernels {
 
     /// Writes `left × rightᵀ + bias` row after row. Made for a `right` with few rows, for which
     /// a product would fill most of each register with padding.
-    pub fn dot_rows(&self, left: View, right: View, bias: &[f32], output: &mut [f32]) {
+    pub fn dot_rows(
+        &self,
+        left: View,
+        right: View,
+        bias: &[f32],
+        wanted: Option<Wanted>,
+        output: &mut [f32],
+    ) {
         assert_eq!(left.shape.columns, right.shape.columns);
         let mut dots = Dots { left, right, bias, output };
-        vectorized!(self.isa, simd => dots.write(simd))
+        vectorized!(self.isa, simd => dots.write(simd, wanted))
     }
 }
 
@@ -100,31 +108,36 @@ struct Dots<'a> {
 
 impl Dots<'_> {
     #[inline(always)]
-    fn write<S: Simd>(&mut self, simd: S) {
+    fn write<S: Simd>(&mut self, simd: S, wanted: Option<Wanted>) {
         let (rows, columns) = (self.left.shape.rows, self.right.shape.rows);
         if const { is_scalar::<S>() } {
             return (0..rows * columns)
                 .for_each(|at| self.tile::<S, 1, 1>(simd, at / columns, at % columns));
         }
-        let (grouped_rows, grouped_columns) = (rows - rows % AT_ONCE, columns - columns % AT_ONCE);
+        let grouped_rows = if wanted.is_some() { 0 } else { rows - rows % AT_ONCE };
+        let (grouped_columns, mut squared_rows) = (columns - columns % AT_ONCE, 0);
         // Only the widest registers hold a square of sums.
-        let mut squared_rows = 0;
         while const { S::f32s::LEN == LANES } && squared_rows < grouped_rows {
             for column in (0..grouped_columns).step_by(AT_ONCE) {
                 self.tile::<S, AT_ONCE, AT_ONCE>(simd, squared_rows, column);
             }
             squared_rows += AT_ONCE;
         }
-        for row in squared_rows..rows {
-            for column in (0..grouped_columns).step_by(AT_ONCE) {
-                self.tile::<S, 1, AT_ONCE>(simd, row, column);
-            }
-        }
         for column in grouped_columns..columns {
             for row in (0..grouped_rows).step_by(AT_ONCE) {
                 self.tile::<S, AT_ONCE, 1>(simd, row, column);
             }
-            for row in grouped_rows..rows {
+        }
+        for row in squared_rows..rows {
+            let (mut column, end) = match wanted {
+                Some(Wanted { groups, width }) => (groups[row] * width, (groups[row] + 1) * width),
+                None => (0, if row < grouped_rows { grouped_columns } else { columns }),
+            };
+            while column + AT_ONCE <= end {
+                self.tile::<S, 1, AT_ONCE>(simd, row, column);
+                column += AT_ONCE;
+            }
+            for column in column..end {
                 self.tile::<S, 1, 1>(simd, row, column);
             }
         }

@@ -94,6 +94,7 @@ impl Case {
     fn inputs(&self, rows: std::ops::Range<usize>) -> Inputs<'_> {
         let span = |len: usize| rows.start * (len / self.rows)..rows.end * (len / self.rows);
         Inputs {
+            wanted: None,
             groups: &[],
             sequences: &[],
             states: &[],

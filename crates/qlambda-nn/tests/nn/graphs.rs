@@ -1,8 +1,8 @@
 //! Graphs that are written node by node, and what is saved of a network.
 
 use qlambda_nn::{
-    Architecture, Convolution, Graph, Image, Inputs, NamedArray, Network, Node, Op, Optimizer,
-    Rule, Tower, Workspace,
+    Architecture, Convolution, Graph, Image, Inputs, Isa, NamedArray, Network, Node, Op, Optimizer,
+    Rule, Tower, Wanted, Workspace,
 };
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -77,6 +77,26 @@ fn the_gradient_of_the_input_vector_matches_finite_differences() {
                 outputs.iter().zip(weights).map(|(output, weight)| output * weight).sum::<f32>()
             });
             assert!(((above - below) / 1e-3 - slope).abs() < 5e-3, "{at}: {slope}");
+        }
+    }
+}
+
+#[test]
+fn wanted_outputs_have_the_bits_of_a_whole_pass() {
+    let (mut rng, groups) = (Pcg64::seed_from_u64(0), [2, 0, 1, 2, 2, 0]);
+    let vectors = Vec::from_iter((0..3 * groups.len()).map(|_| rng.random()));
+    for (isa, width) in
+        Isa::available().into_iter().flat_map(|isa| [1, 4, 7, 51].map(|width| (isa, width)))
+    {
+        let graph = Architecture::dense(3, &[70], 3 * width).to_graph().unwrap();
+        let (network, workspace) =
+            (Network::new(&graph, || rng.random()), &mut Workspace::with_isa(isa));
+        let all = network.forward(vectors[..].into(), workspace).to_vec();
+        let wanted = Some(Wanted { groups: &groups, width });
+        let some = network.forward(Inputs { wanted, ..vectors[..].into() }, workspace);
+        for (row, group) in groups.into_iter().enumerate() {
+            let first = (3 * row + group) * width;
+            assert_eq!(some[first..][..width], all[first..][..width]);
         }
     }
 }
@@ -185,6 +205,7 @@ fn arrays_must_be_exactly_those_of_the_graph() {
 fn noisy_training_goes_on_from_named_arrays_with_the_same_bits() {
     let graph = mixed_graph();
     let inputs = Inputs {
+        wanted: None,
         groups: &[],
         sequences: &[],
         states: &[],

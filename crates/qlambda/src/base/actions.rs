@@ -62,8 +62,17 @@ pub(crate) fn sole_best_action(values: &[f64], mask: Mask) -> Option<usize> {
 /// The largest value among allowed actions.
 #[inline(always)]
 pub(crate) fn best_value(values: &[f64], mask: Mask) -> f64 {
+    let larger = |best: f64, value: f64| if value > best { value } else { best };
+    if let (None, (groups @ [_, ..], rest)) = (mask, values.as_chunks::<8>()) {
+        // Independent parts, so that no comparison waits for the last.
+        let mut parts = [f64::NEG_INFINITY; 8];
+        groups
+            .iter()
+            .for_each(|group| (0..8).for_each(|at| parts[at] = larger(parts[at], group[at])));
+        return parts.iter().chain(rest).copied().fold(f64::NEG_INFINITY, larger);
+    }
     let allowed = values.iter().enumerate().filter(|(action, _)| allows(mask, *action));
-    allowed.fold(f64::NEG_INFINITY, |best, (_, &value)| if value > best { value } else { best })
+    allowed.fold(f64::NEG_INFINITY, |best, (_, &value)| larger(best, value))
 }
 
 /// The first allowed action of the largest value.

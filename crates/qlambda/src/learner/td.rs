@@ -117,6 +117,11 @@ impl Update for TdUpdate {
                     Levels::Taken(&|index| (taken(index).levels, taken(index).mask)),
                     values,
                 );
+            } else if self.gradient == Gradient::Semi {
+                let rows = 0..if is_gathered { samples.len() } else { batch.rows.len() };
+                let rows = rows.map(|index| if is_gathered { samples[index] } else { index });
+                let taken = &mut rows.map(|row| targets.output(batch.rows.records[row].action));
+                q.predict_taken(observations, taken, values).map_err(failure(step))?;
             } else {
                 q.predict(Weights::Online, observations, values).map_err(failure(step))?;
             }

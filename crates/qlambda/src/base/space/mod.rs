@@ -53,6 +53,7 @@ impl Discrete {
     }
 
     /// The index of an observation that has passed [`Space::check`].
+    #[inline]
     pub(crate) fn observed(self, observation: f32) -> usize {
         (observation as i64 - self.start) as usize
     }

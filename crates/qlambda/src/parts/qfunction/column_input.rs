@@ -9,16 +9,28 @@ const CACHED_INPUTS: usize = 1 << 16;
 /// Neighbouring standard scores are computed this many at once.
 const SCORES_AT_ONCE: usize = 8;
 
+/// Each has as many ones as its index, and then zeros.
+static STAIRS: [[f32; 8]; 9] = {
+    let (mut stairs, mut at) = ([[0.0; 8]; 9], 0);
+    while at < 72 {
+        stairs[at / 8][at % 8] = if at % 8 < at / 8 { 1.0 } else { 0.0 };
+        at += 1;
+    }
+    stairs
+};
+
 #[inline(always)]
 fn standard_score(x: f32, center: f64, per_deviation: f64) -> f32 {
     ((f64::from(x) - center) * per_deviation).clamp(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE) as f32
 }
 
-/// Gives the first `count` of `switches` this value. A loop of that length would be mispredicted.
+/// Gives the first `count` of `inputs` this value. The later ones of a row are still zeros.
 #[inline(always)]
-fn switch_on(switches: &mut [f32], count: usize, value: f32) {
-    for (index, switch) in (0..).zip(switches) {
-        *switch = if index < count as i32 { value } else { 0.0 };
+fn switch_on(inputs: &mut [f32], count: usize, value: f32) {
+    // A loop of that length would be mispredicted.
+    match (inputs.first_chunk_mut(), STAIRS.get(count)) {
+        (Some(inputs), Some(stair)) => *inputs = stair.map(|switch| switch * value),
+        _ => inputs[..count].fill(value),
     }
 }
 
@@ -53,9 +65,8 @@ impl Input {
                 Column::Embedded(set) => {
                     pairs.for_each(|(row, x)| row[first] = (set.observed(x) + 1) as f32)
                 }
-                Column::Thermometer(set) => pairs.for_each(|(row, x)| {
-                    switch_on(&mut row[first..][..set.n], set.observed(x) + 1, 1.0)
-                }),
+                Column::Thermometer(set) => pairs
+                    .for_each(|(row, x)| switch_on(&mut row[first..], set.observed(x) + 1, 1.0)),
                 Column::Coded { set, scale } => {
                     for (row, x) in pairs {
                         let above = x - set.start as f32;
@@ -74,7 +85,7 @@ impl Input {
                         row[first] = standard_score(x, center, per_deviation);
                         if let Column::Graded(set) = column {
                             let above = ((x - set.start as f32) as usize).min(set.n - 1);
-                            switch_on(&mut row[first + 1..first + set.n], above, FAINT_SWITCH);
+                            switch_on(&mut row[first + 1..], above, FAINT_SWITCH);
                         }
                     }
                 }

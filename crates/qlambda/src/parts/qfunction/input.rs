@@ -319,6 +319,7 @@ impl Input {
             groups: &prepared.rows.groups,
             sequences,
             states,
+            wanted: None,
             standardization,
         }
     }

@@ -89,6 +89,16 @@ pub(crate) trait QFunction: Stateful + Send {
         values: &mut Vec<f64>,
     ) -> Result<(), UserError>;
 
+    /// As [`predict`](Self::predict) with the online weights, but only the value of each row's `taken` action is read.
+    fn predict_taken(
+        &mut self,
+        observations: Observed,
+        _taken: &mut dyn Iterator<Item = usize>,
+        values: &mut Vec<f64>,
+    ) -> Result<(), UserError> {
+        self.predict(Weights::Online, observations, values)
+    }
+
     /// For factored actions and candidates. The values are
     /// `[row, objective, 2]`: the best action's, and that of the one with these `levels`.
     fn decide(

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use qlambda_nn::{Graph, Inputs, Network, Op, Workspace, device::Pending};
+use qlambda_nn::{Graph, Inputs, Network, Op, Wanted, Workspace, device::Pending};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -23,6 +23,8 @@ use crate::{
 const ROWS_AT_ONCE: usize = 128;
 /// The same for observations with lists, each of which is many rows.
 const LISTS_AT_ONCE: usize = 16;
+/// Fewer outputs cost less than picking some of them.
+const MIN_OUTPUTS_TO_LEAVE_OUT: usize = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct NetworkSpec {
@@ -146,7 +148,17 @@ pub(super) struct Scratch {
     pub decisions: Decisions,
     /// The last prediction's `[row, action, width]`.
     pub outputs: Vec<f32>,
+    taken: Taken,
     enqueued: VecDeque<Enqueued>,
+}
+
+/// A prediction for one action in each row.
+#[derive(Clone, Debug, Default)]
+struct Taken {
+    actions: Vec<usize>,
+    /// `[row, width]`
+    outputs: Vec<f32>,
+    values: Vec<f64>,
 }
 
 /// A prediction that a device is making.
@@ -307,6 +319,45 @@ impl NetworkModel {
         self.readout.forward(outputs, &self.scales.0, values);
         self.view.inspect(|view| view.apply(values, self.readout.objectives, self.readout.actions));
         Ok(())
+    }
+
+    /// Whether an action's value needs only its own outputs, and there are enough others to save.
+    pub(super) fn gains_from_leaving_out(&self) -> bool {
+        let Self { readout, prior, network, .. } = self;
+        !readout.dueling
+            && readout.objectives == 1
+            && readout.network_outputs() >= MIN_OUTPUTS_TO_LEAVE_OUT
+            && prior.is_none()
+            && network.device().is_none()
+    }
+
+    /// As [`QFunction::predict_taken`](super::QFunction::predict_taken), with `network`.
+    pub(super) fn predict_taken(
+        &self,
+        network: &Network,
+        observations: Observed,
+        actions: &mut dyn Iterator<Item = usize>,
+        scratch: &mut Scratch,
+        values: &mut Vec<f64>,
+    ) {
+        let Scratch { workspace, prepared, outputs, taken, .. } = scratch;
+        taken.actions.clear();
+        taken.actions.extend(actions);
+        let (head, count, width) =
+            (self.readout.head(), self.readout.actions, self.readout.head().width());
+        let wanted = Some(Wanted { groups: &taken.actions, width });
+        let inputs = Inputs { wanted, ..self.inputs(observations, Purpose::Learning, prepared) };
+        let all = network.forward(inputs, workspace);
+        let places = || taken.actions.iter().enumerate().map(|(row, action)| row * count + action);
+        taken.outputs.clear();
+        places().for_each(|place| taken.outputs.extend_from_slice(&all[place * width..][..width]));
+        head.q_values(&mut taken.outputs, self.scales.0[0], &mut taken.values);
+        outputs.resize(all.len(), 0.0);
+        values.resize(all.len() / width, 0.0);
+        for ((place, own), &value) in places().zip(taken.outputs.chunks(width)).zip(&taken.values) {
+            outputs[place * width..][..width].copy_from_slice(own);
+            values[place] = value;
+        }
     }
 
     /// As [`QFunction::decide`](super::QFunction::decide), with `network`.

@@ -235,6 +235,20 @@ impl QFunction for NetworkQ {
         model.predict(network, observations, purpose, scratch, values)
     }
 
+    fn predict_taken(
+        &mut self,
+        observations: Observed,
+        taken: &mut dyn Iterator<Item = usize>,
+        values: &mut Vec<f64>,
+    ) -> Result<(), UserError> {
+        let (model, network, purpose, scratch) = self.predictor(Weights::Online);
+        if !model.gains_from_leaving_out() {
+            return model.predict(network, observations, purpose, scratch, values);
+        }
+        model.predict_taken(network, observations, taken, scratch, values);
+        Ok(())
+    }
+
     fn decide(
         &mut self,
         weights: Weights,
