@@ -2,7 +2,7 @@
 
 use super::{Feed, Planner, method::Method, take};
 use crate::{
-    Result,
+    Result, Settings,
     base::{
         error::ensure,
         need::Need,
@@ -83,15 +83,22 @@ impl Planner<'_> {
         objectives.drift = is_factored.then(Default::default);
         let mut selection = Selection::new(objectives, table, self.task.spaces.actions.n);
         selection.has_memory = self.memory.is_some();
-        selection.delays_trials = self.starts_fast();
+        selection.starts_fast = method.source == Source::Replay && self.starts_fast();
         Ok(Some(selection))
     }
 
-    /// Whether it delays its trials, and updates half as often with twice the step size. With plain observations and
-    /// actions, the parts of `auto` are steady enough to learn as much from a step that way.
-    pub(super) fn starts_fast(&self) -> bool {
+    /// The default is for the tasks on which it was measured, and leaves a user's own rates alone.
+    fn starts_fast(&mut self) -> bool {
+        let Settings { learning_rate, gradient_steps, .. } = &self.chosen;
         let is_plain = self.memory.is_none() && self.packing.is_identity() && !self.decides();
-        is_plain && self.explores_by(Exploration::Novelty)
+        if is_plain
+            && self.explores_by(Exploration::Novelty)
+            && learning_rate.is_none()
+            && gradient_steps.is_none()
+        {
+            self.wanted.fast_start.get_or_insert(true);
+        }
+        take!(self.fast_start) == Some(true)
     }
 
     pub(super) fn objective_count(&self) -> usize {

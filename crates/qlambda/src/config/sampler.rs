@@ -137,7 +137,7 @@ impl Planner<'_> {
             _ if crowding.is_some() => {
                 (256, 256, (12.0 * crowding.unwrap_or(1.0)).min(32.0) as usize)
             }
-            _ if window.is_none() && (layout.is_ragged || self.starts_fast()) => (64, 256, 4),
+            _ if window.is_none() && layout.is_ragged => (64, 256, 4),
             _ if window.is_none() => (64, 256usize, 2),
             // Each update redraws the noise, and only a draw that lasts leads anywhere new.
             Some(Exploration::Noisy) => (64, 200, 4),

@@ -193,8 +193,7 @@ impl Planner<'_> {
                     && method.source == Source::Replay
                     && method.caches_targets() =>
                 {
-                    let stride = if self.starts_fast() { 2.0 } else { 1.0 };
-                    1e-3 * self.crowding().map_or(stride, |crowding| crowding.min(3.0))
+                    1e-3 * self.crowding().map_or(1.0, |crowding| crowding.min(3.0))
                 }
                 _ if self.is_network() => 1e-3,
                 _ if batched => 0.5 / length,

@@ -36,6 +36,7 @@ pub(crate) use outcomes::Outcomes;
 pub(crate) use planning::Planning;
 use qlambda_nn::{ParameterBuffer, device::Device};
 pub(crate) use replanning::Replanning;
+use selection::Pace;
 pub(crate) use selection::Selection;
 pub(crate) use targets::{TargetSpec, Targets};
 pub(crate) use td::{Gradient, TdUpdate};
@@ -133,8 +134,7 @@ impl Learner {
         let (step, device) = (metadata.steps, hardware.device());
         let (rarity, leader) =
             (actor.rarity.as_ref(), selection.as_ref().map_or(0, |selection| selection.leader));
-        let others_weight =
-            selection.as_ref().map_or(0.0, |selection| selection.others_weight(stats));
+        let pace = selection.as_ref().map_or(Pace::USUAL, |selection| selection.pace(stats));
         let objectives = selection
             .as_mut()
             .map(|selection| &mut selection.objectives)
@@ -147,7 +147,7 @@ impl Learner {
             stats,
             objectives,
             leader,
-            others_weight,
+            pace,
             packing,
             recorder,
             device,

@@ -81,6 +81,11 @@ impl Learner {
                 Observed { past: next.packed.past, ..transition.observation },
                 discounted_return,
             );
+            if let Some((selection, sampler)) =
+                selection.as_ref().and_then(|own| Some((own, update.sampler()?)))
+            {
+                sampler.set_stride(selection.pace(stats).stride);
+            }
             update.push(stream, transition, metadata.steps, stats);
             if let Some(selection) = selection {
                 let observation = match selection.model() {

@@ -29,9 +29,6 @@ const TABLE_CREDIT: f64 = 2.0;
 /// Until there have been this many episodes or steps, trials would be too few to tell discounts apart.
 const EPISODES_BEFORE_TRIALS: u64 = 150;
 const STEPS_BEFORE_TRIALS: u64 = 25_000;
-/// How much the loss of an objective counts that the policy does not follow: before trials, and once they need it.
-/// Adam moves its own outputs as fast either way, but it then hardly shapes the hidden layers.
-const OTHERS_WEIGHTS: [f64; 2] = [0.003, 0.3];
 /// The table is given up if, with this many states, fewer than one in `RECURRING_SHARE` has recurred.
 const STATES_TO_JUDGE: usize = 2_000;
 const RECURRING_SHARE: usize = 30;
@@ -50,8 +47,23 @@ pub(crate) struct Selection {
     /// Whether the network knows more than the observation, so that a table is never trusted.
     pub has_memory: bool,
     /// Whether the first discount has a head start, if there is no table.
-    pub delays_trials: bool,
+    pub starts_fast: bool,
     actions: usize,
+}
+
+/// How a network learns.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    /// It updates this many times less often, with a step size that is as many times larger.
+    pub stride: usize,
+    /// How much the loss of an objective counts that the policy does not follow. Adam moves its own outputs as
+    /// fast either way, but with a small weight it hardly shapes the hidden layers.
+    pub others_weight: f64,
+}
+
+impl Pace {
+    pub const USUAL: Self = Self { stride: 1, others_weight: 0.3 };
+    const FAST_START: Self = Self { stride: 2, others_weight: 0.003 };
 }
 
 /// `None` if there never was one, or it was given up.
@@ -83,7 +95,7 @@ impl Selection {
             table: Table(table),
             table_leads: false,
             has_memory: false,
-            delays_trials: false,
+            starts_fast: false,
             actions,
         }
     }
@@ -130,14 +142,14 @@ impl Selection {
     /// Trials take steps from exploring, and other discounts take a share of the network. So the first discount
     /// has both to itself for a while, unless a table may soon be better.
     fn holds_trials(&self, stats: &TaskStats) -> bool {
-        !self.delays_trials
+        !self.starts_fast
             || self.table.0.is_some()
             || stats.episodes >= EPISODES_BEFORE_TRIALS
             || stats.rewards.count >= STEPS_BEFORE_TRIALS
     }
 
-    pub fn others_weight(&self, stats: &TaskStats) -> f64 {
-        OTHERS_WEIGHTS[usize::from(self.holds_trials(stats))]
+    pub fn pace(&self, stats: &TaskStats) -> Pace {
+        if self.holds_trials(stats) { Pace::USUAL } else { Pace::FAST_START }
     }
 
     /// Says whether a trial begins in a stream that is about to act.

@@ -74,7 +74,8 @@ impl Update for TdUpdate {
             }
             self.targets.begin(&self.batch.rows, &mut context).map_err(failure(step))?;
         }
-        let (span, rate) = (self.batch.next_update(), self.learning_rate.at(step));
+        let (span, rate) =
+            (self.batch.next_update(), self.learning_rate.at(step) * context.pace.stride as f64);
         self.gather(span.clone());
         for member in self.targets.learning_members(context.q) {
             let Self { batch, targets, scratch: Scratch { gathered, values, terms, .. }, .. } =
@@ -138,10 +139,11 @@ impl Update for TdUpdate {
                 let kind = objectives.map(|all| all.list[objective]);
                 let has_actions = kind != Some(Objective::Length);
                 let (returns, outputs) = (targets.returns_of(objective), targets.spec.outputs);
+                // The loss of novelty counts as much as it is followed.
                 let share = match kind {
                     _ if objective == context.leader => f64::from(is_active(objective)),
                     Some(Objective::Novelty) => context.explorer.seeking_share(),
-                    _ => context.others_weight,
+                    _ => context.pace.others_weight,
                 };
                 for (term, &row) in terms.iter_mut().zip(samples) {
                     term.action *= usize::from(has_actions);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use qlambda_nn::device::Device;
 
-use super::Recorder;
+use super::{Pace, Recorder};
 use crate::{
     Mdp, Result,
     base::{need::Need, space::Packing, state::Stateful},
@@ -27,8 +27,7 @@ pub(crate) struct Context<'a> {
     /// A network's, if it has several, and the one that its policy follows.
     pub objectives: Option<&'a mut Objectives>,
     pub leader: usize,
-    /// How much the loss of each other one counts. That of novelty counts as much as it is followed.
-    pub others_weight: f64,
+    pub pace: Pace,
     pub packing: &'a Packing,
     pub recorder: &'a mut Recorder,
     pub device: Option<&'a dyn Device>,

@@ -13,7 +13,7 @@ const WALK: &str = "qlambda/RandomWalk-v0";
 
 /// The preset, its task, its settings, and the hash of its values after 800 steps.
 const PINNED: &[(&str, &str, &str, u64)] = &[
-    ("auto", "CartPole-v1", REPLAY, 0xba07a4fa7b1549fe),
+    ("auto", "CartPole-v1", REPLAY, 0x52a4b8e0cba82719),
     ("auto", "qlambda/MaximizationBias-v0", "", 0x8f91a37518e6c908),
     ("auto", "Catch", REPLAY, 0x64afb809e7c86c3e),
     ("auto", "CartPole-v1", "memory = true, learning_starts = 100", 0xbcc6e344520dc8d4),

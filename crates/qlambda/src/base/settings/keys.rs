@@ -80,6 +80,9 @@ settings! {
         /// Beside a network, counts and plans on observations that recur exactly. That table becomes
         /// part of the policy if it earns more.
         tabulate: bool, Any, needs "a network, and no dataset, list or factored action";
+        /// For the first 150 episodes or 25,000 steps, unless a table takes part: no trials, and half the
+        /// updates with twice the step size.
+        fast_start: bool, Any, needs "replay, and `gamma = \"auto\"` or another of the parts of `auto`";
         /// Learns in units of the running deviation of returns. Values are still reported in the
         /// reward's units.
         scale_rewards: bool, Any, needs "a network with a scalar or quantile head, and no `popart`";

@@ -51,6 +51,9 @@ pub(crate) trait Sampler: Stateful + Send {
     /// Asks for a round of updates now.
     fn begin_round(&mut self) {}
 
+    /// Gives the next rounds of replay this many times fewer updates.
+    fn set_stride(&mut self, _stride: usize) {}
+
     /// Fails if what it has stored so far shows that it will not fit into memory.
     fn require_room(&self) -> Result<()> {
         Ok(())

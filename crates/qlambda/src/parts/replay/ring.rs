@@ -49,6 +49,8 @@ pub(crate) struct Replay {
     /// The value of `written` at each stream's newest transition.
     newest: List<Option<u64>>,
     owed_updates: usize,
+    /// A round has this many times fewer updates.
+    stride: usize,
     pub priorities: Option<Priorities>,
     pub sequences: Option<Sequences>,
     drawn: Vec<usize>,
@@ -79,6 +81,7 @@ impl Replay {
             written: 0,
             newest,
             owed_updates: 0,
+            stride: 1,
             priorities: None,
             sequences: None,
             drawn: Vec::new(),
@@ -93,7 +96,6 @@ impl Replay {
 
     fn is_consistent(&self) -> bool {
         let rows = self.stored.len();
-        let step = if matches!(self.draw, Draw::Block(_)) { self.rounds.updates } else { 1 };
         (rows as u64, self.gaps.len()) == (self.written.min(self.capacity as u64), rows)
             && self
                 .gaps
@@ -101,7 +103,7 @@ impl Replay {
                 .enumerate()
                 .all(|(slot, &gap)| (slot + gap as usize) % self.capacity < rows)
             && self.newest.iter().flatten().all(|&newest| newest < self.written)
-            && (self.owed_updates == 0 || (rows > 0 && self.owed_updates.is_multiple_of(step)))
+            && (self.owed_updates == 0 || rows > 0)
             && self.frames.as_ref().is_none_or(|frames| frames.slots() == rows)
             && self.priorities.as_ref().is_none_or(|priorities| priorities.are_for(rows))
     }
@@ -242,7 +244,7 @@ impl Sampler for Replay {
                 batch.learn_in_order(self.batch_size);
             }
             Draw::Block(length) => {
-                updates = self.rounds.updates;
+                updates = self.rounds.updates.min(self.owed_updates);
                 while let wanted @ 1.. = updates * self.batch_size - batch.samples.len() {
                     let first = random_slot(batch);
                     batch.add_stretch(self, self.chain(first).take(length.min(wanted)));
@@ -267,7 +269,11 @@ impl Sampler for Replay {
     }
 
     fn begin_round(&mut self) {
-        self.owed_updates += self.rounds.updates;
+        self.owed_updates += self.rounds.updates.div_ceil(self.stride);
+    }
+
+    fn set_stride(&mut self, stride: usize) {
+        self.stride = stride;
     }
 
     fn update_priorities(&mut self, errors: &[f64]) {
