@@ -23,7 +23,7 @@ def exported(policy, folder):
 
 def own_loop(space):
     env = Idle(space)
-    agent = qlambda.Agent.for_spaces(space, env.action_space, seed=0)
+    agent = qlambda.Agent.for_spaces(space, env.action_space, seed=0, fast_start=False)
 
     def run():
         obs, _ = env.reset()

@@ -45,6 +45,8 @@ def numbers(*shape):
 
 
 def stepping(env, agent="auto", steps=STEPS, **settings):
+    # Its first steps would be cheaper than the later ones.
+    settings |= {"fast_start": False} if agent == "auto" else {}
     learner = qlambda.Agent(env, agent, seed=0, eval_every=0, **settings).learn(WARM_UP)
     return lambda: learner.learn(steps) and steps
 
