@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from types import FrameType
 
 
@@ -31,8 +32,6 @@ def allow_interrupts() -> None:
 def interrupt_simulator() -> None:
     """Wakes the main thread from any wait, and raises there if it is inside a simulator."""
     if sys.platform != "win32":
-        import threading
-
         # Unlike SIGINT and SIGTERM, this signal is Python's to handle, and ends no process.
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
 

@@ -118,9 +118,11 @@ class Acting:
             )
         stacks, memory = carried(state, episode_start, frames, spaces.frames, width)
         masks, values = self._masks(obs, mask, batch, is_stack=False), None
+        rewards = None
+        if isinstance(native, _native.Policy) and reward is not None:
+            rewards = self._rewards(reward, len(frames))
         # Only a player reads the values, and it has one row.
         if isinstance(native, _native.Policy) and (width or len(frames) == 1):
-            rewards = None if reward is None else self._rewards(reward, len(frames))
             actions, values = native.act_after(stacks.ravel(), masks, memory.ravel(), rewards)
         else:
             actions = self._best(stacks.ravel(), masks)

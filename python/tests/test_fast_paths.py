@@ -83,3 +83,8 @@ def test_any_byte_but_zero_is_true_in_a_part_or_a_mask():
         assert (
             policy.act({"lights": plain}, (2 * np.eye(3, dtype="u1")[action]).view(bool)) == action
         )
+
+
+def test_a_batch_still_needs_a_reward_for_each_row_if_any_is_given():
+    with pytest.raises(ValueError, match="has 2 numbers, but must have 3"):
+        policy_for(spaces.Box(-1, 1, (2,))).predict(np.zeros((3, 2)), reward=[0, 0])
